@@ -1,0 +1,101 @@
+/* expr.h: scalar expressions.
+ *
+ * Ownership: trees live in an arena. They may share subtrees, so rewrites copy and never edit.
+ * Threads:   read-only once dm_expr_prepare has run. */
+#ifndef DM_EXPR_H
+#define DM_EXPR_H
+
+#include "base/list.h"
+#include "vector/vector.h"
+
+/* Columns are numbered across a whole plan. */
+typedef uint32_t DmColumn;
+
+/* Operators give NULL if any argument is NULL, unless noted. "Alike" arguments have one kind,
+ * except that decimals of any scale and numerics mix freely. Text is UTF-8. */
+typedef enum {
+    DM_OP_COLUMN,   /* `id` is the column */
+    DM_OP_CONSTANT, /* `value` or `is_null` */
+    DM_OP_PARAM,    /* `id` is the parameter; it becomes a constant before a query runs */
+    DM_OP_HOST,     /* `id` is an expression that the host evaluates, NULLs and all */
+
+    /* Three-valued logic over any number of arguments. As in PostgreSQL, an argument raises no
+     * error for a row that those before it have decided. */
+    DM_OP_AND,
+    DM_OP_OR,
+    DM_OP_NOT,
+    DM_OP_IS_NULL,  /* never NULL */
+    DM_OP_IS_TRUE,  /* never NULL */
+    DM_OP_CASE,     /* when, then, ..., else; only the rows that reach a branch evaluate it */
+    DM_OP_COALESCE, /* lazy in the same way */
+    DM_OP_SINGLE,   /* (value, bigint count): a subquery's value; an error if count is over 1 */
+
+    /* Two alike arguments. Strings compare as bytes. */
+    DM_OP_EQUAL,
+    DM_OP_NOT_EQUAL,
+    DM_OP_LESS,
+    DM_OP_LESS_EQUAL,
+    DM_OP_GREATER,
+    DM_OP_GREATER_EQUAL,
+    DM_OP_DISTINCT, /* IS DISTINCT FROM; never NULL */
+    DM_OP_IN,       /* a value, then one or more alike constants, which may be NULL */
+
+    /* Alike integers, floats or numerics. Decimal arguments give a DM_NUMERIC. */
+    DM_OP_ADD,
+    DM_OP_SUBTRACT,
+    DM_OP_MULTIPLY,
+    DM_OP_DIVIDE,
+    DM_OP_MODULO, /* not floats */
+    DM_OP_NEGATE,
+    DM_OP_ABS,
+    DM_OP_ROUND, /* (numeric, integer constant), giving a DM_NUMERIC */
+
+    /* To the expression's type, as PostgreSQL casts: between integers and floats, from integers
+     * to numeric and back, from decimal to numeric, and from boolean to integer. */
+    DM_OP_CAST,
+    DM_OP_CHECK_SMALLINT, /* an integer, or "smallint out of range" */
+
+    DM_OP_LIKE,      /* (text, constant pattern that does not end in a lone backslash) */
+    DM_OP_SUBSTRING, /* (text, integer from) or (text, integer from, integer for) */
+    DM_OP_LENGTH,    /* in characters */
+    DM_OP_CONCAT,
+    DM_OP_TRIM_BLANKS, /* trailing ones */
+    DM_OP_PAD_BLANKS,  /* to the `pad` of the argument's type */
+
+    DM_OP_DATE_ADD,          /* (date, integer) */
+    DM_OP_DATE_SUBTRACT,     /* (date, integer) */
+    DM_OP_DATE_DIFFERENCE,   /* (date, date) */
+    DM_OP_DATE_TO_TIMESTAMP, /* the cast */
+    DM_OP_TIMESTAMP_TO_DATE,
+    DM_OP_EXTRACT, /* of a date, as a DM_NUMERIC; `id` is a DmDateField */
+
+    DM_OP_COUNT
+} DmOp;
+
+typedef enum { DM_FIELD_YEAR, DM_FIELD_QUARTER, DM_FIELD_MONTH, DM_FIELD_DAY } DmDateField;
+
+typedef struct DmExpr DmExpr;
+typedef DM_LIST(DmExpr *) DmExprList;
+
+struct DmExpr {
+    DmOp op;
+    DmType type;
+    uint32_t id;
+    DmExprList args;
+    DmValue value;
+    bool is_null;
+    const char *label;    /* how EXPLAIN shows a constant, a parameter or a host call */
+    const void *prepared; /* whatever dm_expr_prepare worked out for this node */
+};
+
+/* Whether evaluating the tree might raise an error. Such a tree must not see a row that a guard
+ * would have kept from it. Host calls always might. */
+bool dm_expr_can_fail(const DmExpr *expr);
+
+/* The operator as EXPLAIN shows it: "+", "AND", "substring". */
+const char *dm_op_name(DmOp op);
+
+/* Whether one node's argument count and types fit its operator, so that evaluating it is safe. */
+bool dm_expr_is_well_formed(const DmExpr *expr);
+
+#endif

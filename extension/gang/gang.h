@@ -1,0 +1,62 @@
+/* gang.h: a session's connections to the segments, and the requests that it sends over them.
+ *
+ * A request runs inside the segment's part of the current transaction and savepoint, as the
+ * current role and with the session's settings. Its active snapshot sees the transaction's own
+ * writes exactly as the coordinator's snapshot would. Each segment runs one request at a time.
+ * An abort cancels whatever is running.
+ *
+ * Threads: backend thread only. */
+#ifndef DAMSON_GANG_H
+#define DAMSON_GANG_H
+
+#include "lib/stringinfo.h"
+#include "utils/snapshot.h"
+
+typedef enum {
+    DAMSON_REQUEST_QUERY,
+    DAMSON_REQUEST_ROWS,
+    DAMSON_REQUEST_SAMPLE,
+    DAMSON_REQUEST_UTILITY,
+    DAMSON_REQUEST_KIND_COUNT
+} DamsonRequestKind;
+
+typedef struct {
+    DamsonRequestKind kind;
+    bool writes;       /* the segment must then take part in the commit */
+    Snapshot snapshot; /* NULL to see all of the transaction's writes so far */
+    const char *payload;
+    size_t payload_bytes;
+} DamsonRequest;
+
+/* Runs on a segment. `payload` is aligned to 8 bytes. */
+typedef void (*DamsonRequestHandler)(const char *payload, size_t payload_bytes, StringInfo reply);
+void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler handler);
+
+/* Call before sending. If a query still holds the gang, makes it finish first. */
+void damson_gang_acquire(void);
+
+/* For a user that returns to its caller with requests still running. The next
+ * damson_gang_acquire, savepoint or commit drops the hold and calls `finish`, which must see those
+ * requests to their end. An abort drops the hold without a call. */
+void damson_gang_hold(void (*finish)(void *holder), void *holder);
+void damson_gang_drop_hold(void *holder);
+
+/* Returns once the request is on its way, having first waited for that segment's previous one. */
+void damson_gang_send(int segment, const DamsonRequest *request);
+
+/* Sleeps until `wake_descriptor` (-1 for none) is readable, a segment answers or the latch is set,
+ * and returns whether no request is running any more. With neither a descriptor nor a request it
+ * does not sleep. Serves interrupts. If a segment failed, raises its error; of several, one that
+ * is not just an echo (DM_PEER_LOST, or our own cancel). */
+bool damson_gang_poll(int wake_descriptor);
+
+/* Polls until every request has been answered. */
+void damson_gang_wait(void);
+
+/* The answer to a segment's last request, valid until its next. */
+const char *damson_gang_reply(int segment, size_t *bytes);
+
+/* The coordinator's numeric address on its connection to `segment`. Connects if need be. */
+const char *damson_gang_local_address(int segment);
+
+#endif

@@ -1,0 +1,20 @@
+/* hooks.c: the one file that installs hooks and calls into the rooms. */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "miscadmin.h"
+
+#include "compat/boundary.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void _PG_init(void)
+{
+    if (!process_shared_preload_libraries_in_progress)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("damson must be loaded when the server starts"),
+                errhint("Add it to \"shared_preload_libraries\" and restart the server."));
+    dm_set_error_handler(damson_report);
+}
