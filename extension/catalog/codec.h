@@ -10,6 +10,7 @@
  *   char(n)                                  DM_STRING without trailing blanks; `pad` is n
  *   a domain                                 as its base type
  *   anything else                            DM_STRING of the flattened datum: it is opaque
+ *                                            (a varlena's header is left out)
  *
  * This mapping is a stored format. */
 #ifndef DAMSON_CODEC_H
@@ -39,6 +40,10 @@ Datum damson_decode(const DamsonCodec *codec, DmType held, const void *value);
 /* Whether a type's bytes mean the same on every node. Those of enums, composites and arrays of
  * users' types hold OIDs, and do not. */
 bool damson_type_is_portable(Oid type);
+
+/* Whether PostgreSQL's hash of a value is the same on every node: no part of it is an enum or a
+ * reference to a catalog object. */
+bool damson_type_hashes_alike(Oid type);
 
 /* Turn `count` values of a type that is not portable into strings that are, and back, whatever
  * the session's settings. The results live in `arena`. */
