@@ -4,6 +4,7 @@ project(damson VERSION 0.1.0 LANGUAGES C)
 set(CMAKE_C_STANDARD 11)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(PG_CONFIG pg_config CACHE STRING "The pg_config of the PostgreSQL to build for")
 set(DAMSON_SANITIZE "" CACHE STRING "Build only the core and its unit tests, under these sanitizers")
 
@@ -22,10 +23,11 @@ if(DAMSON_SANITIZE)
   return()
 endif()
 
-foreach(folder bindir includedir includedir-server libdir pkglibdir sharedir)
+foreach(folder bindir includedir includedir-server libdir pkglibdir sharedir version)
   execute_process(COMMAND ${PG_CONFIG} --${folder} OUTPUT_VARIABLE PG_${folder}
                   OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 endforeach()
 find_library(LIBPQ pq HINTS ${PG_libdir} REQUIRED)
 
 add_subdirectory(extension)
+add_subdirectory(cli)

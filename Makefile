@@ -1,0 +1,50 @@
+# The entry points. CMake does the building; docs/development.md describes each target.
+PG_CONFIG ?= pg_config
+PREFIX ?= /usr/local
+BUILD ?= build/release
+# Debian's own, which sees Debian's pytest and psycopg.
+PYTHON ?= /usr/bin/python3
+
+export PG_CONFIG
+MAKEFLAGS += --no-print-directory
+
+comma := ,
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
+STAGED = $$(scripts/stage $(BUILD) $(STAGE))
+
+.PHONY: all configure install stage test test-unit test-sql clean
+.NOTPARALLEL:
+
+all: configure
+	@cmake --build $(BUILD) >&2
+
+configure:
+	@scripts/install-packages build
+	@$(CONFIGURE) -B $(BUILD) -DPG_CONFIG=$(PG_CONFIG) -DCMAKE_INSTALL_PREFIX=$(PREFIX) >/dev/null
+
+install: all
+	@umask 022 && CMAKE_INSTALL_ALWAYS=1 DESTDIR=$(DESTDIR) cmake --install $(BUILD)
+
+stage: all
+	@scripts/stage $(BUILD) $(STAGE)
+
+test: test-unit test-sql
+
+# $(call unit_tests,FOLDER,SANITIZERS)
+define unit_tests
+	@$(CONFIGURE) -B $(1) -DDAMSON_SANITIZE=$(2) >/dev/null
+	@cmake --build $(1)
+	ctest --test-dir $(1) --output-on-failure --no-tests=error --parallel $$(nproc)
+endef
+
+test-unit:
+	@scripts/install-packages build test
+	$(call unit_tests,build/asan,address$(comma)undefined)
+	$(call unit_tests,build/tsan,thread)
+
+test-sql: all
+	@scripts/install-packages test
+	@damson=$(STAGED) && DAMSON=$$damson $(PYTHON) -m pytest $(ARGS)
+
+clean:
+	rm -rf build

@@ -1,0 +1,147 @@
+#include "cluster.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/random.h>
+
+#include "util.h"
+
+#define LAYOUT_FILE "damson.layout"
+
+enum { LAYOUT_VERSION = 1, PASSWORD_BYTES = 16 };
+
+static const char *layout_path(const char *folder)
+{
+    return format("%s/" LAYOUT_FILE, folder);
+}
+
+bool cluster_exists(const char *folder)
+{
+    return path_exists(layout_path(folder));
+}
+
+bool cluster_folder_is_unused(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        fail("could not read \"%s\": %s", folder, strerror(errno));
+    bool unused = true;
+    for (struct dirent *entry; unused && (entry = readdir(listing));) {
+        const char *name = entry->d_name;
+        unused = strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+                 strcmp(name, "lost+found") == 0 || strcmp(name, LAYOUT_FILE ".new") == 0;
+    }
+    closedir(listing);
+    return unused;
+}
+
+/* Takes the next line, which must be "key value". */
+static const char *take_word(char **rest, const char *path, const char *key)
+{
+    const char *line = strsep(rest, "\n");
+    size_t length = strlen(key);
+    if (!line || strncmp(line, key, length) != 0 || line[length] != ' ')
+        fail("\"%s\" is damaged: its \"%s\" line is missing", path, key);
+    return line + length + 1;
+}
+
+static int take_number(char **rest, const char *path, const char *key, int min, int max)
+{
+    int value;
+    if (!parse_int(take_word(rest, path, key), min, max, &value))
+        fail("\"%s\" is damaged: its \"%s\" is not valid", path, key);
+    return value;
+}
+
+static const char *read_password(const Cluster *cluster)
+{
+    const char *path = cluster_password_path(cluster);
+    char *password = read_head(path);
+    if (!password)
+        fail("could not read \"%s\": %s", path, strerror(errno));
+    password[strcspn(password, "\n")] = '\0';
+    /* It goes unquoted into URLs and connection strings. */
+    if (password[0] == '\0' || password[strspn(password, "0123456789abcdef")] != '\0')
+        fail("\"%s\" is damaged: it does not hold a generated password", path);
+    return password;
+}
+
+Cluster cluster_read(const char *folder)
+{
+    const char *path = layout_path(folder);
+    char *rest = read_head(path);
+    if (!rest && (errno == ENOENT || errno == ENOTDIR))
+        fail("\"%s\" is not a Damson cluster: it has no " LAYOUT_FILE, folder);
+    if (!rest)
+        fail("could not read \"%s\": %s", path, strerror(errno));
+
+    int version = take_number(&rest, path, "version", 1, INT_MAX);
+    if (version != LAYOUT_VERSION)
+        fail("\"%s\" has format version %d, but this damson reads version %d", folder, version,
+             LAYOUT_VERSION);
+    const char *state = take_word(&rest, path, "state");
+    Cluster cluster = {.folder = folder, .ready = strcmp(state, "ready") == 0};
+    if (!cluster.ready && strcmp(state, "creating") != 0)
+        fail("\"%s\" is damaged: its \"state\" is not valid", path);
+    cluster.segment_count = take_number(&rest, path, "segments", 0, MAX_SEGMENTS);
+    cluster.first_port = take_number(&rest, path, "port", 1, MAX_PORT - cluster.segment_count);
+    if (cluster.ready)
+        cluster.password = read_password(&cluster);
+    return cluster;
+}
+
+void cluster_write_layout(const Cluster *cluster)
+{
+    replace_file(layout_path(cluster->folder),
+                 format("version %d\nstate %s\nsegments %d\nport %d\n", LAYOUT_VERSION,
+                        cluster->ready ? "ready" : "creating", cluster->segment_count,
+                        cluster->first_port));
+}
+
+const char *cluster_password_path(const Cluster *cluster)
+{
+    return format("%s/password", cluster->folder);
+}
+
+void cluster_generate_password(Cluster *cluster)
+{
+    unsigned char secret[PASSWORD_BYTES];
+    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
+        fail("could not generate a password: %s", strerror(errno));
+    char hex[2 * PASSWORD_BYTES + 1];
+    for (size_t i = 0; i < sizeof secret; i++)
+        snprintf(hex + 2 * i, 3, "%02x", secret[i]);
+    cluster->password = format("%s", hex);
+    replace_file(cluster_password_path(cluster), format("%s\n", hex));
+}
+
+int cluster_lock(const char *folder)
+{
+    int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (lock < 0 || flock(lock, LOCK_EX) != 0)
+        fail("could not open \"%s\": %s", folder, strerror(errno));
+    return lock;
+}
+
+Node cluster_node(const Cluster *cluster, int segment_id)
+{
+    const char *name =
+        segment_id == COORDINATOR_ID ? "coordinator" : format("segment%d", segment_id);
+    return (Node){.cluster = cluster,
+                  .segment_id = segment_id,
+                  .port = cluster->first_port + 1 + segment_id,
+                  .name = name,
+                  .data_dir = format("%s/%s", cluster->folder, name),
+                  .log_path = format("%s/%s.log", cluster->folder, name)};
+}
+
+const char *node_url(const Node *node)
+{
+    return format("postgresql://" SUPERUSER ":%s@" NODE_HOST ":%d/postgres",
+                  node->cluster->password, node->port);
+}

@@ -1,0 +1,118 @@
+/* commands.c: the subcommands that act on a cluster that exists. */
+#include "commands.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "owner.h"
+#include "process.h"
+#include "server.h"
+#include "util.h"
+
+static Cluster open_cluster(const char *path)
+{
+    const char *folder = realpath(path, NULL);
+    if (!folder)
+        fail("\"%s\" is not a Damson cluster: %s", path, strerror(errno));
+    return cluster_read(folder);
+}
+
+static Cluster open_finished_cluster(const char *path)
+{
+    Cluster cluster = open_cluster(path);
+    if (!cluster.ready)
+        fail("the creation of \"%s\" has not finished\nRun \"damson start\" to finish it.",
+             cluster.folder);
+    return cluster;
+}
+
+void command_stop(const Options *options)
+{
+    const char *folder = open_cluster(options->folder).folder;
+    owner_become(folder);
+    cluster_lock(folder);
+    Cluster cluster = cluster_read(folder); /* a start that held the lock may have changed it */
+
+    /* The coordinator first, so that its commits in progress still find the segments. */
+    bool stopped = for_each_node(&cluster, COORDINATOR_ID, 0, server_stop);
+    stopped &= for_each_node(&cluster, 0, cluster.segment_count, server_stop);
+    if (!stopped)
+        exit(EXIT_FAILURE);
+    puts("Damson is stopped.");
+}
+
+static void print_json_string(const char *text)
+{
+    putchar('"');
+    for (const unsigned char *next = (const unsigned char *) text; *next; next++) {
+        if (*next == '"' || *next == '\\')
+            printf("\\%c", *next);
+        else if (*next < ' ')
+            printf("\\u%04x", *next);
+        else
+            putchar(*next);
+    }
+    putchar('"');
+}
+
+static void print_json_node(const Node *node, pid_t pid, bool up)
+{
+    bool is_segment = node->segment_id != COORDINATOR_ID;
+    printf("%s\n  {\"role\": \"%s\", \"segment_id\": %s, \"url\": \"%s\", \"data_dir\": ",
+           is_segment ? "," : "", is_segment ? "segment" : "coordinator",
+           is_segment ? format("%d", node->segment_id) : "null", node_url(node));
+    print_json_string(node->data_dir);
+    printf(", \"pid\": %s, \"up\": %s}", pid ? format("%d", pid) : "null", up ? "true" : "false");
+}
+
+#define STATUS_ROW "%-12s %-10s %-6s %-8s %s\n"
+
+static void print_text_node(const Node *node, pid_t pid, bool up)
+{
+    const char *running = up ? "up" : "not ready";
+    printf(STATUS_ROW, node->name, pid ? running : "down", format("%d", node->port),
+           pid ? format("%d", pid) : "-", node->data_dir);
+}
+
+void command_status(const Options *options)
+{
+    Cluster cluster = open_finished_cluster(options->folder);
+    owner_become(cluster.folder);
+    if (options->json)
+        printf("{\"nodes\": [");
+    else
+        printf(STATUS_ROW, "NODE", "STATE", "PORT", "PID", "DATA DIRECTORY");
+    for (int id = COORDINATOR_ID; id < cluster.segment_count; id++) {
+        Node node = cluster_node(&cluster, id);
+        pid_t pid = server_pid(&node);
+        bool up = pid != 0 && server_accepts_connections(&node);
+        (options->json ? print_json_node : print_text_node)(&node, pid, up);
+    }
+    if (options->json)
+        puts("\n]}");
+}
+
+void command_url(const Options *options)
+{
+    Cluster cluster = open_finished_cluster(options->folder);
+    Node coordinator = cluster_node(&cluster, COORDINATOR_ID);
+    puts(node_url(&coordinator));
+}
+
+/* psql runs as the caller, whose files it reads. The environment keeps the password out of the
+ * process list, and lets the arguments name another database or user. */
+void command_psql(const Options *options)
+{
+    Cluster cluster = open_finished_cluster(options->folder);
+    setenv("PGHOST", NODE_HOST, 1);
+    setenv("PGPORT", format("%d", cluster.first_port), 1);
+    setenv("PGUSER", SUPERUSER, 1);
+    setenv("PGPASSWORD", cluster.password, 1);
+    setenv("PGDATABASE", "postgres", 1);
+    options->rest[0] = PG_BINDIR "/psql";
+    execv(options->rest[0], options->rest);
+    fail("could not run \"%s\": %s", options->rest[0], strerror(errno));
+}

@@ -1,0 +1,148 @@
+/* main.c: the damson command's arguments. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cluster.h"
+#include "commands.h"
+#include "util.h"
+
+static const char usage[] =
+    "damson runs a Damson cluster on this machine.\n"
+    "\n"
+    "Usage:\n"
+    "  damson start DIR [--segments N] [--port P]\n"
+    "                              create the cluster, or start whatever is down\n"
+    "  damson stop DIR             stop every node\n"
+    "  damson status DIR [--json]  list the nodes\n"
+    "  damson url DIR              print the coordinator's URL, password included\n"
+    "  damson psql DIR [ARGS]      run psql on the coordinator\n"
+    "  damson --help | --version\n"
+    "\n"
+    "Options of a new cluster:\n"
+    "  --segments N  how many segments; with 0, the default, the coordinator holds the data\n"
+    "  --port P      the coordinator's port, with the segments on the next ones\n"
+    "                (default: the first free ones from 5500)\n";
+
+typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_JSON, TAKES_REST } Takes;
+
+typedef struct {
+    const char *name;
+    Takes takes;
+    void (*run)(const Options *options);
+} Command;
+
+static void command_load(const Options *options)
+{
+    fail("\"load\" is not built yet\nUse \\copy in \"damson psql\".");
+}
+
+static const Command commands[] = {
+    {"start", TAKES_SHAPE, command_start},  {"stop", TAKES_NOTHING, command_stop},
+    {"status", TAKES_JSON, command_status}, {"url", TAKES_NOTHING, command_url},
+    {"psql", TAKES_REST, command_psql},     {"load", TAKES_REST, command_load},
+};
+
+static const Command *find_command(const char *name)
+{
+    for (size_t i = 0; i < sizeof commands / sizeof *commands; i++)
+        if (strcmp(commands[i].name, name) == 0)
+            return &commands[i];
+    fail_usage("unknown command \"%s\"", name);
+}
+
+/* Takes "NAME N" or "NAME=N", leaving *word at the last word that it used. */
+static bool take_number(char ***word, const char *name, int min, int max, int *value)
+{
+    size_t length = strlen(name);
+    const char *given = **word;
+    if (strncmp(given, name, length) != 0 || (given[length] != '\0' && given[length] != '='))
+        return false;
+    const char *text = given[length] == '=' ? given + length + 1 : *++*word;
+    if (!text)
+        fail_usage("%s needs a value", name);
+    if (!parse_int(text, min, max, value))
+        fail_usage("%s must be a whole number from %d to %d, not \"%s\"", name, min, max, text);
+    return true;
+}
+
+static bool take_option(const Command *command, char ***word, Options *options)
+{
+    if (command->takes == TAKES_SHAPE)
+        return take_number(word, "--segments", 0, MAX_SEGMENTS, &options->segment_count) ||
+               take_number(word, "--port", 1, MAX_PORT, &options->first_port);
+    if (command->takes == TAKES_JSON && strcmp(**word, "--json") == 0) {
+        options->json = true;
+        return true;
+    }
+    return false;
+}
+
+static void answer_help(const char *word)
+{
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+        fputs(usage, stdout);
+        exit(EXIT_SUCCESS);
+    }
+}
+
+static Options parse_options(const Command *command, char **words)
+{
+    Options options = {.segment_count = NOT_GIVEN, .first_port = NOT_GIVEN};
+    for (char **word = words; *word; word++) {
+        answer_help(*word);
+        if ((*word)[0] == '-') {
+            if (!take_option(command, &word, &options))
+                fail_usage("\"%s\" has no option \"%s\"", command->name, *word);
+            continue;
+        }
+        if (options.folder)
+            fail_usage("unexpected argument \"%s\"", *word);
+        options.folder = *word;
+        options.rest = word;
+        if (command->takes == TAKES_REST)
+            break;
+    }
+    if (!options.folder || options.folder[0] == '\0')
+        fail_usage("\"%s\" needs the cluster's folder", command->name);
+    return options;
+}
+
+/* These describe some other server. The nodes would inherit them too, and apply them to their
+ * connections to each other. */
+static void forget_other_servers(bool keep_session_options)
+{
+    static const char *const targets[] = {
+        "PGHOST",        "PGHOSTADDR",       "PGPORT",
+        "PGSERVICE",     "PGDATABASE",       "PGUSER",
+        "PGPASSWORD",    "PGSSLMODE",        "PGREQUIRESSL",
+        "PGGSSENCMODE",  "PGCLUSTER",        "PGSSLNEGOTIATION",
+        "PGREQUIREAUTH", "PGCHANNELBINDING", "PGTARGETSESSIONATTRS"};
+    static const char *const session_options[] = {"PGOPTIONS", "PGTZ",      "PGDATESTYLE",
+                                                  "PGGEQO",    "PGAPPNAME", "PGCLIENTENCODING"};
+    for (size_t i = 0; i < sizeof targets / sizeof *targets; i++)
+        unsetenv(targets[i]);
+    if (keep_session_options)
+        return;
+    for (size_t i = 0; i < sizeof session_options / sizeof *session_options; i++)
+        unsetenv(session_options[i]);
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 2)
+        fail_usage("no command given");
+    answer_help(argv[1]);
+    if (strcmp(argv[1], "--version") == 0) {
+        printf("damson %s (PostgreSQL %d)\n", DAMSON_VERSION, PG_MAJOR);
+        return EXIT_SUCCESS;
+    }
+    const Command *command = find_command(argv[1]);
+    Options options = parse_options(command, argv + 2);
+    forget_other_servers(command->run == command_psql);
+    command->run(&options);
+    if (fflush(stdout) != 0)
+        fail("could not write the output: %s", strerror(errno));
+    return EXIT_SUCCESS;
+}

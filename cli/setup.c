@@ -1,0 +1,135 @@
+#include "setup.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "owner.h"
+#include "process.h"
+#include "util.h"
+
+#define SETTINGS_FILE "damson.conf"
+
+enum {
+    CLIENT_CONNECTIONS = 100,
+    /* Every client of the coordinator takes one, and so does its background work. */
+    SEGMENT_CONNECTIONS = CLIENT_CONNECTIONS + 20,
+};
+
+/* The DESTDIR that this program was installed under: empty unless it is staged. */
+static const char *stage_root(void)
+{
+    const char *suffix = INSTALL_BINDIR "/damson";
+    const char *self = realpath("/proc/self/exe", NULL);
+    if (!self || strlen(self) < strlen(suffix))
+        return "";
+    int root_length = (int) (strlen(self) - strlen(suffix));
+    return strcmp(self + root_length, suffix) == 0 ? format("%.*s", root_length, self) : "";
+}
+
+void setup_require_extension(void)
+{
+    const char *library = format("%s" PG_PKGLIBDIR "/damson.so", stage_root());
+    owner_require_reach(library);
+    if (access(library, R_OK) != 0)
+        fail("could not read the extension \"%s\": %s\n"
+             "Run the damson that \"make install\" or \"make stage\" installs.",
+             library, strerror(errno));
+}
+
+/* The text as the inside of a quoted value in postgresql.conf. */
+static const char *escaped(const char *text)
+{
+    const char *special = strpbrk(text, "'\\");
+    if (!special)
+        return text;
+    return format("%.*s\\%c%s", (int) (special - text), text, *special, escaped(special + 1));
+}
+
+static const char *stage_settings(void)
+{
+    const char *root = escaped(stage_root());
+    if (root[0] == '\0')
+        return "";
+    const char *control = PG_MAJOR >= 18
+                              ? format("extension_control_path = '%s" PG_SHAREDIR ":$system'", root)
+                              : format("extension_destdir = '%s'", root); /* Debian's addition */
+    return format("dynamic_library_path = '%s" PG_PKGLIBDIR ":$libdir'\n%s\n", root, control);
+}
+
+void setup_write_settings(const Node *node)
+{
+    int segment_count = node->cluster->segment_count;
+    int threads = usable_cores() / (segment_count > 0 ? segment_count : 1);
+    bool is_segment = node->segment_id != COORDINATOR_ID;
+    replace_file(
+        format("%s/" SETTINGS_FILE, node->data_dir),
+        format("# Rewritten by \"damson start\". To override a setting, use ALTER SYSTEM.\n"
+               "cluster_name = 'damson %s'\n"
+               "listen_addresses = '" NODE_HOST "'\n"
+               "port = %d\n"
+               "unix_socket_directories = ''\n"
+               "max_connections = %d\n"
+               "max_prepared_transactions = %d\n"
+               "max_wal_size = 4GB\n"
+               "shared_preload_libraries = 'damson'\n"
+               "damson.threads = %d\n"
+               "%s",
+               node->name, node->port, is_segment ? SEGMENT_CONNECTIONS : CLIENT_CONNECTIONS,
+               is_segment ? SEGMENT_CONNECTIONS : 0, threads > 0 ? threads : 1, stage_settings()));
+}
+
+static const char *cluster_file_text(const Node *node)
+{
+    if (node->segment_id != COORDINATOR_ID)
+        return format("version 1\nrole segment %d\n", node->segment_id);
+    const Cluster *cluster = node->cluster;
+    const char *text = "version 1\nrole coordinator\n";
+    for (int id = 0; id < cluster->segment_count; id++)
+        text = format("%ssegment %d host=" NODE_HOST " port=%d user=" SUPERUSER " password=%s\n",
+                      text, id, cluster_node(cluster, id).port, cluster->password);
+    return text;
+}
+
+static void create_extension(const Node *node, const char *database)
+{
+    run_for_node(node, "create the extension on", "CREATE EXTENSION damson\n",
+                 WORDS("postgres", "--single", "-F", "-c", "exit_on_error=on", database));
+}
+
+/* The extension comes before the cluster file: without one the node is a lone coordinator, which
+ * neither refuses the statement nor passes it on. */
+static void create_node(const Node *node)
+{
+    run_for_node(node, "create", "",
+                 WORDS("initdb", "--no-sync", "--no-instructions", "--locale=C.UTF-8",
+                       "--encoding=UTF8", "--auth=scram-sha-256", "--username", SUPERUSER,
+                       "--pwfile", cluster_password_path(node->cluster)));
+    append_file(format("%s/postgresql.conf", node->data_dir), "include '" SETTINGS_FILE "'\n");
+    setup_write_settings(node);
+    create_extension(node, "template1");
+    create_extension(node, "postgres");
+    replace_file(format("%s/damson.cluster", node->data_dir), cluster_file_text(node));
+    run_for_node(node, "sync", "", WORDS("initdb", "--sync-only"));
+    unlink(node->log_path);
+}
+
+void setup_discard(const Cluster *unfinished)
+{
+    for (int id = COORDINATOR_ID; id < unfinished->segment_count; id++) {
+        Node node = cluster_node(unfinished, id);
+        remove_tree(node.data_dir);
+        remove_tree(node.log_path);
+    }
+}
+
+void setup_create(Cluster *cluster)
+{
+    cluster_write_layout(cluster);
+    cluster_generate_password(cluster);
+    if (!for_each_node(cluster, COORDINATOR_ID, cluster->segment_count, create_node))
+        exit(EXIT_FAILURE);
+    cluster->ready = true;
+    cluster_write_layout(cluster);
+}

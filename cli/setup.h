@@ -1,0 +1,19 @@
+/* setup.h: making nodes' data directories and their configuration. Call as the cluster's owner. */
+#ifndef CLI_SETUP_H
+#define CLI_SETUP_H
+
+#include "cluster.h"
+
+/* Fails unless the servers will find the extension. */
+void setup_require_extension(void);
+
+/* Removes what an interrupted setup_create left. */
+void setup_discard(const Cluster *unfinished);
+
+/* Makes every node and marks the cluster ready. Starts no server. */
+void setup_create(Cluster *cluster);
+
+/* Writes the settings that follow the machine and the installation; done before each start. */
+void setup_write_settings(const Node *node);
+
+#endif
