@@ -4,7 +4,11 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "catalog/node.h"
+#include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "gang/dispatch.h"
+#include "txn/commit.h"
 
 PG_MODULE_MAGIC;
 
@@ -17,4 +21,8 @@ void _PG_init(void)
                 errmsg("damson must be loaded when the server starts"),
                 errhint("Add it to \"shared_preload_libraries\" and restart the server."));
     dm_set_error_handler(damson_report);
+    damson_read_cluster_file();
+    damson_define_dispatch_settings();
+    damson_define_settings();
+    damson_follow_transactions();
 }

@@ -11,4 +11,10 @@ int damson_node_segment_id(void);
  * A node with 0 holds its tables' rows itself; on any other they are empty shells. */
 int damson_node_segment_count(void);
 
+/* A libpq connection string without a database. It holds a password. */
+const char *damson_node_conninfo(int segment);
+
+/* At server start. Without a cluster file the node is a coordinator that has no segments. */
+void damson_read_cluster_file(void);
+
 #endif

@@ -2,7 +2,11 @@
 #ifndef DAMSON_PLACEMENT_H
 #define DAMSON_PLACEMENT_H
 
+#include "nodes/pg_list.h"
 #include "utils/relcache.h"
+
+/* The name of the access method, and of the security label that holds a placement. */
+#define DAMSON_NAME "damson"
 
 typedef enum { DAMSON_HASHED, DAMSON_REPLICATED, DAMSON_RANDOM } DamsonDistribution;
 
@@ -21,5 +25,17 @@ typedef struct {
 bool damson_is_table(Oid relid);
 
 DamsonPlacement *damson_placement(Relation table);
+
+bool damson_is_placement_option(const char *name);
+
+/* Checks a list of DefElem against the table's columns, and fills in the defaults. */
+DamsonPlacement *damson_placement_from_options(Relation table, List *options);
+
+/* A label names its columns, because a dump does not keep attribute numbers. */
+DamsonPlacement *damson_placement_from_label(Relation table, const char *label);
+char *damson_placement_label(Relation table, const DamsonPlacement *placement);
+
+/* On this node only. Moves no row. */
+void damson_store_placement(Relation table, const DamsonPlacement *placement);
 
 #endif

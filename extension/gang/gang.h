@@ -22,7 +22,7 @@ typedef enum {
 
 typedef struct {
     DamsonRequestKind kind;
-    bool writes;       /* the segment must then take part in the commit */
+    bool writes;       /* the segment then takes part in the commit; else it is read-only */
     Snapshot snapshot; /* NULL to see all of the transaction's writes so far */
     const char *payload;
     size_t payload_bytes;
@@ -36,10 +36,15 @@ void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler han
 void damson_gang_acquire(void);
 
 /* For a user that returns to its caller with requests still running. The next
- * damson_gang_acquire, savepoint or commit drops the hold and calls `finish`, which must see those
- * requests to their end. An abort drops the hold without a call. */
+ * damson_gang_acquire, savepoint statement or commit drops the hold and calls `finish`, which must
+ * see those requests to their end. An exception block does not, so `finish` may be called inside a
+ * later subtransaction. An abort of the subtransaction that took the hold drops it without a
+ * call. */
 void damson_gang_hold(void (*finish)(void *holder), void *holder);
 void damson_gang_drop_hold(void *holder);
+
+/* For the transaction manager, when a nesting level ends. Never raises. */
+void damson_gang_end_level(int level, bool committed);
 
 /* Returns once the request is on its way, having first waited for that segment's previous one. */
 void damson_gang_send(int segment, const DamsonRequest *request);

@@ -1,0 +1,281 @@
+/* placement.c: a table's placement, from its options to its security label and back.
+ *
+ * The label is a stored format: a text array of the options, written out in full, after a version.
+ *   {version=1,distribution=hashed,"distributed_by=a, b",order_by=day} */
+#include "postgres.h"
+
+#include "access/reloptions.h"
+#include "access/transam.h"
+#include "access/xact.h"
+#include "commands/defrem.h"
+#include "commands/seclabel.h"
+#include "parser/parse_relation.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+#include "utils/varlena.h"
+
+#include "catalog/node.h"
+#include "catalog/placement.h"
+
+#define LABEL_VERSION "1"
+
+typedef enum { OPTION_DISTRIBUTION, OPTION_KEYS, OPTION_ORDER, OPTION_COUNT } Option;
+
+static const char *const option_names[] = {"distribution", "distributed_by", "order_by"};
+static const char *const distribution_names[] = {
+    [DAMSON_HASHED] = "hashed", [DAMSON_REPLICATED] = "replicated", [DAMSON_RANDOM] = "random"};
+
+typedef struct {
+    Oid relid;
+    DamsonPlacement placement;
+} CacheEntry;
+
+static HTAB *cache;
+static uint64 invalidation_count;
+
+bool damson_is_table(Oid relid)
+{
+    HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
+    if (!HeapTupleIsValid(tuple))
+        return false;
+    Oid method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
+    ReleaseSysCache(tuple);
+    return method >= FirstNormalObjectId && method == get_am_oid(DAMSON_NAME, true);
+}
+
+static int find_name(const char *const *names, int count, const char *name)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(names[i], name) == 0)
+            return i;
+    return -1;
+}
+
+bool damson_is_placement_option(const char *name)
+{
+    return find_name(option_names, OPTION_COUNT, name) >= 0;
+}
+
+static bool has_hash(Form_pg_attribute column)
+{
+    TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_HASH_EXTENDED_PROC);
+    return OidIsValid(type->hash_extended_proc);
+}
+
+static bool is_deterministic(Form_pg_attribute column)
+{
+    return !OidIsValid(column->attcollation) || get_collation_isdeterministic(column->attcollation);
+}
+
+static void check_key_column(Form_pg_attribute column)
+{
+    if (has_hash(column) && is_deterministic(column))
+        return;
+    ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+            errmsg("column \"%s\" cannot be part of a distribution key", NameStr(column->attname)),
+            has_hash(column)
+                ? errdetail("Its collation is nondeterministic.")
+                : errdetail("Type %s has no hash function.", format_type_be(column->atttypid)),
+            errhint("Choose another column, or use distribution = 'random'."));
+}
+
+static void check_order_column(Form_pg_attribute column)
+{
+    if (!OidIsValid(lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr))
+        ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+                errmsg("column \"%s\" cannot be part of order_by", NameStr(column->attname)),
+                errdetail("Type %s has no ordering.", format_type_be(column->atttypid)));
+}
+
+static int parse_columns(Relation table, Option option, const char *value,
+                         void (*check)(Form_pg_attribute), AttrNumber *columns)
+{
+    List *names;
+    if (!SplitIdentifierString(pstrdup(value), ',', &names) || names == NIL)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("invalid value for option \"%s\": \"%s\"", option_names[option], value),
+                errhint("Give column names, separated by commas."));
+    if (list_length(names) > INDEX_MAX_KEYS)
+        ereport(
+            ERROR, errcode(ERRCODE_TOO_MANY_COLUMNS),
+            errmsg("cannot use more than %d columns in %s", INDEX_MAX_KEYS, option_names[option]));
+
+    int count = 0;
+    ListCell *cell;
+    foreach (cell, names) {
+        const char *name = lfirst(cell);
+        AttrNumber column = (AttrNumber) attnameAttNum(table, name, false);
+        if (column == InvalidAttrNumber)
+            ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+                    errmsg("column \"%s\" named in %s does not exist", name, option_names[option]));
+        for (int i = 0; i < count; i++)
+            if (columns[i] == column)
+                ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+                        errmsg("column \"%s\" appears twice in %s", name, option_names[option]));
+        check(TupleDescAttr(RelationGetDescr(table), column - 1));
+        columns[count++] = column;
+    }
+    return count;
+}
+
+static DamsonDistribution parse_distribution(const char *value)
+{
+    int found = find_name(distribution_names, lengthof(distribution_names), value);
+    if (found < 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("invalid value for option \"distribution\": \"%s\"", value),
+                errdetail("Valid values are \"hashed\", \"replicated\" and \"random\"."));
+    return (DamsonDistribution) found;
+}
+
+static void collect_options(List *options, const char *values[OPTION_COUNT])
+{
+    ListCell *cell;
+    foreach (cell, options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+        int found = find_name(option_names, OPTION_COUNT, option->defname);
+        if (found < 0)
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("unrecognized parameter \"%s\"", option->defname));
+        if (values[found])
+            ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                    errmsg("parameter \"%s\" specified more than once", option->defname));
+        values[found] = defGetString(option);
+    }
+}
+
+static void choose_default_key(Relation table, bool must_hash, DamsonPlacement *placement)
+{
+    for (int i = 0; i < RelationGetNumberOfAttributes(table); i++) {
+        Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
+        if (!column->attisdropped && has_hash(column) && is_deterministic(column)) {
+            placement->keys[placement->key_count++] = column->attnum;
+            return;
+        }
+    }
+    if (must_hash)
+        ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+                errmsg("table \"%s\" has no column that can be a distribution key",
+                       RelationGetRelationName(table)),
+                errhint("Use distribution = 'random'."));
+    placement->distribution = DAMSON_RANDOM;
+}
+
+DamsonPlacement *damson_placement_from_options(Relation table, List *options)
+{
+    const char *values[OPTION_COUNT] = {0};
+    collect_options(options, values);
+
+    DamsonPlacement *placement = palloc0(sizeof *placement);
+    placement->segment_count = RelationUsesLocalBuffers(table) ? 0 : damson_node_segment_count();
+    if (values[OPTION_DISTRIBUTION])
+        placement->distribution = parse_distribution(values[OPTION_DISTRIBUTION]);
+    if (values[OPTION_KEYS] && placement->distribution != DAMSON_HASHED)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("distributed_by cannot be used with distribution = '%s'",
+                       values[OPTION_DISTRIBUTION]));
+    if (values[OPTION_KEYS])
+        placement->key_count = parse_columns(table, OPTION_KEYS, values[OPTION_KEYS],
+                                             check_key_column, placement->keys);
+    else if (placement->distribution == DAMSON_HASHED)
+        choose_default_key(table, values[OPTION_DISTRIBUTION] != NULL, placement);
+    if (values[OPTION_ORDER])
+        placement->order_count = parse_columns(table, OPTION_ORDER, values[OPTION_ORDER],
+                                               check_order_column, placement->order);
+    return placement;
+}
+
+DamsonPlacement *damson_placement_from_label(Relation table, const char *label)
+{
+    const char *prefix = "{version=" LABEL_VERSION ",";
+    if (strncmp(label, prefix, strlen(prefix)) != 0)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("invalid placement label for table \"%s\"", RelationGetRelationName(table)),
+                errdetail("This release reads labels that start with \"%s\".", prefix));
+    Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(label), TEXTOID, -1);
+    return damson_placement_from_options(table, list_delete_first(untransformRelOptions(array)));
+}
+
+static Datum format_columns(Relation table, Option option, const AttrNumber *columns, int count)
+{
+    StringInfoData entry;
+    initStringInfo(&entry);
+    appendStringInfo(&entry, "%s=", option_names[option]);
+    for (int i = 0; i < count; i++)
+        appendStringInfo(&entry, "%s%s", i > 0 ? ", " : "",
+                         quote_identifier(NameStr(*attnumAttName(table, columns[i]))));
+    return CStringGetTextDatum(entry.data);
+}
+
+char *damson_placement_label(Relation table, const DamsonPlacement *placement)
+{
+    Datum entries[1 + OPTION_COUNT];
+    int count = 0;
+    entries[count++] = CStringGetTextDatum("version=" LABEL_VERSION);
+    entries[count++] = CStringGetTextDatum(psprintf("%s=%s", option_names[OPTION_DISTRIBUTION],
+                                                    distribution_names[placement->distribution]));
+    if (placement->key_count > 0)
+        entries[count++] =
+            format_columns(table, OPTION_KEYS, placement->keys, placement->key_count);
+    if (placement->order_count > 0)
+        entries[count++] =
+            format_columns(table, OPTION_ORDER, placement->order, placement->order_count);
+    ArrayType *array = construct_array(entries, count, TEXTOID, -1, false, TYPALIGN_INT);
+    return OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
+}
+
+void damson_store_placement(Relation table, const DamsonPlacement *placement)
+{
+    ObjectAddress address = {RelationRelationId, RelationGetRelid(table), 0};
+    SetSecurityLabel(&address, DAMSON_NAME, damson_placement_label(table, placement));
+    CacheInvalidateRelcache(table);
+    CommandCounterIncrement();
+}
+
+static void forget_placement(Datum unused, Oid relid)
+{
+    invalidation_count++;
+    if (OidIsValid(relid)) {
+        hash_search(cache, &relid, HASH_REMOVE, NULL);
+        return;
+    }
+    HASH_SEQ_STATUS scan;
+    hash_seq_init(&scan, cache);
+    for (CacheEntry *entry; (entry = hash_seq_search(&scan));)
+        hash_search(cache, &entry->relid, HASH_REMOVE, NULL);
+}
+
+static void create_cache(void)
+{
+    HASHCTL control = {.keysize = sizeof(Oid), .entrysize = sizeof(CacheEntry)};
+    cache = hash_create("Damson placements", 64, &control, HASH_ELEM | HASH_BLOBS);
+    CacheRegisterRelcacheCallback(forget_placement, (Datum) 0);
+}
+
+DamsonPlacement *damson_placement(Relation table)
+{
+    Oid relid = RelationGetRelid(table);
+    if (cache == NULL)
+        create_cache();
+    CacheEntry *entry = hash_search(cache, &relid, HASH_FIND, NULL);
+    if (entry)
+        return memcpy(palloc(sizeof entry->placement), &entry->placement, sizeof entry->placement);
+
+    /* A table has no label only while it is being created. */
+    uint64 invalidations_before = invalidation_count;
+    const char *label =
+        GetSecurityLabel(&(ObjectAddress){RelationRelationId, relid, 0}, DAMSON_NAME);
+    DamsonPlacement *placement = label ? damson_placement_from_label(table, label)
+                                       : damson_placement_from_options(table, NIL);
+    if (invalidation_count == invalidations_before) {
+        entry = hash_search(cache, &relid, HASH_ENTER, NULL);
+        entry->placement = *placement;
+    }
+    return placement;
+}

@@ -1,0 +1,99 @@
+#include "postgres.h"
+
+#include <limits.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "utils/guc.h"
+#include "utils/plancache.h"
+
+#include "catalog/settings.h"
+
+#define MAX_THREADS 1024
+#define MEGABYTE_KB 1024
+
+int damson_memory_limit_kb = 4096 * MEGABYTE_KB;
+int damson_fallback = DAMSON_FALLBACK_ALLOW;
+int damson_join_distribution = DAMSON_JOIN_AUTO;
+int damson_broadcast_limit_kb = 100 * MEGABYTE_KB;
+bool damson_runtime_filters = true;
+
+static int threads;
+
+static const struct config_enum_entry fallback_names[] = {{"allow", DAMSON_FALLBACK_ALLOW, false},
+                                                          {"warn", DAMSON_FALLBACK_WARN, false},
+                                                          {"error", DAMSON_FALLBACK_ERROR, false},
+                                                          {NULL, 0, false}};
+
+static const struct config_enum_entry join_names[] = {
+    {"auto", DAMSON_JOIN_AUTO, false},
+    {"broadcast", DAMSON_JOIN_BROADCAST, false},
+    {"partitioned", DAMSON_JOIN_PARTITIONED, false},
+    {NULL, 0, false}};
+
+static int usable_cores(void)
+{
+    cpu_set_t cores;
+    if (sched_getaffinity(0, sizeof cores, &cores) == 0)
+        return CPU_COUNT(&cores);
+    return (int) Max(1, sysconf(_SC_NPROCESSORS_ONLN));
+}
+
+int damson_thread_count(void)
+{
+    return threads > 0 ? threads : Min(usable_cores(), MAX_THREADS);
+}
+
+static void replan_if(bool changed)
+{
+    if (changed)
+        ResetPlanCache();
+}
+
+static void assign_fallback(int value, void *extra)
+{
+    replan_if(value != damson_fallback);
+}
+
+static void assign_join_distribution(int value, void *extra)
+{
+    replan_if(value != damson_join_distribution);
+}
+
+static void assign_broadcast_limit(int value, void *extra)
+{
+    replan_if(value != damson_broadcast_limit_kb);
+}
+
+static void assign_runtime_filters(bool value, void *extra)
+{
+    replan_if(value != damson_runtime_filters);
+}
+
+void damson_define_settings(void)
+{
+    DefineCustomIntVariable("damson.threads", "Sets the worker threads of a query on each node.",
+                            "0 means one for each usable core.", &threads, 0, 0, MAX_THREADS,
+                            PGC_USERSET, 0, NULL, NULL, NULL);
+    DefineCustomIntVariable("damson.memory_limit", "Sets the memory of a query on each node.", NULL,
+                            &damson_memory_limit_kb, damson_memory_limit_kb, MEGABYTE_KB,
+                            MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
+    DefineCustomEnumVariable(
+        "damson.fallback",
+        "Sets what happens when PostgreSQL's executor has to join, group or sort Damson rows.",
+        NULL, &damson_fallback, damson_fallback, fallback_names, PGC_USERSET, 0, NULL,
+        assign_fallback, NULL);
+    DefineCustomEnumVariable("damson.join_distribution",
+                             "Sets how a join brings together inputs that are not colocated.", NULL,
+                             &damson_join_distribution, damson_join_distribution, join_names,
+                             PGC_USERSET, GUC_EXPLAIN, NULL, assign_join_distribution, NULL);
+    DefineCustomIntVariable(
+        "damson.broadcast_limit", "Sets the largest join input that the planner broadcasts.", NULL,
+        &damson_broadcast_limit_kb, damson_broadcast_limit_kb, 0, MAX_KILOBYTES, PGC_USERSET,
+        GUC_UNIT_KB | GUC_EXPLAIN, NULL, assign_broadcast_limit, NULL);
+    DefineCustomBoolVariable("damson.runtime_filters",
+                             "Lets a join's build side filter the scans of its other side.", NULL,
+                             &damson_runtime_filters, damson_runtime_filters, PGC_USERSET,
+                             GUC_EXPLAIN, NULL, assign_runtime_filters, NULL);
+    MarkGUCPrefixReserved("damson");
+}

@@ -1,0 +1,327 @@
+#include "postgres.h"
+
+#include <poll.h>
+
+#include "commands/dbcommands.h"
+#include "mb/pg_wchar.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+#include "storage/latch.h"
+#include "utils/timestamp.h"
+#include "utils/wait_event.h"
+
+#include "catalog/node.h"
+#include "gang/connection.h"
+
+#define CONNECT_TIMEOUT_MS 10000
+
+/* The coordinator's session has the timeouts. A segment ends a request whose coordinator is gone.
+ */
+#define SESSION_OPTIONS                                                                            \
+    "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "               \
+    "-c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0 "                          \
+    "-c default_transaction_read_only=off -c client_connection_check_interval=1000"
+
+static int error_code(const PGresult *result)
+{
+    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
+    if (state == NULL || strlen(state) != 5)
+        return ERRCODE_CONNECTION_FAILURE;
+    return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
+}
+
+static bool has_severity(const PGresult *result, const char *severity)
+{
+    const char *actual = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
+    return actual && strcmp(actual, severity) == 0;
+}
+
+static const char *primary_message(const PGresult *result)
+{
+    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
+    return message ? message : PQresultErrorMessage(result);
+}
+
+/* For use inside ereport. */
+static int copy_report(const PGresult *result)
+{
+    static const int names[] = {PG_DIAG_SCHEMA_NAME, PG_DIAG_TABLE_NAME, PG_DIAG_COLUMN_NAME,
+                                PG_DIAG_DATATYPE_NAME, PG_DIAG_CONSTRAINT_NAME};
+    const char *field;
+    errcode(error_code(result));
+    errmsg_internal("%s", primary_message(result));
+    if ((field = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL)))
+        errdetail_internal("%s", field);
+    if ((field = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT)))
+        errhint("%s", field);
+    if ((field = PQresultErrorField(result, PG_DIAG_CONTEXT)))
+        errcontext("%s", field);
+    for (size_t i = 0; i < lengthof(names); i++)
+        if ((field = PQresultErrorField(result, names[i])))
+            err_generic_string(names[i], field);
+    return 0;
+}
+
+static void forward_notice(void *argument, const PGresult *notice)
+{
+    DamsonConnection *connection = argument;
+    int level = has_severity(notice, "WARNING")  ? WARNING
+                : has_severity(notice, "NOTICE") ? NOTICE
+                : has_severity(notice, "INFO")   ? INFO
+                                                 : DEBUG1;
+    if (!connection->forwards_notices ||
+        ERRCODE_TO_CATEGORY(error_code(notice)) == ERRCODE_OPERATOR_INTERVENTION)
+        return;
+    HOLD_INTERRUPTS(); /* libpq is on the stack */
+    ereport(level, copy_report(notice));
+    RESUME_INTERRUPTS();
+}
+
+void damson_connection_raise(const DamsonConnection *connection)
+{
+    if (connection->failure)
+        ereport(ERROR, copy_report(connection->failure),
+                errcontext("on segment %d", connection->segment));
+    ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+            errmsg("lost the connection to segment %d", connection->segment),
+            errdetail_internal("%s", connection->loss),
+            errhint("Check the segment with \"damson status\", then retry the transaction."));
+}
+
+void damson_connection_forget_failure(DamsonConnection *connection)
+{
+    PQclear(connection->failure);
+    connection->failure = NULL;
+}
+
+void damson_connection_close(DamsonConnection *connection, const char *reason)
+{
+    if (connection->pg == NULL)
+        return;
+    strlcpy(connection->loss, reason, sizeof connection->loss);
+    connection->loss[strcspn(connection->loss, "\n")] = '\0';
+    PQfinish(connection->pg);
+    ReleaseExternalFD();
+    connection->pg = NULL;
+    connection->pending_batches = connection->pending_vital = 0;
+    connection->has_unsent = false;
+}
+
+static void close_unless(DamsonConnection *connection, bool succeeded)
+{
+    if (!succeeded)
+        damson_connection_close(connection, PQerrorMessage(connection->pg));
+}
+
+/* Returns why it failed, or NULL. */
+static const char *finish_connecting(PGconn *pg)
+{
+    TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CONNECT_TIMEOUT_MS);
+    PostgresPollingStatusType status = PGRES_POLLING_WRITING;
+    while (status != PGRES_POLLING_OK) {
+        if (status == PGRES_POLLING_FAILED || PQstatus(pg) == CONNECTION_BAD)
+            return PQerrorMessage(pg);
+        int wanted = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
+        int events = WaitLatchOrSocket(
+            MyLatch, wanted | WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(pg),
+            TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline), PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+        if (events & WL_TIMEOUT)
+            return psprintf("It did not answer within %d seconds.", CONNECT_TIMEOUT_MS / 1000);
+        if (events & wanted)
+            status = PQconnectPoll(pg);
+    }
+    return PQsetnonblocking(pg, 1) == 0 && PQenterPipelineMode(pg) ? NULL : PQerrorMessage(pg);
+}
+
+void damson_connection_open(DamsonConnection *connection, int segment)
+{
+    /* libpq expands only the first dbname, so a database's name is never read as options. */
+    const char *keys[] = {"dbname",          "dbname",           "options",
+                          "client_encoding", "application_name", NULL};
+    const char *values[] = {
+        damson_node_conninfo(segment), get_database_name(MyDatabaseId),          SESSION_OPTIONS,
+        GetDatabaseEncodingName(),     psprintf("damson gang of %d", MyProcPid), NULL};
+    PQclear(connection->result);
+    PQclear(connection->failure);
+    *connection = (DamsonConnection){.segment = segment};
+    if (!AcquireExternalFD())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
+                errmsg("could not connect to segment %d: too many open files", segment),
+                errhint("Raise \"max_files_per_process\"."));
+
+    PG_TRY();
+    {
+        connection->pg = PQconnectStartParams(keys, values, true);
+        PQsetNoticeReceiver(connection->pg, forward_notice, connection);
+        const char *fault = finish_connecting(connection->pg);
+        if (fault)
+            ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+                    errmsg("could not connect to segment %d", segment),
+                    errdetail_internal("%s", pchomp(fault)),
+                    errhint("Check the segment with \"damson status\"."));
+    }
+    PG_CATCH();
+    {
+        damson_connection_close(connection, "It was never made.");
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+}
+
+void damson_connection_queue(DamsonConnection *connection, const char *command, int count,
+                             const char *const *values, const int *lengths)
+{
+    static const int binary[] = {1, 1};
+    Assert(count <= (int) lengthof(binary));
+    if (connection->pg)
+        close_unless(connection, PQsendQueryParams(connection->pg, command, count, NULL, values,
+                                                   lengths, binary, 1));
+}
+
+void damson_connection_queue_vital(DamsonConnection *connection, const char *command)
+{
+    damson_connection_queue(connection, command, 0, NULL, NULL);
+    if (connection->pg)
+        connection->pending_vital++;
+}
+
+void damson_connection_ask_for_answers(DamsonConnection *connection)
+{
+    if (connection->pg)
+        close_unless(connection, PQsendFlushRequest(connection->pg));
+}
+
+static void send_unsent(DamsonConnection *connection)
+{
+    int outcome = PQflush(connection->pg);
+    connection->has_unsent = outcome > 0;
+    close_unless(connection, outcome >= 0);
+}
+
+void damson_connection_send_batch(DamsonConnection *connection)
+{
+    if (connection->pg)
+        close_unless(connection, PQpipelineSync(connection->pg));
+    if (connection->pg == NULL)
+        return;
+    connection->pending_batches++;
+    send_unsent(connection);
+}
+
+void damson_connection_send(DamsonConnection *connection, const char *command)
+{
+    damson_connection_queue(connection, command, 0, NULL, NULL);
+    damson_connection_send_batch(connection);
+}
+
+static void take_result(DamsonConnection *connection, PGresult *result)
+{
+    ExecStatusType status = PQresultStatus(result);
+    bool succeeded = status == PGRES_COMMAND_OK || status == PGRES_TUPLES_OK;
+    bool vital = status != PGRES_PIPELINE_SYNC && connection->pending_vital > 0;
+    PGresult *unwanted = result;
+    connection->pending_vital -= vital;
+
+    if (status == PGRES_PIPELINE_SYNC) {
+        connection->pending_batches--;
+    } else if (succeeded) {
+        unwanted = connection->result;
+        connection->result = result;
+    } else if (vital || (status != PGRES_PIPELINE_ABORTED && !has_severity(result, "ERROR"))) {
+        damson_connection_close(connection, primary_message(result));
+    } else if (status != PGRES_PIPELINE_ABORTED && connection->failure == NULL) {
+        connection->failure = result;
+        unwanted = NULL;
+    }
+    PQclear(unwanted);
+}
+
+void damson_connection_pump(DamsonConnection *connection)
+{
+    if (connection->has_unsent)
+        send_unsent(connection);
+    if (connection->pg)
+        close_unless(connection, PQconsumeInput(connection->pg));
+    while (damson_connection_is_busy(connection) && !PQisBusy(connection->pg)) {
+        PGresult *result = PQgetResult(connection->pg); /* NULL ends each command's results */
+        if (result)
+            take_result(connection, result);
+        else
+            close_unless(connection, PQstatus(connection->pg) == CONNECTION_OK);
+    }
+}
+
+void damson_connection_check(DamsonConnection *connection)
+{
+    while (connection->pg &&
+           poll(&(struct pollfd){.fd = PQsocket(connection->pg), .events = POLLIN}, 1, 0) > 0)
+        damson_connection_pump(connection);
+}
+
+static bool pump_busy(DamsonConnection **connections, int count)
+{
+    bool idle = true;
+    for (int i = 0; i < count; i++) {
+        if (damson_connection_is_busy(connections[i]))
+            damson_connection_pump(connections[i]);
+        idle &= !damson_connection_is_busy(connections[i]);
+    }
+    return idle;
+}
+
+void damson_connections_sleep(DamsonConnection **connections, int count, int descriptor,
+                              long timeout_ms)
+{
+    WaitEventSet *set = CreateWaitEventSet(CurrentMemoryContext, count + 3);
+    PG_TRY();
+    {
+        AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+        AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+        if (descriptor >= 0)
+            AddWaitEventToSet(set, WL_SOCKET_READABLE, descriptor, NULL, NULL);
+        for (int i = 0; i < count; i++)
+            if (damson_connection_is_busy(connections[i]))
+                AddWaitEventToSet(set,
+                                  WL_SOCKET_READABLE |
+                                      (connections[i]->has_unsent ? WL_SOCKET_WRITEABLE : 0),
+                                  PQsocket(connections[i]->pg), NULL, NULL);
+        WaitEventSetWait(set, timeout_ms, &(WaitEvent){0}, 1, PG_WAIT_EXTENSION);
+    }
+    PG_FINALLY();
+    {
+        FreeWaitEventSet(set);
+    }
+    PG_END_TRY();
+    ResetLatch(MyLatch);
+    CHECK_FOR_INTERRUPTS();
+    pump_busy(connections, count);
+}
+
+void damson_connections_wait(DamsonConnection **connections, int count)
+{
+    pump_busy(connections, count);
+    for (int i = 0; i < count; i++)
+        while (damson_connection_is_busy(connections[i]))
+            damson_connections_sleep(connections, count, -1, -1);
+}
+
+bool damson_connections_wait_quietly(DamsonConnection **connections, int count, int timeout_ms)
+{
+    TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms);
+    while (!pump_busy(connections, count)) {
+        long left_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
+        if (left_ms == 0)
+            return false;
+        struct pollfd sockets[DAMSON_MAX_SEGMENTS];
+        nfds_t socket_count = 0;
+        for (int i = 0; i < count; i++)
+            if (damson_connection_is_busy(connections[i]))
+                sockets[socket_count++] =
+                    (struct pollfd){.fd = PQsocket(connections[i]->pg),
+                                    .events = POLLIN | (connections[i]->has_unsent ? POLLOUT : 0)};
+        poll(sockets, socket_count, (int) left_ms);
+    }
+    return true;
+}

@@ -1,0 +1,161 @@
+/* dispatch.c: runs a coordinator's request on a segment.
+ *
+ * The connection is a superuser's. The handler runs as the caller in a security-restricted
+ * operation, which forbids a change of role, and also whatever could leave code to run after the
+ * request: deferred triggers, held cursors, prepared statements and temporary objects. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "utils/acl.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/node.h"
+#include "gang/dispatch.h"
+#include "gang/envelope.h"
+
+/* Where the writes of one of the coordinator's commands start on this segment. */
+typedef struct {
+    CommandId coordinator;
+    CommandId local;
+} CommandPair;
+
+/* In ascending order, in the memory of the transaction that it names. */
+static struct {
+    LocalTransactionId transaction;
+    CommandPair *pairs;
+    size_t count, capacity;
+} commands;
+
+static DamsonRequestHandler handlers[DAMSON_REQUEST_KIND_COUNT];
+static bool in_dispatch;
+static bool gang_connection;
+
+void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler handler)
+{
+    handlers[kind] = handler;
+}
+
+bool damson_in_dispatch(void)
+{
+    return in_dispatch;
+}
+
+bool damson_is_gang_connection(void)
+{
+    return gang_connection;
+}
+
+void damson_define_dispatch_settings(void)
+{
+    DefineCustomBoolVariable("damson.gang_connection", "Marks a coordinator's connection.", NULL,
+                             &gang_connection, false, PGC_SU_BACKEND,
+                             GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE, NULL, NULL,
+                             NULL);
+}
+
+static void record_write(CommandId coordinator)
+{
+    if (commands.count > 0 && commands.pairs[commands.count - 1].coordinator == coordinator)
+        return;
+    if (commands.count == commands.capacity) {
+        size_t capacity = Max(16, commands.capacity * 2);
+        size_t bytes = capacity * sizeof(CommandPair);
+        commands.pairs = commands.pairs ? repalloc_huge(commands.pairs, bytes)
+                                        : MemoryContextAlloc(TopTransactionContext, bytes);
+        commands.capacity = capacity;
+    }
+    commands.pairs[commands.count++] = (CommandPair){coordinator, GetCurrentCommandId(false)};
+}
+
+/* The first local command that a snapshot taken at the coordinator's command must not see. */
+static CommandId first_hidden_command(CommandId coordinator)
+{
+    size_t low = 0, high = commands.count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (commands.pairs[middle].coordinator < coordinator)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < commands.count ? commands.pairs[low].local : GetCurrentCommandId(false);
+}
+
+static void push_snapshot(const DamsonEnvelope *envelope)
+{
+    if (commands.transaction != MyProc->lxid) {
+        memset(&commands, 0, sizeof commands);
+        commands.transaction = MyProc->lxid;
+    }
+    CommandCounterIncrement();
+    if (envelope->writes)
+        record_write(envelope->write_command);
+    PushCopiedSnapshot(GetTransactionSnapshot());
+    GetActiveSnapshot()->curcid = first_hidden_command(envelope->snapshot_command);
+}
+
+static void run_handler(DamsonEnvelope *envelope, const bytea *payload, StringInfo reply)
+{
+    size_t bytes = VARSIZE_ANY_EXHDR(payload);
+    const char *aligned = memcpy(palloc(bytes), VARDATA_ANY(payload), bytes);
+    int settings_level = NewGUCNestLevel();
+    damson_envelope_apply_settings(envelope);
+    push_snapshot(envelope);
+    handlers[envelope->kind](aligned, bytes, reply);
+    PopActiveSnapshot();
+    AtEOXact_GUC(false, settings_level);
+}
+
+static void run_as_caller(DamsonEnvelope *envelope, const bytea *payload, StringInfo reply)
+{
+    Oid role = get_role_oid(envelope->role, false);
+    Oid session_role = get_role_oid(envelope->session_role, false);
+    Oid own_role = GetUserId();
+    bool was_read_only = XactReadOnly;
+
+    PG_TRY();
+    {
+        in_dispatch = true;
+        /* A segment that only read commits without a prepare, so it must not write. */
+        XactReadOnly |= !envelope->writes;
+        if (session_role != own_role)
+            SetSessionAuthorization(session_role, superuser_arg(session_role));
+        SetUserIdAndSecContext(role, SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
+        run_handler(envelope, payload, reply);
+    }
+    PG_FINALLY();
+    {
+        in_dispatch = false;
+        XactReadOnly = was_read_only;
+        SetUserIdAndSecContext(own_role, 0);
+        if (GetSessionUserId() != own_role)
+            SetSessionAuthorization(own_role, true);
+    }
+    PG_END_TRY();
+}
+
+PG_FUNCTION_INFO_V1(damson_dispatch);
+Datum damson_dispatch(PG_FUNCTION_ARGS)
+{
+    if (!gang_connection || in_dispatch || damson_node_segment_id() < 0 || !superuser() ||
+        InLocalUserIdChange() || GetUserId() != GetSessionUserId())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("only a coordinator can send requests, and only to a segment"));
+
+    bytea *header = PG_GETARG_BYTEA_PP(0);
+    DamsonEnvelope envelope = damson_envelope_read(VARDATA_ANY(header), VARSIZE_ANY_EXHDR(header));
+    if (envelope.kind >= DAMSON_REQUEST_KIND_COUNT || handlers[envelope.kind] == NULL)
+        ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+                errmsg("unknown kind of request: %d", envelope.kind));
+
+    StringInfoData reply;
+    initStringInfo(&reply);
+    run_as_caller(&envelope, PG_GETARG_BYTEA_PP(1), &reply);
+    PG_RETURN_BYTEA_P(cstring_to_text_with_len(reply.data, reply.len));
+}

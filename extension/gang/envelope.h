@@ -1,0 +1,28 @@
+/* envelope.h: what travels with every request: who asks, at which command, with which settings.
+ *
+ * A segment keeps none of it between requests, so no rollback can leave the two sides apart. */
+#ifndef DAMSON_ENVELOPE_H
+#define DAMSON_ENVELOPE_H
+
+#include "gang/gang.h"
+
+typedef struct {
+    DamsonRequestKind kind;
+    bool writes;
+    /* The coordinator's command ids: the first whose writes are hidden, and the one that writes. */
+    CommandId snapshot_command;
+    CommandId write_command;
+    const char *role;
+    const char *session_role;
+    StringInfoData settings;
+} DamsonEnvelope;
+
+void damson_envelope_write(const DamsonRequest *request, StringInfo out);
+
+/* The result points into `bytes`. */
+DamsonEnvelope damson_envelope_read(char *bytes, int length);
+
+/* They last until the caller's nesting level of settings ends. */
+void damson_envelope_apply_settings(DamsonEnvelope *envelope);
+
+#endif

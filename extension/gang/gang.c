@@ -1,0 +1,200 @@
+#include "postgres.h"
+
+#include <netdb.h>
+
+#include "access/xact.h"
+#include "common/ip.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "base/error.h"
+#include "catalog/node.h"
+#include "gang/envelope.h"
+#include "gang/gang.h"
+#include "gang/members.h"
+
+/* How long an echo waits for the error that caused it. */
+#define ECHO_PATIENCE_MS 1000
+
+static struct {
+    void (*finish)(void *);
+    void *holder;
+    int level;
+} hold;
+
+/* The nesting level at which a holder is finishing, or 0. */
+static int finishing_level;
+
+void damson_gang_hold(void (*finish)(void *), void *holder)
+{
+    if (hold.finish && hold.holder == holder) {
+        hold.finish = finish;
+        return;
+    }
+    if (hold.finish)
+        elog(ERROR, "the gang is already held");
+    hold.finish = finish;
+    hold.holder = holder;
+    hold.level = GetCurrentTransactionNestLevel();
+}
+
+void damson_gang_drop_hold(void *holder)
+{
+    if (hold.holder == holder)
+        hold.finish = NULL;
+}
+
+void damson_gang_acquire(void)
+{
+    void (*finish)(void *) = hold.finish;
+    if (finish == NULL)
+        return;
+    hold.finish = NULL;
+    finishing_level = GetCurrentTransactionNestLevel();
+    finish(hold.holder);
+    finishing_level = 0;
+}
+
+void damson_gang_end_level(int level, bool committed)
+{
+    if (hold.finish && hold.level >= level) {
+        hold.level = level - 1;
+        if (!committed)
+            hold.finish = NULL;
+    }
+    /* A holder that failed to finish has left requests that nobody will see to their end. */
+    if (finishing_level >= level) {
+        finishing_level = 0;
+        damson_members_cancel();
+    }
+}
+
+static bool is_awaited(const DamsonMember *member)
+{
+    return member->awaited;
+}
+
+static bool is_echo(const DamsonConnection *connection)
+{
+    const char *state = PQresultErrorField(connection->failure, PG_DIAG_SQLSTATE);
+    return state && strcmp(state, DM_PEER_LOST) == 0;
+}
+
+/* Prefers one that is not an echo. */
+static DamsonConnection *find_failed(DamsonConnection **connections, int count)
+{
+    DamsonConnection *found = NULL;
+    for (int i = 0; i < count; i++)
+        if (damson_connection_failed(connections[i]) && (found == NULL || is_echo(found)))
+            found = connections[i];
+    return found;
+}
+
+static bool any_is_busy(DamsonConnection **connections, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (damson_connection_is_busy(connections[i]))
+            return true;
+    return false;
+}
+
+static _Noreturn void raise_cause(DamsonConnection **connections, int count)
+{
+    TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), ECHO_PATIENCE_MS);
+    long left_ms;
+    while (is_echo(find_failed(connections, count)) && any_is_busy(connections, count) &&
+           (left_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline)) > 0)
+        damson_connections_sleep(connections, count, -1, left_ms);
+    damson_connection_raise(find_failed(connections, count));
+}
+
+/* Raises a failure, and otherwise lists the connections that are still running a request. */
+static int take_outcomes(DamsonConnection **running)
+{
+    int count = damson_members_where(is_awaited, running);
+    if (find_failed(running, count))
+        raise_cause(running, count);
+    for (int i = 0; i < count; i++)
+        damson_member(running[i]->segment)->awaited = damson_connection_is_busy(running[i]);
+    return damson_members_where(is_awaited, running);
+}
+
+bool damson_gang_poll(int wake_descriptor)
+{
+    DamsonConnection *running[DAMSON_MAX_SEGMENTS];
+    CHECK_FOR_INTERRUPTS();
+    int count = take_outcomes(running);
+    if (count == 0 && wake_descriptor < 0)
+        return true;
+    damson_connections_sleep(running, count, wake_descriptor, -1);
+    return take_outcomes(running) == 0;
+}
+
+void damson_gang_wait(void)
+{
+    while (!damson_gang_poll(-1))
+        continue;
+}
+
+void damson_gang_send(int segment, const DamsonRequest *request)
+{
+    if (IsolationIsSerializable() && request->kind != DAMSON_REQUEST_UTILITY)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("distributed tables are not supported yet in SERIALIZABLE transactions"),
+                errdetail("Conflicts between transactions are not tracked across segments."),
+                errhint("Use REPEATABLE READ or READ COMMITTED."));
+    if (request->payload_bytes >= MaxAllocSize)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("request of %zu bytes is too large for a segment", request->payload_bytes));
+
+    DamsonMember *member = damson_member(segment);
+    while (member->awaited)
+        damson_gang_poll(-1);
+    DamsonConnection *connection = damson_member_connect(segment);
+
+    StringInfoData envelope;
+    initStringInfo(&envelope);
+    damson_envelope_write(request, &envelope);
+    const char *values[] = {envelope.data, request->payload ? request->payload : ""};
+    int lengths[] = {envelope.len, (int) request->payload_bytes};
+
+    damson_member_join(member);
+    member->wrote |= request->writes;
+    member->awaited = true;
+    /* The coordinator has given a replayed statement's notices already. */
+    connection->forwards_notices = request->kind != DAMSON_REQUEST_UTILITY;
+    damson_connection_queue(connection, "SELECT damson._dispatch($1, $2)", 2, values, lengths);
+    damson_connection_send_batch(connection);
+    pfree(envelope.data);
+    while (connection->has_unsent)
+        damson_gang_poll(-1);
+}
+
+const char *damson_gang_reply(int segment, size_t *bytes)
+{
+    const PGresult *result = damson_member(segment)->connection.result;
+    if (PQntuples(result) != 1)
+        elog(ERROR, "segment %d has not answered a request", segment);
+    *bytes = (size_t) PQgetlength(result, 0, 0);
+    return PQgetvalue(result, 0, 0);
+}
+
+const char *damson_gang_local_address(int segment)
+{
+    DamsonMember *member = damson_member(segment);
+    if (!damson_member_has_joined(member) || member->connection.pg == NULL)
+        damson_member_connect(segment);
+
+    struct sockaddr_storage address;
+    socklen_t length = sizeof address;
+    char host[NI_MAXHOST];
+    if (getsockname(PQsocket(member->connection.pg), (struct sockaddr *) &address, &length) != 0)
+        ereport(ERROR, errcode_for_socket_access(),
+                errmsg("could not get the address of the connection to segment %d: %m", segment));
+    if (address.ss_family == AF_UNIX)
+        return "127.0.0.1";
+    if (pg_getnameinfo_all(&address, (int) length, host, sizeof host, NULL, 0, NI_NUMERICHOST) != 0)
+        elog(ERROR, "could not format the address of the connection to segment %d", segment);
+    return pstrdup(host);
+}

@@ -1,0 +1,182 @@
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "access/xact.h"
+#include "storage/ipc.h"
+
+#include "catalog/node.h"
+#include "gang/cancel.h"
+#include "gang/members.h"
+
+static DamsonMember members[DAMSON_MAX_SEGMENTS];
+static void (*connect_hook)(DamsonConnection *);
+
+DamsonMember *damson_member(int segment)
+{
+    if (segment < 0 || segment >= damson_node_segment_count())
+        elog(ERROR, "there is no segment %d", segment);
+    return &members[segment];
+}
+
+int damson_members_where(bool (*test)(const DamsonMember *), DamsonConnection **connections)
+{
+    int count = 0;
+    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+        if (test(&members[segment]))
+            connections[count++] = &members[segment].connection;
+    return count;
+}
+
+bool damson_member_has_joined(const DamsonMember *member)
+{
+    return member->depth > 0;
+}
+
+void damson_set_connect_hook(void (*hook)(DamsonConnection *))
+{
+    connect_hook = hook;
+}
+
+static void disconnect_all(int code, Datum unused)
+{
+    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+        damson_connection_close(&members[segment].connection, "The session has ended.");
+}
+
+static void open_connection(DamsonConnection *connection, int segment)
+{
+    static bool disconnects_at_exit;
+    if (IsParallelWorker())
+        ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
+                errmsg("cannot use a distributed table in a parallel worker"),
+                errhint("Mark the function that uses it PARALLEL RESTRICTED."));
+    if (!disconnects_at_exit)
+        on_proc_exit(disconnect_all, (Datum) 0);
+    disconnects_at_exit = true;
+
+    damson_connection_open(connection, segment);
+    PG_TRY();
+    {
+        /* A database made from template0 lacks it. This fails if another session is doing the same.
+         */
+        damson_connection_send(connection, "CREATE EXTENSION IF NOT EXISTS damson");
+        damson_connections_wait(&connection, 1);
+        damson_connection_forget_failure(connection);
+        if (connect_hook)
+            connect_hook(connection);
+    }
+    PG_CATCH();
+    {
+        damson_connection_close(connection, "It was never completed.");
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+}
+
+DamsonConnection *damson_member_connect(int segment)
+{
+    DamsonMember *member = damson_member(segment);
+    DamsonConnection *connection = &member->connection;
+    damson_connections_wait(&connection, 1);
+    if (!damson_member_has_joined(member)) {
+        damson_connection_forget_failure(connection);
+        connection->forwards_notices = false;
+        damson_connection_check(connection);
+        if (connection->pg == NULL)
+            open_connection(connection, segment);
+    }
+    if (damson_connection_failed(connection))
+        damson_connection_raise(connection);
+    return connection;
+}
+
+static void queue_savepoint_command(DamsonMember *member, const char *verb, int level)
+{
+    char command[64];
+    snprintf(command, sizeof command, "%s level_%d", verb, level);
+    damson_connection_queue_vital(&member->connection, command);
+}
+
+void damson_member_join(DamsonMember *member)
+{
+    int level = GetCurrentTransactionNestLevel();
+    if (member->depth == 0) {
+        damson_connection_queue_vital(&member->connection,
+                                      IsolationUsesXactSnapshot()
+                                          ? "BEGIN ISOLATION LEVEL REPEATABLE READ"
+                                          : "BEGIN ISOLATION LEVEL READ COMMITTED");
+        member->depth = 1;
+    }
+    if (member->has_ended_savepoint)
+        queue_savepoint_command(member, "RELEASE", member->depth + 1);
+    member->has_ended_savepoint = false;
+    while (member->depth < level)
+        queue_savepoint_command(member, "SAVEPOINT", ++member->depth);
+
+    /* A cancel for the request must know when it can no longer hit these. */
+    if (level > 1 && member->connection.pending_vital > 0)
+        damson_connection_ask_for_answers(&member->connection);
+}
+
+void damson_members_commit_subtransaction(int level)
+{
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        DamsonMember *member = &members[segment];
+        if (member->depth >= level) {
+            member->depth = level - 1;
+            member->has_ended_savepoint = true;
+        }
+    }
+}
+
+static void cancel_from_level(int level)
+{
+    DamsonConnection *running[DAMSON_MAX_SEGMENTS];
+    int count = 0;
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        DamsonMember *member = &members[segment];
+        if (member->depth >= level && member->awaited) {
+            running[count++] = &member->connection;
+            member->awaited = false;
+        }
+    }
+    if (count > 0)
+        damson_connections_cancel(running, count, level > 1);
+}
+
+void damson_members_abort_subtransaction(int level)
+{
+    cancel_from_level(level);
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        DamsonMember *member = &members[segment];
+        if (member->depth < level)
+            continue;
+        damson_connection_forget_failure(&member->connection);
+        queue_savepoint_command(member, "ROLLBACK TO", level);
+        damson_connection_send_batch(&member->connection);
+    }
+    damson_members_commit_subtransaction(level);
+}
+
+void damson_members_cancel(void)
+{
+    cancel_from_level(1);
+}
+
+void damson_member_detach(DamsonMember *member)
+{
+    *member = (DamsonMember){.connection = member->connection};
+    member->connection.forwards_notices = false;
+}
+
+void damson_members_leave(const char *command)
+{
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        DamsonMember *member = &members[segment];
+        if (!damson_member_has_joined(member))
+            continue;
+        damson_connection_queue_vital(&member->connection, command);
+        damson_connection_send_batch(&member->connection);
+        damson_member_detach(member);
+    }
+}
