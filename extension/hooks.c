@@ -1,18 +1,88 @@
 /* hooks.c: the one file that installs hooks and calls into the rooms. */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "tcop/utility.h"
 
 #include "catalog/node.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "execute/copy.h"
 #include "gang/dispatch.h"
+#include "table/events.h"
 #include "txn/commit.h"
 
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
+
+typedef struct {
+    PlannedStmt *statement;
+    const char *text;
+    bool read_only_tree;
+    ProcessUtilityContext context;
+    ParamListInfo parameters;
+    QueryEnvironment *environment;
+    DestReceiver *destination;
+    QueryCompletion *completion;
+} UtilityCall;
+
+static ExecutorStart_hook_type next_executor_start;
+static ExecutorFinish_hook_type next_executor_finish;
+static ProcessUtility_hook_type next_utility;
+static object_access_hook_type next_object_access;
+
+static void executor_start(QueryDesc *query, int flags)
+{
+    damson_table_before_query(query);
+    next_executor_start(query, flags);
+}
+
+static void executor_finish(QueryDesc *query)
+{
+    next_executor_finish(query);
+    damson_table_after_query(query);
+}
+
+static void run_utility(void *argument)
+{
+    const UtilityCall *call = argument;
+    next_utility(damson_rewrite_copy(call->statement), call->text, call->read_only_tree,
+                 call->context, call->parameters, call->environment, call->destination,
+                 call->completion);
+}
+
+static void utility(PlannedStmt *statement, const char *text, bool read_only_tree,
+                    ProcessUtilityContext context, ParamListInfo parameters,
+                    QueryEnvironment *environment, DestReceiver *destination,
+                    QueryCompletion *completion)
+{
+    UtilityCall call = {statement,  text,        read_only_tree, context,
+                        parameters, environment, destination,    completion};
+    damson_table_around_utility(statement->utilityStmt, run_utility, &call);
+}
+
+static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
+                          void *argument)
+{
+    if (next_object_access)
+        next_object_access(access, class_id, object_id, sub_id, argument);
+    damson_table_object_access(access, class_id, object_id, sub_id);
+}
+
+static void install_hooks(void)
+{
+    next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
+    ExecutorStart_hook = executor_start;
+    next_executor_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
+    ExecutorFinish_hook = executor_finish;
+    next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
+    ProcessUtility_hook = utility;
+    next_object_access = object_access_hook;
+    object_access_hook = object_access;
+}
 
 void _PG_init(void)
 {
@@ -25,4 +95,6 @@ void _PG_init(void)
     damson_define_dispatch_settings();
     damson_define_settings();
     damson_follow_transactions();
+    damson_table_init();
+    install_hooks();
 }

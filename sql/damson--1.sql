@@ -2,9 +2,24 @@
 
 GRANT USAGE ON SCHEMA damson TO PUBLIC;
 
-CREATE FUNCTION damson.table_handler(internal) RETURNS table_am_handler
+CREATE FUNCTION damson._table_handler(internal) RETURNS table_am_handler
     LANGUAGE c AS 'MODULE_PATHNAME', 'damson_table_handler';
-CREATE ACCESS METHOD damson TYPE TABLE HANDLER damson.table_handler;
+CREATE ACCESS METHOD damson TYPE TABLE HANDLER damson._table_handler;
+
+-- The stripe directory. extension/table/directory.c knows this layout.
+CREATE TABLE damson._stripes (
+    filenode oid NOT NULL,
+    tablespace oid NOT NULL,
+    stripe_id bigint NOT NULL,
+    row_count bigint NOT NULL,
+    byte_count bigint NOT NULL,
+    version integer NOT NULL
+) USING heap;
+CREATE INDEX _stripes_filenode ON damson._stripes (filenode);
+CREATE FUNCTION damson._guard_stripes() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_guard_directory';
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._stripes
+    EXECUTE FUNCTION damson._guard_stripes();
 
 CREATE FUNCTION damson._segments(OUT segment_id integer, OUT host text, OUT port integer)
     RETURNS SETOF record LANGUAGE c STABLE ROWS 8 AS 'MODULE_PATHNAME', 'damson_segments';

@@ -4,13 +4,21 @@
  * in an error here, so that nothing can take a shell, or the heap fork, for an empty table. */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "access/heapam.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
 #include "catalog/storage.h"
-#include "commands/vacuum.h"
 #include "fmgr.h"
+#include "miscadmin.h"
+#include "optimizer/plancat.h"
 #include "utils/rel.h"
+
+#include "table/analyze.h"
+#include "table/directory.h"
+#include "table/load.h"
+#include "table/vacuum.h"
 
 PG_FUNCTION_INFO_V1(damson_table_handler);
 
@@ -29,11 +37,9 @@ static const TupleTableSlotOps *slot_callbacks(Relation table)
 static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count, ScanKey keys,
                                 ParallelTableScanDesc parallel, uint32 flags)
 {
-    refuse(table, "this way of reading rows");
-}
-
-static void scan_end(TableScanDesc scan)
-{
+    if (!(flags & SO_TYPE_ANALYZE))
+        refuse(table, "this way of reading rows");
+    return damson_analyze_begin(table, flags);
 }
 
 static void scan_rescan(TableScanDesc scan, ScanKey keys, bool set_parameters, bool allow_strategy,
@@ -117,13 +123,18 @@ static bool tuple_satisfies_snapshot(Relation table, TupleTableSlot *slot, Snaps
 static void tuple_insert(Relation table, TupleTableSlot *slot, CommandId command, int options,
                          struct BulkInsertStateData *bulk)
 {
-    refuse(table, "INSERT");
+    damson_load_rows(table, &slot, 1, command);
 }
 
 static void multi_insert(Relation table, TupleTableSlot **slots, int count, CommandId command,
                          int options, struct BulkInsertStateData *bulk)
 {
-    refuse(table, "COPY");
+    damson_load_rows(table, slots, count, command);
+}
+
+static void finish_bulk_insert(Relation table, int options)
+{
+    damson_finish_loads_of(RelationGetRelid(table));
 }
 
 static void tuple_insert_speculative(Relation table, TupleTableSlot *slot, CommandId command,
@@ -159,6 +170,13 @@ static TM_Result tuple_lock(Relation table, ItemPointer tid, Snapshot snapshot,
     refuse(table, "locking a row");
 }
 
+static void drop_rows(Relation table)
+{
+    damson_finish_loads_of(RelationGetRelid(table));
+    damson_directory_clear(table);
+}
+
+/* `table` still has its old filenode, unless it is being created. */
 static void relation_set_new_filenode(Relation table, const RelFileNode *node, char persistence,
                                       TransactionId *frozen_xid, MultiXactId *oldest_multi)
 {
@@ -166,12 +184,17 @@ static void relation_set_new_filenode(Relation table, const RelFileNode *node, c
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("a Damson table cannot be unlogged"),
                 errhint("Use a temporary table, or a heap table."));
+    if (IsBinaryUpgrade)
+        refuse(table, "pg_upgrade");
+    if (!RelFileNodeEquals(table->rd_node, *node))
+        drop_rows(table);
     GetHeapamTableAmRoutine()->relation_set_new_filenode(table, node, persistence, frozen_xid,
                                                          oldest_multi);
 }
 
 static void relation_nontransactional_truncate(Relation table)
 {
+    drop_rows(table);
     RelationTruncate(table, 0);
 }
 
@@ -188,28 +211,6 @@ static void relation_copy_for_cluster(Relation table, Relation copy, Relation in
     refuse(table, "VACUUM FULL");
 }
 
-static void relation_vacuum(Relation table, VacuumParams *parameters, BufferAccessStrategy strategy)
-{
-    refuse(table, "VACUUM");
-}
-
-static bool scan_analyze_next_block(TableScanDesc scan, BlockNumber block,
-                                    BufferAccessStrategy strategy)
-{
-    refuse(scan->rs_rd, "ANALYZE");
-}
-
-static bool scan_analyze_next_tuple(TableScanDesc scan, TransactionId oldest_xmin,
-                                    double *live_rows, double *dead_rows, TupleTableSlot *slot)
-{
-    refuse(scan->rs_rd, "ANALYZE");
-}
-
-static uint64 relation_size(Relation table, ForkNumber fork)
-{
-    return table_block_relation_size(table, fork);
-}
-
 /* Stripes hold values of any size. */
 static bool relation_needs_toast_table(Relation table)
 {
@@ -224,8 +225,10 @@ static Oid relation_toast_am(Relation table)
 static void relation_estimate_size(Relation table, int32 *column_widths, BlockNumber *pages,
                                    double *rows, double *all_visible_share)
 {
-    GetHeapamTableAmRoutine()->relation_estimate_size(table, column_widths, pages, rows,
-                                                      all_visible_share);
+    *rows = damson_row_estimate(table);
+    double bytes = *rows * get_rel_data_width(table, column_widths);
+    *pages = (BlockNumber) fmin(ceil(bytes / BLCKSZ), MaxBlockNumber);
+    *all_visible_share = 0;
 }
 
 /* Bitmap and TID range scans have no callbacks, so the planner never picks them. */
@@ -234,13 +237,13 @@ static const TableAmRoutine routine = {
     .slot_callbacks = slot_callbacks,
 
     .scan_begin = scan_begin,
-    .scan_end = scan_end,
+    .scan_end = damson_analyze_end,
     .scan_rescan = scan_rescan,
     .scan_getnextslot = scan_getnextslot,
     .scan_sample_next_block = scan_sample_next_block,
     .scan_sample_next_tuple = scan_sample_next_tuple,
-    .scan_analyze_next_block = scan_analyze_next_block,
-    .scan_analyze_next_tuple = scan_analyze_next_tuple,
+    .scan_analyze_next_block = damson_analyze_next_block,
+    .scan_analyze_next_tuple = damson_analyze_next_tuple,
     .parallelscan_estimate = table_block_parallelscan_estimate,
     .parallelscan_initialize = table_block_parallelscan_initialize,
     .parallelscan_reinitialize = table_block_parallelscan_reinitialize,
@@ -259,6 +262,7 @@ static const TableAmRoutine routine = {
     .tuple_satisfies_snapshot = tuple_satisfies_snapshot,
     .tuple_insert = tuple_insert,
     .multi_insert = multi_insert,
+    .finish_bulk_insert = finish_bulk_insert,
     .tuple_insert_speculative = tuple_insert_speculative,
     .tuple_complete_speculative = tuple_complete_speculative,
     .tuple_delete = tuple_delete,
@@ -269,8 +273,8 @@ static const TableAmRoutine routine = {
     .relation_nontransactional_truncate = relation_nontransactional_truncate,
     .relation_copy_data = relation_copy_data,
     .relation_copy_for_cluster = relation_copy_for_cluster,
-    .relation_vacuum = relation_vacuum,
-    .relation_size = relation_size,
+    .relation_vacuum = damson_vacuum_table,
+    .relation_size = damson_relation_size,
     .relation_needs_toast_table = relation_needs_toast_table,
     .relation_toast_am = relation_toast_am,
     .relation_estimate_size = relation_estimate_size,

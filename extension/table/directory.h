@@ -1,4 +1,10 @@
-/* directory.h: which stripes make up a table on this node. */
+/* directory.h: which stripes make up a table on this node.
+ *
+ * The directory is the heap table damson._stripes, so its entries follow MVCC, savepoints
+ * and two-phase commit. It is read and written directly, whatever the user's privileges.
+ *
+ * 1. An entry is added before its file is made. A file without an entry is therefore garbage.
+ * 2. A shell has no stripes. Its entries are tallies, with stripe id 0, of the rows sent away. */
 #ifndef DAMSON_DIRECTORY_H
 #define DAMSON_DIRECTORY_H
 
@@ -7,6 +13,14 @@
 
 #include "stripe/stripe.h"
 
+/* Names a table's present contents. TRUNCATE and rewrites give it another. */
+typedef struct {
+    Oid filenode;
+    Oid tablespace; /* InvalidOid for the database's own */
+} DamsonStorage;
+
+DamsonStorage damson_storage(Relation table);
+
 /* The stripes that `snapshot` sees, oldest first, palloc'd. Their files stay for as long as the
  * caller holds its lock on the table. A column's id in a stripe is its attribute number. */
 DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *count);
@@ -14,5 +28,25 @@ DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *
 /* The table's rows in the whole cluster (one copy of a replicated table), also if it was never
  * analyzed. Asks no segment. */
 double damson_row_estimate(Relation table);
+
+/* The file goes if the transaction or savepoint aborts. */
+void damson_directory_add_stripe(DamsonStorage storage, CommandId command, uint64 id, uint32 rows,
+                                 uint64 bytes);
+void damson_directory_add_tally(DamsonStorage storage, CommandId command, uint64 rows);
+
+/* The caller holds a lock that conflicts with itself. */
+void damson_directory_merge_tallies(Relation table);
+
+/* Deletes the table's entries; their files go at commit. The caller holds an exclusive lock. */
+void damson_directory_clear(Relation table);
+
+/* InvalidOid in a database without the extension. */
+Oid damson_directory_relid(void);
+
+/* Sets needed[i] if any transaction, running or prepared, can or could yet see stripe ids[i]. The
+ * ids are sorted. */
+void damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed);
+
+int damson_compare_stripe_ids(const void *a, const void *b);
 
 #endif

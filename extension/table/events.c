@@ -1,0 +1,136 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_database.h"
+#include "commands/dbcommands.h"
+#include "commands/defrem.h"
+#include "miscadmin.h"
+#include "nodes/execnodes.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/placement.h"
+#include "gang/gang.h"
+#include "table/analyze.h"
+#include "table/directory.h"
+#include "table/distinct.h"
+#include "table/events.h"
+#include "table/load.h"
+#include "table/removal.h"
+#include "table/sample.h"
+#include "table/stripe_files.h"
+#include "table/vacuum.h"
+
+static void on_transaction(XactEvent event, void *unused)
+{
+    damson_loads_end_transaction(event);
+    if (event == XACT_EVENT_PRE_COMMIT)
+        damson_correct_distinct();
+    else
+        damson_forget_distinct();
+    damson_removal_end_transaction(event);
+}
+
+static void on_savepoint(SubXactEvent event, SubTransactionId savepoint, SubTransactionId parent,
+                         void *unused)
+{
+    damson_loads_end_savepoint(event, savepoint);
+    damson_removal_end_savepoint(event, savepoint);
+}
+
+void damson_table_init(void)
+{
+    damson_register_stripe_wal();
+    damson_set_request_handler(DAMSON_REQUEST_ROWS, damson_receive_rows);
+    damson_set_request_handler(DAMSON_REQUEST_SAMPLE, damson_answer_sample);
+    RegisterXactCallback(on_transaction, NULL);
+    RegisterSubXactCallback(on_savepoint, NULL);
+}
+
+void damson_table_before_query(const QueryDesc *query)
+{
+    damson_finish_loads_read_by(query);
+}
+
+void damson_table_after_query(const QueryDesc *query)
+{
+    if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE)
+        damson_finish_loads_since(query->estate->es_output_cid);
+}
+
+/* The copy would get the directory, but not the files. */
+static void check_template(const CreatedbStmt *statement)
+{
+    const char *name = "template1";
+    ListCell *cell;
+    foreach (cell, statement->options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+        if (strcmp(option->defname, "template") == 0 && option->arg)
+            name = defGetString(option);
+    }
+    Oid database = get_database_oid(name, true);
+    if (OidIsValid(database) && damson_list_stripe_files(database).count > 0)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("copying database \"%s\" is not supported yet", name),
+                errdetail("It has Damson tables that hold rows."),
+                errhint("Use pg_dump, or another template."));
+}
+
+static void run_vacuum(const VacuumStmt *statement, void (*run)(void *call), void *call)
+{
+    bool before = damson_set_analyzing(true);
+    PG_TRY();
+    {
+        run(call);
+    }
+    PG_FINALLY();
+    {
+        damson_set_analyzing(before);
+    }
+    PG_END_TRY();
+    damson_correct_distinct();
+    if (statement->is_vacuumcmd) {
+        PushActiveSnapshot(GetTransactionSnapshot());
+        damson_sweep();
+        PopActiveSnapshot();
+    }
+}
+
+void damson_table_around_utility(Node *statement, void (*run)(void *call), void *call)
+{
+    CommandId first_command = GetCurrentCommandId(false);
+    if (IsA(statement, CreatedbStmt))
+        check_template((CreatedbStmt *) statement);
+    if (IsA(statement, VacuumStmt))
+        run_vacuum((VacuumStmt *) statement, run, call);
+    else
+        run(call);
+    damson_finish_loads_since(first_command);
+}
+
+/* DROP EXTENSION may take the directory before the tables. */
+static void drop_relation(Oid relid)
+{
+    if (damson_is_table(relid)) {
+        if (!OidIsValid(damson_directory_relid()))
+            return;
+        damson_finish_loads_of(relid);
+        Relation table = table_open(relid, NoLock);
+        damson_directory_clear(table);
+        table_close(table, NoLock);
+    } else if (relid == damson_directory_relid()) {
+        DamsonIds files = damson_list_stripe_files(MyDatabaseId);
+        for (uint32 at = 0; at < files.count; at++)
+            damson_remove_on_commit(files.items[at]);
+    }
+}
+
+void damson_table_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id)
+{
+    if (access != OAT_DROP || sub_id != 0)
+        return;
+    if (class_id == RelationRelationId)
+        drop_relation(object_id);
+    else if (class_id == DatabaseRelationId)
+        damson_remove_folder_on_commit(object_id);
+}

@@ -1,0 +1,259 @@
+#include "postgres.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "access/rmgr.h"
+#include "access/xlog.h"
+#include "access/xlog_internal.h"
+#include "access/xloginsert.h"
+#include "miscadmin.h"
+#include "storage/fd.h"
+
+#include "table/stripe_files.h"
+
+#define ROOT_FOLDER "damson"
+#define FILE_SUFFIX ".stripe"
+
+/* The id, the kinds and the records are a stored format. A changed record takes a new kind. */
+#define RESOURCE_MANAGER_ID 213
+#define RECORD_NEW_ID 0x00
+#define RECORD_WRITE 0x10  /* followed by the bytes */
+#define RECORD_REMOVE 0x20 /* followed by the ids */
+#define RECORD_REMOVE_FOLDER 0x30
+
+#define WRITE_RECORD_BYTES ((size_t) 8 << 20)
+#define REMOVE_RECORD_IDS 65536
+
+typedef struct {
+    Oid database;
+    uint32 unused;
+    uint64 id;     /* RECORD_WRITE only, as is the offset */
+    uint64 offset; /* in the file */
+} Record;
+
+static void folder_path(char path[MAXPGPATH], Oid database)
+{
+    (void) snprintf(path, MAXPGPATH, ROOT_FOLDER "/%u", database);
+}
+
+static void file_path(char path[MAXPGPATH], Oid database, uint64 id)
+{
+    (void) snprintf(path, MAXPGPATH, ROOT_FOLDER "/%u/%016llx" FILE_SUFFIX, database,
+                    (unsigned long long) id);
+}
+
+char *damson_stripe_path(uint64 id)
+{
+    char path[MAXPGPATH];
+    file_path(path, MyDatabaseId, id);
+    return pstrdup(path);
+}
+
+static void make_folder(const char *path)
+{
+    if (MakePGDirectory(path) != 0 && errno != EEXIST)
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not create directory \"%s\": %m", path));
+}
+
+static int open_for_writing(const char *path, Oid database, int flags)
+{
+    flags |= O_WRONLY | O_CREAT | PG_BINARY;
+    int descriptor = OpenTransientFile(path, flags);
+    if (descriptor < 0 && errno == ENOENT) {
+        char folder[MAXPGPATH];
+        folder_path(folder, database);
+        make_folder(ROOT_FOLDER);
+        make_folder(folder);
+        descriptor = OpenTransientFile(path, flags);
+    }
+    if (descriptor < 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not create file \"%s\": %m", path));
+    return descriptor;
+}
+
+/* Whoever made the folders may not have synced them yet, so each process does, once. */
+static void sync_folders(Oid database)
+{
+    static Oid synced_database = InvalidOid;
+    char folder[MAXPGPATH];
+    folder_path(folder, database);
+    fsync_fname(folder, true);
+    if (database != synced_database || RecoveryInProgress()) {
+        fsync_fname(ROOT_FOLDER, true);
+        fsync_fname(".", true);
+        synced_database = database;
+    }
+}
+
+static void write_part(const Record *where, int flags, const char *data, size_t bytes, bool sync)
+{
+    char path[MAXPGPATH];
+    file_path(path, where->database, where->id);
+    int descriptor = open_for_writing(path, where->database, flags);
+    for (size_t done = 0; done < bytes;) {
+        errno = ENOSPC; /* the cause, if nothing is written and none is given */
+        ssize_t written =
+            pg_pwrite(descriptor, data + done, bytes - done, (off_t) (where->offset + done));
+        if (written <= 0 && errno != EINTR)
+            ereport(ERROR, errcode_for_file_access(),
+                    errmsg("could not write to file \"%s\": %m", path));
+        done += Max(written, 0);
+    }
+    if (sync && pg_fsync(descriptor) != 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not fsync file \"%s\": %m", path));
+    if (CloseTransientFile(descriptor) != 0)
+        ereport(ERROR, errcode_for_file_access(), errmsg("could not close file \"%s\": %m", path));
+    if (sync && where->offset == 0)
+        sync_folders(where->database);
+}
+
+static XLogRecPtr log_record(uint8 kind, Record record, const void *tail, size_t tail_bytes)
+{
+    XLogBeginInsert();
+    XLogRegisterData((char *) &record, sizeof record);
+    if (tail_bytes > 0)
+        XLogRegisterData((char *) tail, (int) tail_bytes);
+    return XLogInsert(RESOURCE_MANAGER_ID, kind);
+}
+
+uint64 damson_new_stripe_id(void)
+{
+    return log_record(RECORD_NEW_ID, (Record){.database = MyDatabaseId}, NULL, 0);
+}
+
+void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool durable)
+{
+    Record record = {.database = MyDatabaseId, .id = id};
+    XLogFlush(id);
+    write_part(&record, O_EXCL, data, bytes, durable);
+    for (; durable && record.offset < bytes; record.offset += WRITE_RECORD_BYTES)
+        log_record(RECORD_WRITE, record, data + record.offset,
+                   Min(bytes - record.offset, WRITE_RECORD_BYTES));
+}
+
+static void unlink_files(Oid database, const uint64 *ids, size_t count)
+{
+    for (size_t at = 0; at < count; at++) {
+        char path[MAXPGPATH];
+        file_path(path, database, ids[at]);
+        if (unlink(path) != 0 && errno != ENOENT)
+            ereport(WARNING, errcode_for_file_access(),
+                    errmsg("could not remove file \"%s\": %m", path));
+    }
+}
+
+static void unlink_folder(Oid database)
+{
+    char path[MAXPGPATH];
+    struct stat status;
+    folder_path(path, database);
+    if (stat(path, &status) == 0)
+        (void) rmtree(path, true); /* it warns */
+}
+
+void damson_remove_stripe_files(const uint64 *ids, uint32 count)
+{
+    for (uint32 done = 0; done < count; done += REMOVE_RECORD_IDS) {
+        uint32 step = Min(count - done, REMOVE_RECORD_IDS);
+        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
+                             step * sizeof *ids));
+        unlink_files(MyDatabaseId, ids + done, step);
+    }
+}
+
+void damson_remove_stripe_folder(Oid database)
+{
+    XLogFlush(log_record(RECORD_REMOVE_FOLDER, (Record){.database = database}, NULL, 0));
+    unlink_folder(database);
+}
+
+/* The entries whose names are a number followed by `suffix`. */
+static DamsonIds list_numbers(const char *path, int base, const char *suffix)
+{
+    DamsonIds ids = {.items = palloc(sizeof(uint64))};
+    uint32 capacity = 1;
+    DIR *folder = AllocateDir(path);
+    if (folder == NULL && errno == ENOENT)
+        return ids;
+    for (struct dirent *entry; (entry = ReadDir(folder, path));) {
+        char *rest;
+        uint64 number = strtou64(entry->d_name, &rest, base);
+        if (rest == entry->d_name || strcmp(rest, suffix) != 0)
+            continue;
+        if (ids.count == capacity) {
+            capacity *= 2;
+            ids.items = repalloc(ids.items, capacity * sizeof(uint64));
+        }
+        ids.items[ids.count++] = number;
+    }
+    FreeDir(folder);
+    return ids;
+}
+
+DamsonIds damson_list_stripe_files(Oid database)
+{
+    char path[MAXPGPATH];
+    folder_path(path, database);
+    return list_numbers(path, 16, FILE_SUFFIX);
+}
+
+DamsonIds damson_list_stripe_folders(void)
+{
+    return list_numbers(ROOT_FOLDER, 10, "");
+}
+
+static uint8 kind_of(XLogReaderState *reader)
+{
+    return XLogRecGetInfo(reader) & XLR_RMGR_INFO_MASK;
+}
+
+/* A file that is already there is overwritten with the same bytes, never truncated. Flushing before
+ * a removal moves the minimum recovery point past it. */
+static void redo(XLogReaderState *reader)
+{
+    const Record *record = (const Record *) XLogRecGetData(reader);
+    const void *tail = record + 1;
+    size_t tail_bytes = XLogRecGetDataLen(reader) - sizeof *record;
+    switch (kind_of(reader)) {
+    case RECORD_NEW_ID:
+        break;
+    case RECORD_WRITE:
+        write_part(record, 0, tail, tail_bytes, true);
+        break;
+    case RECORD_REMOVE:
+        XLogFlush(reader->EndRecPtr);
+        unlink_files(record->database, tail, tail_bytes / sizeof(uint64));
+        break;
+    case RECORD_REMOVE_FOLDER:
+        XLogFlush(reader->EndRecPtr);
+        unlink_folder(record->database);
+        break;
+    default:
+        elog(PANIC, "unknown kind of Damson WAL record: %u", kind_of(reader));
+    }
+}
+
+static void describe(StringInfo description, XLogReaderState *reader)
+{
+    const Record *record = (const Record *) XLogRecGetData(reader);
+    appendStringInfo(description, "database %u", record->database);
+    if (kind_of(reader) == RECORD_WRITE)
+        appendStringInfo(description, ", stripe %016llx, offset %llu",
+                         (unsigned long long) record->id, (unsigned long long) record->offset);
+}
+
+static const char *identify(uint8 info)
+{
+    static const char *const names[] = {"NEW_ID", "WRITE", "REMOVE", "REMOVE_FOLDER"};
+    return (info >> 4) < (int) lengthof(names) ? names[info >> 4] : NULL;
+}
+
+void damson_register_stripe_wal(void)
+{
+    static RmgrData manager = {
+        .rm_name = "damson", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
+    RegisterCustomRmgr(RESOURCE_MANAGER_ID, &manager);
+}
