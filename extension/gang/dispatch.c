@@ -59,9 +59,10 @@ void damson_define_dispatch_settings(void)
                              NULL);
 }
 
+/* An outer command that writes after a nested one counts as part of it. */
 static void record_write(CommandId coordinator)
 {
-    if (commands.count > 0 && commands.pairs[commands.count - 1].coordinator == coordinator)
+    if (commands.count > 0 && commands.pairs[commands.count - 1].coordinator >= coordinator)
         return;
     if (commands.count == commands.capacity) {
         size_t capacity = Max(16, commands.capacity * 2);

@@ -83,7 +83,7 @@ void damson_envelope_write(const DamsonRequest *request, StringInfo out)
     pq_sendbyte(out, request->writes);
     pq_sendint32(out, has_snapshot ? request->snapshot->curcid : InvalidCommandId);
     /* Marked as used, so that the next statement gets a later id though nothing is written here. */
-    pq_sendint32(out, GetCurrentCommandId(request->writes));
+    pq_sendint32(out, request->command ? *request->command : GetCurrentCommandId(request->writes));
     write_string(out, GetUserNameFromId(GetUserId(), false));
     write_string(out, GetUserNameFromId(GetSessionUserId(), false));
     write_settings(out);

@@ -24,6 +24,9 @@ typedef struct {
     DamsonRequestKind kind;
     bool writes;       /* the segment then takes part in the commit; else it is read-only */
     Snapshot snapshot; /* NULL to see all of the transaction's writes so far */
+    /* Whose writes these are, if not the current command's: nested statements may have run since.
+     */
+    const CommandId *command;
     const char *payload;
     size_t payload_bytes;
 } DamsonRequest;

@@ -51,6 +51,7 @@ static void send_part(DamsonRoute *route, Stream *stream, bool is_last)
     ((DamsonRowsHeader *) stream->part.data)->is_last = is_last;
     DamsonRequest request = {.kind = DAMSON_REQUEST_ROWS,
                              .writes = true,
+                             .command = &route->command,
                              .payload = stream->part.data,
                              .payload_bytes = stream->part.length};
     damson_gang_drop_hold(route);
