@@ -38,12 +38,31 @@ DmNumeric dm_numeric_add(DmNumeric a, DmNumeric b, DmArena *arena);
 DmNumeric dm_numeric_subtract(DmNumeric a, DmNumeric b, DmArena *arena);
 DmNumeric dm_numeric_multiply(DmNumeric a, DmNumeric b, DmArena *arena);
 DmNumeric dm_numeric_divide(DmNumeric a, DmNumeric b, DmArena *arena);
+DmNumeric dm_numeric_modulo(DmNumeric a, DmNumeric b, DmArena *arena);
+DmNumeric dm_numeric_negate(DmNumeric value, DmArena *arena);
+DmNumeric dm_numeric_abs(DmNumeric value, DmArena *arena);
+DmNumeric dm_numeric_round(DmNumeric value, int32_t scale, DmArena *arena);
 int dm_numeric_compare(DmNumeric a, DmNumeric b);
+
+/* The cast to the integer type `type_name`, whose values run from -greatest - 1 to `greatest`. */
+int64_t dm_numeric_to_integer(DmNumeric value, int64_t greatest, const char *type_name,
+                              DmArena *arena);
+
+DmNumeric dm_numeric_special(DmNumericClass class); /* NaN or an infinity */
+
+/* One word for each value, which equal values share whatever their scales: the residue that
+ * placement.h defines. */
+void dm_numeric_residues(const DmNumeric *values, uint32_t count, uint64_t *residues);
+void dm_decimal_residues(const int64_t *values, uint32_t scale, uint32_t count, uint64_t *residues);
 
 /* Whether `value` points to memory of its own. */
 bool dm_numeric_is_large(DmNumeric value);
 
-/* The stored form, in stripes and on the wire. Reading checks it, and copies. */
+/* The same value, pointing to nothing outside `arena`. */
+DmNumeric dm_numeric_copy(DmNumeric value, DmArena *arena);
+
+/* The stored form, in stripes and on the wire. It takes a multiple of 8 bytes, and for a value
+ * that is not large it is the DmNumeric itself. Reading checks it, and copies. */
 void dm_numeric_write(DmBuffer *buffer, DmNumeric value);
 DmNumeric dm_numeric_read(DmReader *reader, DmArena *arena);
 

@@ -1,8 +1,24 @@
+# Where the CPU lacks AVX-512, each core/*/*_avx512.c is compiled again, against SIMDe. Those objects
+# precede the library on the link line, and so replace its own. See cpu_levels.h.
+set(emulated_objects "")
+add_compile_definitions(AVX512_IS_EMULATED=$<TARGET_EXISTS:emulated_avx512>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  include(CheckCSourceRuns)
+  check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"avx512bw\"); }" HAS_AVX512)
+  if(NOT HAS_AVX512)
+    file(GLOB avx512_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/core/*/*_avx512.c)
+    add_library(emulated_avx512 OBJECT ${avx512_sources})
+    target_include_directories(emulated_avx512 PRIVATE emulated ${PROJECT_SOURCE_DIR}/core)
+    target_compile_options(emulated_avx512 PRIVATE -Wno-psabi)
+    set(emulated_objects $<TARGET_OBJECTS:emulated_avx512>)
+  endif()
+endif()
+
 # Each *_test.c is a program of its own.
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
-  add_executable(${name} ${source})
+  add_executable(${name} ${source} ${emulated_objects})
   target_link_libraries(${name} PRIVATE damson_core)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
