@@ -53,7 +53,7 @@ typedef enum {
     /* To the expression's type, as PostgreSQL casts: between integers and floats, from integers
      * to numeric and back, from decimal to numeric, and from boolean to integer. */
     DM_OP_CAST,
-    DM_OP_CHECK_SMALLINT, /* an integer, or "smallint out of range" */
+    DM_OP_CHECK_SMALLINT, /* any number, cast to smallint: a DM_INT32, or "smallint out of range" */
 
     DM_OP_LIKE,      /* (text, constant pattern that does not end in a lone backslash) */
     DM_OP_SUBSTRING, /* (text, integer from) or (text, integer from, integer for) */

@@ -1,12 +1,7 @@
 /* kernels.c: the plain loops, which the wider forms are tested against. */
 #include "vector/kernels.h"
 
-/* Always stores, because a branch mispredicts on mixed data. */
-DM_INLINE uint32_t keep_if(bool passes, uint32_t row, DmRow *kept, uint32_t kept_count)
-{
-    kept[kept_count] = (DmRow) row;
-    return kept_count + passes;
-}
+#include "vector/rows.h"
 
 DM_INLINE bool has_outcome(int64_t a, int64_t b, DmOutcomes outcomes)
 {
@@ -18,7 +13,7 @@ static uint32_t select_range32(const uint32_t *values, uint32_t low, uint32_t sp
 {
     uint32_t kept_count = 0;
     for (uint32_t row = 0; row < count; row++)
-        kept_count = keep_if(values[row] - low <= span, row, kept, kept_count);
+        kept_count = dm_keep_if(values[row] - low <= span, row, kept, kept_count);
     return kept_count;
 }
 
@@ -27,7 +22,7 @@ static uint32_t select_range64(const uint64_t *values, uint64_t low, uint64_t sp
 {
     uint32_t kept_count = 0;
     for (uint32_t row = 0; row < count; row++)
-        kept_count = keep_if(values[row] - low <= span, row, kept, kept_count);
+        kept_count = dm_keep_if(values[row] - low <= span, row, kept, kept_count);
     return kept_count;
 }
 
@@ -36,7 +31,7 @@ static uint32_t select_pairs32(const int32_t *a, const int32_t *b, DmOutcomes ou
 {
     uint32_t kept_count = 0;
     for (uint32_t row = 0; row < count; row++)
-        kept_count = keep_if(has_outcome(a[row], b[row], outcomes), row, kept, kept_count);
+        kept_count = dm_keep_if(has_outcome(a[row], b[row], outcomes), row, kept, kept_count);
     return kept_count;
 }
 
@@ -45,7 +40,7 @@ static uint32_t select_pairs64(const int64_t *a, const int64_t *b, DmOutcomes ou
 {
     uint32_t kept_count = 0;
     for (uint32_t row = 0; row < count; row++)
-        kept_count = keep_if(has_outcome(a[row], b[row], outcomes), row, kept, kept_count);
+        kept_count = dm_keep_if(has_outcome(a[row], b[row], outcomes), row, kept, kept_count);
     return kept_count;
 }
 
@@ -53,7 +48,7 @@ static uint32_t select_bytes(const uint8_t *bytes, uint8_t wanted, uint32_t coun
 {
     uint32_t kept_count = 0;
     for (uint32_t row = 0; row < count; row++)
-        kept_count = keep_if(bytes[row] == wanted, row, kept, kept_count);
+        kept_count = dm_keep_if(bytes[row] == wanted, row, kept, kept_count);
     return kept_count;
 }
 

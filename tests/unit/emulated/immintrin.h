@@ -7,24 +7,36 @@
 #define SIMDE_ENABLE_NATIVE_ALIASES
 #include <simde/x86/avx512.h>
 
-#ifndef _mm512_cvtepi32_epi64
-static inline __m512i _mm512_cvtepi32_epi64(__m256i source)
-{
-    __m512i result;
-    for (int i = 0; i < 8; i++)
-        ((int64_t *) &result)[i] = ((const int32_t *) &source)[i];
-    return result;
-}
-#endif
+/* Converts as many lanes as the result has. */
+#define CONVERT_LANES(Result, ResultLane, Source, SourceLane, source)                              \
+    __extension__({                                                                                \
+        Source source_ = (source);                                                                 \
+        Result result_;                                                                            \
+        for (size_t i_ = 0; i_ < sizeof(Result) / sizeof(ResultLane); i_++)                        \
+            ((ResultLane *) &result_)[i_] = (ResultLane) ((const SourceLane *) &source_)[i_];      \
+        result_;                                                                                   \
+    })
 
+#ifndef _mm512_cvtepi32_epi64
+#define _mm512_cvtepi32_epi64(v) CONVERT_LANES(__m512i, int64_t, __m256i, int32_t, v)
+#endif
 #ifndef _mm512_cvtepi32_epi16
-static inline __m256i _mm512_cvtepi32_epi16(__m512i source)
-{
-    __m256i result;
-    for (int i = 0; i < 16; i++)
-        ((int16_t *) &result)[i] = (int16_t) ((const int32_t *) &source)[i];
-    return result;
-}
+#define _mm512_cvtepi32_epi16(v) CONVERT_LANES(__m256i, int16_t, __m512i, int32_t, v)
+#endif
+#ifndef _mm512_cvtepu8_epi32
+#define _mm512_cvtepu8_epi32(v) CONVERT_LANES(__m512i, int32_t, __m128i, uint8_t, v)
+#endif
+#ifndef _mm512_cvtepu16_epi32
+#define _mm512_cvtepu16_epi32(v) CONVERT_LANES(__m512i, int32_t, __m256i, uint16_t, v)
+#endif
+#ifndef _mm512_cvtepu8_epi64
+#define _mm512_cvtepu8_epi64(v) CONVERT_LANES(__m512i, int64_t, __m128i, uint8_t, v)
+#endif
+#ifndef _mm512_cvtepu16_epi64
+#define _mm512_cvtepu16_epi64(v) CONVERT_LANES(__m512i, int64_t, __m128i, uint16_t, v)
+#endif
+#ifndef _mm512_cvtepu32_epi64
+#define _mm512_cvtepu32_epi64(v) CONVERT_LANES(__m512i, int64_t, __m256i, uint32_t, v)
 #endif
 
 #ifndef _mm512_maskz_loadu_epi8
