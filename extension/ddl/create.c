@@ -1,0 +1,131 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "commands/defrem.h"
+#include "commands/extension.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/placement.h"
+#include "ddl/create.h"
+#include "ddl/refusals.h"
+
+IntoClause *damson_creation_target(Node *tree)
+{
+    if (IsA(tree, ExplainStmt))
+        tree = castNode(Query, ((ExplainStmt *) tree)->query)->utilityStmt;
+    return tree && IsA(tree, CreateTableAsStmt) ? ((CreateTableAsStmt *) tree)->into : NULL;
+}
+
+static bool uses_damson(char **method)
+{
+    if (strcmp(*method ? *method : default_table_access_method, DAMSON_NAME) != 0)
+        return false;
+    if (!creating_extension)
+        return true;
+    /* Every node runs the script, which expects heap tables whatever the session's default. */
+    if (*method)
+        damson_refuse("creation by an extension's script", NULL);
+    *method = DEFAULT_TABLE_ACCESS_METHOD;
+    return false;
+}
+
+static List *take_placement_options(List **options)
+{
+    List *taken = NIL;
+    ListCell *cell;
+    foreach (cell, *options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+        if (option->defnamespace == NULL && damson_is_placement_option(option->defname)) {
+            taken = lappend(taken, option);
+            *options = foreach_delete_current(*options, cell);
+        }
+    }
+    return taken;
+}
+
+static void check_storage(const RangeVar *name, const char *tablespace)
+{
+    if (name->relpersistence == RELPERSISTENCE_UNLOGGED)
+        damson_refuse("UNLOGGED", "Create a logged table, or a temporary one.");
+    if (tablespace && strcmp(tablespace, "pg_default") != 0)
+        damson_refuse("a tablespace", NULL);
+}
+
+static List *begin_create_table(CreateStmt *tree)
+{
+    List *options = take_placement_options(&tree->options);
+    /* A partitioned parent has no access method of its own, so the default one is not its. */
+    if (tree->partspec && tree->accessMethod == NULL && options == NIL)
+        return NIL;
+    if (tree->partspec || tree->partbound)
+        damson_refuse("partitioning", "With order_by, scans skip the rows outside a range.");
+    if (tree->inhRelations)
+        damson_refuse("inheritance", NULL);
+    if (tree->ofTypename)
+        damson_refuse("CREATE TABLE OF a type", "Use LIKE to copy the type's columns.");
+    check_storage(tree->relation, tree->tablespacename);
+    return options;
+}
+
+List *damson_begin_creation(Node *tree)
+{
+    if (IsA(tree, CreateStmt) && uses_damson(&((CreateStmt *) tree)->accessMethod))
+        return begin_create_table((CreateStmt *) tree);
+
+    IntoClause *into = damson_creation_target(tree);
+    if (into == NULL || !uses_damson(&into->accessMethod))
+        return NIL;
+    if (into->viewQuery)
+        damson_refuse("CREATE MATERIALIZED VIEW", "Use CREATE TABLE AS, or add USING heap.");
+    check_storage(into->rel, into->tableSpaceName);
+    return take_placement_options(&into->options);
+}
+
+void damson_finish_creation(Oid relid, List *placement_options)
+{
+    Relation table = table_open(relid, NoLock);
+    damson_refuse_if_published(relid);
+    damson_store_placement(table, damson_placement_from_options(table, placement_options));
+    table_close(table, NoLock);
+}
+
+static void append_columns(StringInfo sql, TupleDesc columns)
+{
+    for (int i = 0; i < columns->natts; i++) {
+        Form_pg_attribute column = TupleDescAttr(columns, i);
+        appendStringInfo(sql, "%s%s %s", i > 0 ? ", " : "",
+                         quote_identifier(NameStr(column->attname)),
+                         format_type_extended(column->atttypid, column->atttypmod,
+                                              FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+        if (column->attcollation != get_typcollation(column->atttypid))
+            appendStringInfo(sql, " COLLATE %s", generate_collation_name(column->attcollation));
+        if (column->attnotnull)
+            appendStringInfoString(sql, " NOT NULL");
+    }
+}
+
+char *damson_table_definition(Oid relid, List *placement_options)
+{
+    Relation table = table_open(relid, NoLock);
+    StringInfoData sql;
+    initStringInfo(&sql);
+    appendStringInfo(&sql, "CREATE %sTABLE %s (", RelationIsPermanent(table) ? "" : "UNLOGGED ",
+                     quote_qualified_identifier(get_namespace_name(RelationGetNamespace(table)),
+                                                RelationGetRelationName(table)));
+    append_columns(&sql, RelationGetDescr(table));
+    appendStringInfo(&sql, ") USING %s", quote_identifier(get_am_name(table->rd_rel->relam)));
+    table_close(table, NoLock);
+
+    ListCell *cell;
+    foreach (cell, placement_options) {
+        DefElem *option = lfirst_node(DefElem, cell);
+        appendStringInfo(&sql, "%s%s = %s", foreach_current_index(cell) == 0 ? " WITH (" : ", ",
+                         quote_identifier(option->defname), quote_literal_cstr(defGetString(option)));
+    }
+    if (placement_options)
+        appendStringInfoChar(&sql, ')');
+    return sql.data;
+}

@@ -1,0 +1,109 @@
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "commands/seclabel.h"
+#include "storage/bufmgr.h"
+#include "utils/inval.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/placement.h"
+#include "ddl/label.h"
+#include "table/directory.h"
+
+typedef struct {
+    Oid relid;
+    DamsonPlacement *placement;
+    TupleDesc columns;
+} ColumnChange;
+
+static bool has_rows_here(Relation table)
+{
+    uint32 stripe_count = 0;
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    damson_visible_stripes(table, snapshot, &stripe_count);
+    UnregisterSnapshot(snapshot);
+    return stripe_count > 0 || RelationGetNumberOfBlocks(table) > 0;
+}
+
+/* This is how a dump restores a placement. Each node checks its own rows. */
+static void check_label(const ObjectAddress *object, const char *label)
+{
+    if (object->classId != RelationRelationId || object->objectSubId != 0 ||
+        !damson_is_table(object->objectId))
+        ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+                errmsg("only a Damson table can have a placement label"));
+    if (label == NULL)
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("cannot remove the placement label of a Damson table"));
+
+    Relation table = relation_open(object->objectId, AccessExclusiveLock);
+    const char *wanted = damson_placement_label(table, damson_placement_from_label(table, label));
+    if (strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&
+        has_rows_here(table))
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot change the placement of table \"%s\" because it is not empty",
+                       RelationGetRelationName(table)),
+                errhint("Copy it with CREATE TABLE AS."));
+    CacheInvalidateRelcache(table);
+    relation_close(table, NoLock);
+}
+
+void damson_register_label_provider(void)
+{
+    register_label_provider(DAMSON_NAME, check_label);
+}
+
+List *damson_note_column_change(List *changes, Oid relid)
+{
+    ListCell *cell;
+    foreach (cell, changes)
+        if (((ColumnChange *) lfirst(cell))->relid == relid)
+            return changes;
+    if (!damson_is_table(relid))
+        return changes;
+
+    Relation table = relation_open(relid, NoLock);
+    ColumnChange *change = palloc(sizeof *change);
+    *change = (ColumnChange){relid, damson_placement(table),
+                             CreateTupleDescCopy(RelationGetDescr(table))};
+    relation_close(table, NoLock);
+    return lappend(changes, change);
+}
+
+static bool is_dropped(Relation table, AttrNumber column)
+{
+    return TupleDescAttr(RelationGetDescr(table), column - 1)->attisdropped;
+}
+
+static void relabel(Relation table, const ColumnChange *change)
+{
+    DamsonPlacement *placement = change->placement;
+    for (int i = 0; i < placement->key_count; i++)
+        if (is_dropped(table, placement->keys[i]))
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("dropping a column of a distribution key is not supported yet"),
+                    errdetail("Table \"%s\" is distributed by column \"%s\".",
+                              RelationGetRelationName(table),
+                              NameStr(TupleDescAttr(change->columns, placement->keys[i] - 1)->attname)),
+                    errhint("Copy the table with CREATE TABLE AS."));
+
+    /* The stored rows are still in the order of the columns before a dropped one. */
+    for (int i = 0; i < placement->order_count; i++)
+        if (is_dropped(table, placement->order[i]))
+            placement->order_count = i;
+    damson_store_placement(table, placement);
+}
+
+void damson_finish_column_changes(List *changes)
+{
+    ListCell *cell;
+    foreach (cell, changes) {
+        const ColumnChange *change = lfirst(cell);
+        if (!damson_is_table(change->relid))
+            continue;
+        Relation table = relation_open(change->relid, NoLock);
+        relabel(table, change);
+        relation_close(table, NoLock);
+    }
+}

@@ -1,0 +1,227 @@
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_publication.h"
+#include "commands/defrem.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/placement.h"
+#include "ddl/refusals.h"
+
+#define COPY_HINT "Make a changed copy of the table with CREATE TABLE AS."
+#define HEAP_HINT "Use a heap table where this must be enforced."
+
+void damson_refuse(const char *feature, const char *hint)
+{
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("%s is not supported yet for Damson tables", feature),
+            hint ? errhint("%s", hint) : 0);
+}
+
+/* No lock comes before PostgreSQL's privilege check. The access method refuses what slips by. */
+static bool is_damson(const RangeVar *name)
+{
+    return name && damson_is_table(RangeVarGetRelid(name, NoLock, true));
+}
+
+static List *all_damson_tables(void)
+{
+    Oid method = get_am_oid(DAMSON_NAME, true);
+    if (!OidIsValid(method))
+        return NIL;
+    List *tables = NIL;
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(method));
+    Relation catalog = table_open(RelationRelationId, AccessShareLock);
+    TableScanDesc scan = table_beginscan_catalog(catalog, 1, &key);
+    for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection));)
+        tables = lappend_oid(tables, ((Form_pg_class) GETSTRUCT(row))->oid);
+    table_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return tables;
+}
+
+static void check_constraint(const Constraint *constraint, bool table_is_new)
+{
+    switch (constraint->contype) {
+    case CONSTR_PRIMARY:
+        damson_refuse("a primary key", HEAP_HINT);
+    case CONSTR_UNIQUE:
+        damson_refuse("a unique constraint", HEAP_HINT);
+    case CONSTR_EXCLUSION:
+        damson_refuse("an exclusion constraint", HEAP_HINT);
+    case CONSTR_FOREIGN:
+        damson_refuse("a foreign key", HEAP_HINT);
+    default:
+        if (!table_is_new && !constraint->skip_validation)
+            damson_refuse("checking existing rows against a constraint",
+                          "Add the constraint as NOT VALID, which checks new rows only.");
+    }
+}
+
+static void check_index(const IndexStmt *index)
+{
+    if (!index->isconstraint)
+        damson_refuse("an index", "With order_by, scans skip the rows outside a range.");
+    ConstrType type = index->primary ? CONSTR_PRIMARY : index->unique ? CONSTR_UNIQUE : CONSTR_EXCLUSION;
+    check_constraint(&(Constraint){.contype = type}, false);
+}
+
+static void check_options(List *options)
+{
+    ListCell *cell;
+    foreach (cell, options)
+        if (damson_is_placement_option(lfirst_node(DefElem, cell)->defname))
+            damson_refuse("a change of placement or order", COPY_HINT);
+}
+
+static void check_change_of_damson_table(const AlterTableCmd *change, bool table_is_new)
+{
+    switch (change->subtype) {
+    case AT_AddIdentity:
+    case AT_ChangeOwner:
+    case AT_ColumnDefault:
+    case AT_CookedColumnDefault:
+    case AT_DisableRowSecurity:
+    case AT_DisableRule:
+    case AT_DisableTrigAll:
+    case AT_DisableTrigUser:
+    case AT_DropColumn:
+    case AT_DropConstraint:
+    case AT_DropExpression:
+    case AT_DropIdentity:
+    case AT_DropNotNull:
+    case AT_EnableAlwaysRule:
+    case AT_EnableReplicaRule:
+    case AT_EnableRowSecurity:
+    case AT_EnableRule:
+    case AT_EnableTrigAll:
+    case AT_EnableTrigUser:
+    case AT_ForceRowSecurity:
+    case AT_NoForceRowSecurity:
+    case AT_ResetOptions:
+    case AT_SetCompression:
+    case AT_SetIdentity:
+    case AT_SetLogged:
+    case AT_SetOptions:
+    case AT_SetStatistics:
+    case AT_SetStorage:
+        return;
+    case AT_ResetRelOptions:
+    case AT_SetRelOptions:
+        check_options((List *) change->def);
+        return;
+    case AT_AddConstraint:
+        check_constraint(castNode(Constraint, change->def), table_is_new);
+        return;
+    case AT_SetNotNull:
+        if (table_is_new)
+            return;
+        damson_refuse("SET NOT NULL", COPY_HINT);
+    case AT_AddColumn:
+        damson_refuse("ADD COLUMN", COPY_HINT);
+    case AT_AlterColumnType:
+        damson_refuse("a change of a column's type", COPY_HINT);
+    case AT_ValidateConstraint:
+        damson_refuse("VALIDATE CONSTRAINT", NULL);
+    case AT_SetAccessMethod:
+        damson_refuse("SET ACCESS METHOD", COPY_HINT);
+    case AT_SetTableSpace:
+        damson_refuse("a tablespace", NULL);
+    case AT_SetUnLogged:
+        damson_refuse("UNLOGGED", NULL);
+    case AT_AddInherit:
+        damson_refuse("inheritance", NULL);
+    default:
+        damson_refuse("this form of ALTER TABLE", NULL);
+    }
+}
+
+static void check_change_of_other_table(const AlterTableCmd *change)
+{
+    if (change->subtype == AT_SetAccessMethod && strcmp(change->name, DAMSON_NAME) == 0)
+        damson_refuse("SET ACCESS METHOD", COPY_HINT);
+    if (change->subtype == AT_AddInherit && is_damson(castNode(RangeVar, change->def)))
+        damson_refuse("inheritance", NULL);
+    if (change->subtype == AT_AttachPartition && is_damson(castNode(PartitionCmd, change->def)->name))
+        damson_refuse("partitioning", NULL);
+    if (change->subtype == AT_AddConstraint && is_damson(castNode(Constraint, change->def)->pktable))
+        damson_refuse("a foreign key", HEAP_HINT);
+}
+
+static void check_alter_table(const AlterTableStmt *tree, bool table_is_new)
+{
+    bool damson = is_damson(tree->relation);
+    ListCell *cell;
+    foreach (cell, tree->cmds) {
+        if (damson)
+            check_change_of_damson_table(lfirst_node(AlterTableCmd, cell), table_is_new);
+        else
+            check_change_of_other_table(lfirst_node(AlterTableCmd, cell));
+    }
+}
+
+static void check_parents(const CreateStmt *tree)
+{
+    ListCell *cell;
+    foreach (cell, tree->inhRelations)
+        if (is_damson(lfirst_node(RangeVar, cell)))
+            damson_refuse("inheritance", NULL);
+}
+
+static void check_vacuum(const VacuumStmt *tree)
+{
+    bool full = false, has_damson = false;
+    ListCell *cell;
+    foreach (cell, tree->options)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, "full") == 0)
+            full = defGetBoolean(lfirst_node(DefElem, cell));
+    if (!full)
+        return;
+    foreach (cell, tree->rels)
+        has_damson |= is_damson(lfirst_node(VacuumRelation, cell)->relation);
+    if (tree->rels ? has_damson : all_damson_tables() != NIL)
+        damson_refuse("VACUUM FULL", "Name the heap tables to rewrite.");
+}
+
+void damson_refuse_unsupported(Node *tree, bool table_is_new)
+{
+    if (IsA(tree, AlterTableStmt))
+        check_alter_table((AlterTableStmt *) tree, table_is_new);
+    else if (IsA(tree, CreateStmt) || IsA(tree, CreateForeignTableStmt))
+        check_parents((CreateStmt *) tree);
+    else if (IsA(tree, VacuumStmt))
+        check_vacuum((VacuumStmt *) tree);
+    else if (IsA(tree, IndexStmt) && is_damson(((IndexStmt *) tree)->relation))
+        check_index((IndexStmt *) tree);
+    else if (IsA(tree, CreateTrigStmt) && is_damson(((CreateTrigStmt *) tree)->relation))
+        damson_refuse("a trigger", NULL);
+    else if (IsA(tree, ClusterStmt) && is_damson(((ClusterStmt *) tree)->relation))
+        damson_refuse("CLUSTER", "The option order_by sorts rows as they are loaded.");
+}
+
+void damson_refuse_if_published(Oid relid)
+{
+    Oid schema = get_rel_namespace(relid);
+    if (!isAnyTempNamespace(schema) && (GetRelationPublications(relid) ||
+                                        GetSchemaPublications(schema) || GetAllTablesPublications()))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("a publication is not supported yet for Damson tables"),
+                errdetail("Table \"%s\" would be published.", get_rel_name(relid)),
+                errhint("Have publications list heap tables by name."));
+}
+
+void damson_refuse_published(Node *tree)
+{
+    if (!IsA(tree, CreatePublicationStmt) && !IsA(tree, AlterPublicationStmt) &&
+        !(IsA(tree, AlterObjectSchemaStmt) && ((AlterObjectSchemaStmt *) tree)->relation))
+        return;
+    CommandCounterIncrement();
+    ListCell *cell;
+    foreach (cell, all_damson_tables())
+        damson_refuse_if_published(lfirst_oid(cell));
+}

@@ -1,0 +1,17 @@
+/* refusals.h: what cannot be done to a Damson table yet. It is the same with and without segments. */
+#ifndef DAMSON_REFUSALS_H
+#define DAMSON_REFUSALS_H
+
+#include "nodes/nodes.h"
+
+/* `feature` is a singular noun. `hint` may be NULL. */
+_Noreturn void damson_refuse(const char *feature, const char *hint);
+
+/* Before a statement runs. `table_is_new` says that it is part of its table's CREATE TABLE. */
+void damson_refuse_unsupported(Node *tree, bool table_is_new);
+
+/* After a statement ran. A publication would silently leave out a Damson table's rows. */
+void damson_refuse_published(Node *tree);
+void damson_refuse_if_published(Oid relid);
+
+#endif

@@ -1,0 +1,167 @@
+/* replay.c: a statement travels as text. The segment parses it, and takes out of the tree what only
+ * the coordinator has (rows, tablespaces, temporary objects) or needs (concurrent builds). */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "libpq/pqformat.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "tcop/tcopprot.h"
+#include "tcop/utility.h"
+#include "utils/acl.h"
+#include "utils/guc.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/node.h"
+#include "ddl/replay.h"
+#include "ddl/scope.h"
+#include "gang/gang.h"
+
+char *damson_statement_text(const PlannedStmt *planned, const char *source)
+{
+    if (planned->stmt_location < 0)
+        return pstrdup(source);
+    source += planned->stmt_location;
+    return planned->stmt_len > 0 ? pnstrdup(source, planned->stmt_len) : pstrdup(source);
+}
+
+void damson_replay(const char *sql, const Bitmapset *skipped)
+{
+    StringInfoData payload;
+    initStringInfo(&payload);
+    appendBinaryStringInfo(&payload, sql, (int) strlen(sql) + 1);
+    for (int position = -1; (position = bms_next_member(skipped, position)) >= 0;)
+        pq_sendint32(&payload, position);
+
+    DamsonRequest request = {.kind = DAMSON_REQUEST_UTILITY,
+                             .writes = true,
+                             .payload = payload.data,
+                             .payload_bytes = payload.len};
+    damson_gang_acquire();
+    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+        damson_gang_send(segment, &request);
+    damson_gang_wait();
+}
+
+static void drop_index_tablespaces(Node *element)
+{
+    ListCell *cell;
+    if (element && IsA(element, Constraint))
+        ((Constraint *) element)->indexspace = NULL;
+    else if (element && IsA(element, ColumnDef))
+        foreach (cell, ((ColumnDef *) element)->constraints)
+            drop_index_tablespaces(lfirst(cell));
+}
+
+/* A segment's sequence never advances, so its value may lie outside bounds that are valid. */
+static List *with_restart(List *options)
+{
+    ListCell *cell;
+    foreach (cell, options)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, "restart") == 0)
+            return options;
+    return lappend(options, makeDefElem("restart", NULL, -1));
+}
+
+static void adapt_change(AlterTableCmd *change)
+{
+    drop_index_tablespaces(change->def);
+    if (change->subtype == AT_SetIdentity)
+        change->def = (Node *) with_restart((List *) change->def);
+    if (change->subtype == AT_DetachPartitionFinalize)
+        change->subtype = AT_DetachPartition;
+    if (change->subtype == AT_DetachPartition)
+        castNode(PartitionCmd, change->def)->concurrent = false;
+}
+
+static bool adapt_alter_table(AlterTableStmt *tree)
+{
+    ListCell *cell;
+    foreach (cell, tree->cmds) {
+        if (lfirst_node(AlterTableCmd, cell)->subtype == AT_SetTableSpace)
+            tree->cmds = foreach_delete_current(tree->cmds, cell);
+        else
+            adapt_change(lfirst(cell));
+    }
+    return tree->cmds != NIL;
+}
+
+/* Returns whether anything is left to run. */
+static bool adapt(Node *tree)
+{
+    ListCell *cell;
+    switch (nodeTag(tree)) {
+    case T_AlterRoleStmt:
+        /* The coordinator logs in with this role's password from its cluster file. */
+        return get_rolespec_oid(((AlterRoleStmt *) tree)->role, true) != GetAuthenticatedUserId();
+    case T_AlterSeqStmt:
+        ((AlterSeqStmt *) tree)->options = with_restart(((AlterSeqStmt *) tree)->options);
+        return true;
+    case T_AlterTableStmt:
+        return adapt_alter_table((AlterTableStmt *) tree);
+    case T_CreateSchemaStmt:
+        foreach (cell, ((CreateSchemaStmt *) tree)->schemaElts)
+            adapt(lfirst(cell));
+        return true;
+    case T_CreateStmt:
+        ((CreateStmt *) tree)->tablespacename = NULL;
+        foreach (cell, ((CreateStmt *) tree)->tableElts)
+            drop_index_tablespaces(lfirst(cell));
+        return true;
+    case T_CreateTableAsStmt:
+        ((CreateTableAsStmt *) tree)->into->tableSpaceName = NULL;
+        ((CreateTableAsStmt *) tree)->into->skipData = true;
+        return true;
+    case T_DropStmt:
+        /* A concurrent build that failed leaves its index on the coordinator alone. */
+        ((DropStmt *) tree)->missing_ok = true;
+        ((DropStmt *) tree)->concurrent = false;
+        return true;
+    case T_IndexStmt:
+        ((IndexStmt *) tree)->tableSpace = NULL;
+        ((IndexStmt *) tree)->concurrent = false;
+        return true;
+    default:
+        return true;
+    }
+}
+
+static void skip_objects(Node *tree, StringInfo positions)
+{
+    List **objects = damson_statement_objects(tree);
+    for (int removed = 0; positions->cursor < positions->len; removed++) {
+        int position = (int) pq_getmsgint(positions, 4) - removed;
+        if (objects == NULL || position < 0 || position >= list_length(*objects))
+            elog(ERROR, "the replayed statement has no object to skip at position %d", position);
+        *objects = list_delete_nth_cell(*objects, position);
+    }
+}
+
+static void set_for_request(const char *name, const char *value)
+{
+    set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR, false);
+}
+
+void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply)
+{
+    StringInfoData in = {.data = unconstify(char *, payload), .len = (int) payload_bytes};
+    const char *sql = pq_getmsgrawstring(&in);
+    List *parsed = pg_parse_query(sql);
+    if (list_length(parsed) != 1)
+        elog(ERROR, "expected one statement to replay, and got %d", list_length(parsed));
+    RawStmt *raw = linitial_node(RawStmt, parsed);
+    if (IsA(raw->stmt, ExplainStmt))
+        raw->stmt = ((ExplainStmt *) raw->stmt)->query;
+    skip_objects(raw->stmt, &in);
+    if (!adapt(raw->stmt))
+        return;
+
+    /* A body may name a temporary table. What an event trigger does is replayed on its own. */
+    set_for_request("check_function_bodies", "off");
+    set_for_request("session_replication_role", "replica");
+    List *queries = pg_analyze_and_rewrite_fixedparams(raw, sql, NULL, 0, NULL);
+    PlannedStmt *planned = linitial_node(PlannedStmt, pg_plan_queries(queries, sql, 0, NULL));
+    if (planned->commandType != CMD_UTILITY)
+        elog(ERROR, "only utility statements are replayed");
+    ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+}

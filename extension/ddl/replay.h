@@ -1,0 +1,17 @@
+/* replay.h: runs a coordinator's statement on every segment, in the same transaction. */
+#ifndef DAMSON_REPLAY_H
+#define DAMSON_REPLAY_H
+
+#include "lib/stringinfo.h"
+#include "nodes/plannodes.h"
+
+/* The statement's own part of a source that may hold several. */
+char *damson_statement_text(const PlannedStmt *planned, const char *source);
+
+/* `skipped` holds positions in the statement's list of objects. */
+void damson_replay(const char *sql, const Bitmapset *skipped);
+
+/* The segment's handler. */
+void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply);
+
+#endif

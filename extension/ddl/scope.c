@@ -1,0 +1,296 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "tcop/utility.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "catalog/placement.h"
+#include "ddl/create.h"
+#include "ddl/scope.h"
+
+static bool type_is_shared(ObjectType type)
+{
+    switch (type) {
+    case OBJECT_EVENT_TRIGGER:
+    case OBJECT_LARGEOBJECT:
+    case OBJECT_PUBLICATION:
+    case OBJECT_STATISTIC_EXT:
+    case OBJECT_SUBSCRIPTION:
+    case OBJECT_TABLESPACE:
+        return false;
+    default:
+        return true;
+    }
+}
+
+static bool moves_database(const AlterDatabaseStmt *tree)
+{
+    return tree->options && strcmp(linitial_node(DefElem, tree->options)->defname, "tablespace") == 0;
+}
+
+bool damson_changes_cluster(Node *tree)
+{
+    switch (nodeTag(tree)) {
+    case T_AlterDatabaseRefreshCollStmt:
+    case T_AlterDatabaseSetStmt:
+    case T_AlterEventTrigStmt:
+    case T_AlterPublicationStmt:
+    case T_AlterRoleSetStmt:
+    case T_AlterStatsStmt:
+    case T_AlterSubscriptionStmt:
+    case T_AlterSystemStmt:
+    case T_AlterTableMoveAllStmt:
+    case T_AlterTableSpaceOptionsStmt:
+    case T_ClusterStmt:
+    case T_CommentStmt:
+    case T_CreateEventTrigStmt:
+    case T_CreatePublicationStmt:
+    case T_CreateStatsStmt:
+    case T_CreateSubscriptionStmt:
+    case T_CreateTableSpaceStmt:
+    case T_DropSubscriptionStmt:
+    case T_DropTableSpaceStmt:
+    case T_ExecuteStmt:
+    case T_PrepareStmt:
+    case T_RefreshMatViewStmt:
+        return false;
+    case T_AlterDatabaseStmt:
+        return !moves_database((AlterDatabaseStmt *) tree);
+    case T_AlterExtensionContentsStmt:
+        return type_is_shared(((AlterExtensionContentsStmt *) tree)->objtype);
+    case T_AlterObjectSchemaStmt:
+        return type_is_shared(((AlterObjectSchemaStmt *) tree)->objectType);
+    case T_AlterOwnerStmt:
+        return type_is_shared(((AlterOwnerStmt *) tree)->objectType);
+    case T_DropStmt:
+        return type_is_shared(((DropStmt *) tree)->removeType);
+    case T_GrantStmt:
+        return type_is_shared(((GrantStmt *) tree)->objtype);
+    case T_RenameStmt:
+        return type_is_shared(((RenameStmt *) tree)->renameType);
+    case T_SecLabelStmt: {
+        const char *provider = ((SecLabelStmt *) tree)->provider;
+        return provider == NULL || strcmp(provider, DAMSON_NAME) == 0;
+    }
+    case T_ExplainStmt:
+        return damson_creation_target(tree) != NULL;
+    case T_TruncateStmt:
+        return true;
+    default:
+        return GetCommandLogLevel(tree) == LOGSTMT_DDL;
+    }
+}
+
+bool damson_class_has_schema(Oid class_id)
+{
+    return is_objectclass_supported(class_id) &&
+           get_object_attnum_namespace(class_id) != InvalidAttrNumber;
+}
+
+bool damson_object_is_temporary(const ObjectAddress *object)
+{
+    if (!OidIsValid(object->classId))
+        return false;
+    bool is_null = true;
+    Datum schema = 0;
+    Relation catalog = table_open(object->classId, AccessShareLock);
+    HeapTuple row =
+        get_catalog_object_by_oid(catalog, get_object_attnum_oid(object->classId), object->objectId);
+    if (row)
+        schema = heap_getattr(row, get_object_attnum_namespace(object->classId),
+                              RelationGetDescr(catalog), &is_null);
+    table_close(catalog, AccessShareLock);
+    return !is_null && isAnyTempNamespace(DatumGetObjectId(schema));
+}
+
+/* Names are looked up without a lock: a lock comes only after PostgreSQL's own privilege check,
+ * and no other session can change what is temporary in this one. */
+static bool relation_is_temporary(const RangeVar *name)
+{
+    return isAnyTempNamespace(get_rel_namespace(RangeVarGetRelid(name, NoLock, true)));
+}
+
+static bool type_is_temporary(const TypeName *name)
+{
+    Oid type = LookupTypeNameOid(NULL, name, true);
+    return OidIsValid(type) && damson_object_is_temporary(&(ObjectAddress){TypeRelationId, type, 0});
+}
+
+/* Only relations and types are found in the temporary schema without naming it. */
+static bool names_temporary_schema(List *name)
+{
+    return list_length(name) > 1 && IsA(linitial(name), String) &&
+           strncmp(strVal(linitial(name)), "pg_temp", strlen("pg_temp")) == 0;
+}
+
+static bool name_is_temporary(ObjectType type, Node *name)
+{
+    if (IsA(name, RangeVar))
+        return relation_is_temporary((RangeVar *) name);
+    if (IsA(name, TypeName))
+        return type_is_temporary((TypeName *) name);
+    if (IsA(name, ObjectWithArgs))
+        return names_temporary_schema(((ObjectWithArgs *) name)->objname);
+    if (!IsA(name, List))
+        return false;
+
+    List *parts = (List *) name;
+    switch (type) {
+    case OBJECT_FOREIGN_TABLE:
+    case OBJECT_INDEX:
+    case OBJECT_SEQUENCE:
+    case OBJECT_TABLE:
+    case OBJECT_VIEW:
+        return relation_is_temporary(makeRangeVarFromNameList(parts));
+    case OBJECT_POLICY:
+    case OBJECT_RULE:
+    case OBJECT_TRIGGER:
+        return relation_is_temporary(
+            makeRangeVarFromNameList(list_truncate(list_copy(parts), list_length(parts) - 1)));
+    case OBJECT_DOMAIN:
+    case OBJECT_TYPE:
+        return type_is_temporary(makeTypeNameFromNameList(parts));
+    default:
+        return names_temporary_schema(parts);
+    }
+}
+
+List **damson_statement_objects(Node *tree)
+{
+    switch (nodeTag(tree)) {
+    case T_DropStmt:
+        return &((DropStmt *) tree)->objects;
+    case T_GrantStmt:
+        return &((GrantStmt *) tree)->objects;
+    case T_TruncateStmt:
+        return &((TruncateStmt *) tree)->relations;
+    default:
+        return NULL;
+    }
+}
+
+static bool is_local_object(Node *tree, Node *name)
+{
+    if (IsA(tree, DropStmt))
+        return name_is_temporary(((DropStmt *) tree)->removeType, name);
+    if (IsA(tree, GrantStmt))
+        return name_is_temporary(((GrantStmt *) tree)->objtype, name);
+    /* TRUNCATE. The lookup is final once locked, so a table that is not there yet is replayed. */
+    Oid relid = RangeVarGetRelid((RangeVar *) name, NoLock, true);
+    return OidIsValid(relid) && (!damson_is_table(relid) || relation_is_temporary((RangeVar *) name));
+}
+
+static DamsonScope scope_of_list(Node *tree, List *objects)
+{
+    DamsonScope scope = {0};
+    ListCell *cell;
+    foreach (cell, objects) {
+        if (is_local_object(tree, lfirst(cell)))
+            scope.skipped = bms_add_member(scope.skipped, foreach_current_index(cell));
+        else
+            scope.form = DAMSON_REPLAY_TEXT;
+    }
+    return scope;
+}
+
+/* The existing relation that a statement changes or adds to, if any. */
+static const RangeVar *target_relation(Node *tree)
+{
+    switch (nodeTag(tree)) {
+    case T_AlterObjectDependsStmt:
+        return ((AlterObjectDependsStmt *) tree)->relation;
+    case T_AlterPolicyStmt:
+        return ((AlterPolicyStmt *) tree)->table;
+    case T_AlterSeqStmt:
+        return ((AlterSeqStmt *) tree)->sequence;
+    case T_AlterTableStmt:
+        return ((AlterTableStmt *) tree)->relation;
+    case T_CreatePolicyStmt:
+        return ((CreatePolicyStmt *) tree)->table;
+    case T_CreateTrigStmt:
+        return ((CreateTrigStmt *) tree)->relation;
+    case T_IndexStmt:
+        return ((IndexStmt *) tree)->relation;
+    case T_RenameStmt:
+        return ((RenameStmt *) tree)->relation;
+    case T_RuleStmt:
+        return ((RuleStmt *) tree)->relation;
+    default:
+        return NULL;
+    }
+}
+
+/* The segments cannot copy a temporary table's columns, so they get them spelled out. */
+static DamsonReplayForm form_of_create(const CreateStmt *tree)
+{
+    bool like_temporary = false, only_columns = tree->inhRelations == NIL && tree->partspec == NULL;
+    ListCell *cell;
+    foreach (cell, tree->tableElts) {
+        TableLikeClause *like = IsA(lfirst(cell), TableLikeClause) ? lfirst(cell) : NULL;
+        like_temporary |= like && relation_is_temporary(like->relation);
+        only_columns &= like && like->options == 0;
+    }
+    if (!like_temporary)
+        return DAMSON_REPLAY_TEXT;
+    if (!only_columns && tree->relation->relpersistence != RELPERSISTENCE_TEMP &&
+        !isAnyTempNamespace(RangeVarGetCreationNamespace(tree->relation)))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("copying more than the columns of a temporary table is not supported yet"),
+                errdetail("The segments do not have temporary tables."),
+                errhint("Create the table with LIKE alone, then add the rest."));
+    return DAMSON_REPLAY_DEFINITION;
+}
+
+static DamsonScope scope_of_creation(DamsonReplayForm form)
+{
+    return (DamsonScope){.form = form, .needs_new_relation = true, .follows_first_object = true};
+}
+
+static DamsonScope scope_unless(bool local)
+{
+    return (DamsonScope){.form = local ? DAMSON_REPLAY_NOTHING : DAMSON_REPLAY_TEXT};
+}
+
+DamsonScope damson_scope(Node *tree)
+{
+    if (!damson_changes_cluster(tree))
+        return scope_unless(true);
+    if (damson_statement_objects(tree))
+        return scope_of_list(tree, *damson_statement_objects(tree));
+    if (target_relation(tree))
+        return scope_unless(relation_is_temporary(target_relation(tree)));
+
+    /* The text of CREATE TABLE AS can hold parameters; that of a materialized view cannot. */
+    const IntoClause *into = damson_creation_target(tree);
+    if (into)
+        return scope_of_creation(into->viewQuery ? DAMSON_REPLAY_TEXT : DAMSON_REPLAY_DEFINITION);
+
+    switch (nodeTag(tree)) {
+    case T_CreateStmt:
+        return scope_of_creation(form_of_create((CreateStmt *) tree));
+    case T_CreateSeqStmt:
+        return scope_of_creation(DAMSON_REPLAY_TEXT);
+    case T_AlterDomainStmt:
+        return scope_unless(
+            name_is_temporary(OBJECT_DOMAIN, (Node *) ((AlterDomainStmt *) tree)->typeName));
+    case T_SecLabelStmt:
+        return scope_unless(
+            name_is_temporary(((SecLabelStmt *) tree)->objtype, ((SecLabelStmt *) tree)->object));
+    case T_CreateExtensionStmt:
+        return scope_unless(strcmp(((CreateExtensionStmt *) tree)->extname, DAMSON_NAME) == 0);
+    case T_CreatedbStmt:
+    case T_DropdbStmt:
+        return scope_unless(true); /* they cannot run in a transaction: see database.c */
+    case T_DropOwnedStmt:
+    case T_ReassignOwnedStmt:
+        return scope_unless(false);
+    default:
+        return (DamsonScope){.form = DAMSON_REPLAY_TEXT, .follows_first_object = true};
+    }
+}

@@ -1,0 +1,34 @@
+/* scope.h: which statements the segments need, and which of their objects. */
+#ifndef DAMSON_SCOPE_H
+#define DAMSON_SCOPE_H
+
+#include "catalog/objectaddress.h"
+#include "nodes/parsenodes.h"
+
+typedef enum {
+    DAMSON_REPLAY_NOTHING,
+    DAMSON_REPLAY_TEXT,
+    DAMSON_REPLAY_DEFINITION, /* of the table that it creates */
+} DamsonReplayForm;
+
+typedef struct {
+    DamsonReplayForm form;
+    Bitmapset *skipped; /* positions in its list of objects that stay on the coordinator */
+    /* Conditions that only running it can settle. */
+    bool needs_new_relation;
+    bool follows_first_object; /* not replayed if that is temporary */
+} DamsonScope;
+
+/* Whether a statement is of a kind that changes more than one node. Needs no catalog. */
+bool damson_changes_cluster(Node *tree);
+
+/* On the coordinator, before the statement runs. */
+DamsonScope damson_scope(Node *tree);
+
+/* The list of objects of a DROP, GRANT or TRUNCATE; else NULL. */
+List **damson_statement_objects(Node *tree);
+
+bool damson_class_has_schema(Oid class_id);
+bool damson_object_is_temporary(const ObjectAddress *object);
+
+#endif

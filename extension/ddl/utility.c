@@ -1,0 +1,225 @@
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_extension.h"
+#include "commands/extension.h"
+#include "miscadmin.h"
+
+#include "catalog/node.h"
+#include "catalog/placement.h"
+#include "ddl/create.h"
+#include "ddl/database.h"
+#include "ddl/label.h"
+#include "ddl/refusals.h"
+#include "ddl/replay.h"
+#include "ddl/scope.h"
+#include "ddl/utility.h"
+#include "gang/dispatch.h"
+#include "gang/gang.h"
+
+/* A running utility statement, and what it has done so far. */
+typedef struct Statement {
+    struct Statement *enclosing;
+    MemoryContext memory;
+    PlannedStmt *planned;
+    const char *source;
+    bool is_subcommand;
+    DamsonScope scope;
+    List *placement_options;
+
+    bool has_changed_catalog;
+    ObjectAddress first_object; /* that it created or altered in a schema */
+    Oid created_relation;
+    List *column_changes;
+    SubTransactionId published_in;
+    void (*start_receiver)(DestReceiver *, int, TupleDesc);
+} Statement;
+
+static Statement *current;
+
+static Statement *whole_statement(Statement *statement)
+{
+    while (statement && statement->is_subcommand)
+        statement = statement->enclosing;
+    return statement;
+}
+
+static void replay(Statement *statement)
+{
+    const DamsonScope *scope = &statement->scope;
+    if (scope->needs_new_relation && !OidIsValid(statement->created_relation))
+        return;
+    if (scope->follows_first_object && damson_object_is_temporary(&statement->first_object))
+        return;
+    if (scope->form == DAMSON_REPLAY_DEFINITION)
+        damson_replay(damson_table_definition(statement->created_relation,
+                                              statement->placement_options),
+                      NULL);
+    else
+        damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped);
+}
+
+/* Completes the statement's changes here, and makes them on the segments. */
+static void publish(Statement *statement)
+{
+    if (statement->published_in != InvalidSubTransactionId)
+        return;
+    statement->published_in = GetCurrentSubTransactionId();
+    if (statement->has_changed_catalog)
+        CommandCounterIncrement();
+    if (OidIsValid(statement->created_relation) && damson_is_table(statement->created_relation))
+        damson_finish_creation(statement->created_relation, statement->placement_options);
+    damson_finish_column_changes(statement->column_changes);
+    if (statement->scope.form != DAMSON_REPLAY_NOTHING)
+        replay(statement);
+}
+
+/* An event trigger runs inside the statement that fired it, and may build on its changes. */
+static void publish_enclosing(void)
+{
+    Statement *statement = whole_statement(current);
+    if (statement && statement->has_changed_catalog &&
+        statement->scope.form != DAMSON_REPLAY_NOTHING)
+        publish(statement);
+}
+
+static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *unused)
+{
+    if (event != SUBXACT_EVENT_ABORT_SUB)
+        return;
+    for (Statement *statement = current; statement; statement = statement->enclosing)
+        if (statement->published_in >= id)
+            statement->published_in = InvalidSubTransactionId;
+}
+
+static void refuse_on_segment(Node *tree)
+{
+    if (damson_node_segment_id() >= 0 && !damson_is_gang_connection() && !IsBinaryUpgrade &&
+        damson_changes_cluster(tree))
+        ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+                errmsg("cannot execute %s on a segment", CreateCommandName(tree)),
+                errhint("Connect to the coordinator, which changes every node together."));
+}
+
+static void begin_statement(Statement *statement)
+{
+    Node *tree = statement->planned->utilityStmt;
+    refuse_on_segment(tree);
+    damson_refuse_unsupported(tree, statement->is_subcommand && current &&
+                                        IsA(current->planned->utilityStmt, CreateStmt));
+    statement->placement_options = damson_begin_creation(tree);
+    if (damson_node_segment_count() == 0 || statement->is_subcommand || creating_extension)
+        return;
+    statement->scope = damson_scope(tree);
+    if (statement->scope.form != DAMSON_REPLAY_NOTHING) {
+        damson_require_extension();
+        publish_enclosing();
+    }
+}
+
+/* A cursor's requests must not be cancelled by the rollback of a savepoint that it outlives. */
+static void before_transaction_statement(const TransactionStmt *tree)
+{
+    if ((tree->kind == TRANS_STMT_SAVEPOINT || tree->kind == TRANS_STMT_ROLLBACK_TO) &&
+        IsTransactionState())
+        damson_gang_acquire();
+}
+
+void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, const char *source,
+                            bool read_only_tree, ProcessUtilityContext context,
+                            ParamListInfo parameters, QueryEnvironment *environment,
+                            DestReceiver *destination, QueryCompletion *completion)
+{
+    if (IsA(planned->utilityStmt, TransactionStmt)) {
+        before_transaction_statement((TransactionStmt *) planned->utilityStmt);
+        run(planned, source, read_only_tree, context, parameters, environment, destination,
+            completion);
+        return;
+    }
+    if (read_only_tree && damson_changes_cluster(planned->utilityStmt)) {
+        planned = copyObject(planned);
+        read_only_tree = false;
+    }
+    Statement statement = {.enclosing = current,
+                           .memory = CurrentMemoryContext,
+                           .planned = planned,
+                           .source = source,
+                           .is_subcommand = context == PROCESS_UTILITY_SUBCOMMAND};
+    begin_statement(&statement);
+    damson_before_database_statement(planned->utilityStmt);
+
+    current = &statement;
+    PG_TRY();
+    {
+        run(planned, source, read_only_tree, context, parameters, environment, destination,
+            completion);
+        damson_refuse_published(planned->utilityStmt);
+        publish(&statement);
+    }
+    PG_FINALLY();
+    {
+        current = statement.enclosing;
+    }
+    PG_END_TRY();
+    damson_after_database_statement(planned->utilityStmt);
+}
+
+static void start_table_receiver(DestReceiver *receiver, int operation, TupleDesc columns)
+{
+    current->start_receiver(receiver, operation, columns);
+    /* EXPLAIN ANALYZE EXECUTE shows only now that it creates a table. */
+    if (damson_node_segment_count() > 0 && !creating_extension &&
+        current->scope.form == DAMSON_REPLAY_NOTHING && !damson_creation_target(current->planned->utilityStmt))
+        current->scope = (DamsonScope){.form = DAMSON_REPLAY_DEFINITION, .follows_first_object = true};
+    publish(current);
+}
+
+void damson_ddl_before_run(QueryDesc *query)
+{
+    if (current && query->dest->mydest == DestIntoRel && current->start_receiver == NULL) {
+        current->start_receiver = query->dest->rStartup;
+        query->dest->rStartup = start_table_receiver;
+    }
+}
+
+static void refuse_extension_drop(Oid extension)
+{
+    if (damson_node_segment_count() > 0 && extension == get_extension_oid(DAMSON_NAME, true))
+        ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+                errmsg("cannot drop extension damson in a cluster that has segments"),
+                errdetail("It keeps the catalogs of all nodes alike."));
+}
+
+void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id)
+{
+    Statement *whole = whole_statement(current);
+    if (whole == NULL ||
+        (access != OAT_POST_CREATE && access != OAT_POST_ALTER && access != OAT_DROP))
+        return;
+    if (access == OAT_DROP && class_id == ExtensionRelationId)
+        refuse_extension_drop(object_id);
+
+    whole->has_changed_catalog = current->has_changed_catalog = true;
+    if (access != OAT_DROP && !OidIsValid(whole->first_object.classId) &&
+        damson_class_has_schema(class_id))
+        ObjectAddressSet(whole->first_object, class_id, object_id);
+    if (class_id != RelationRelationId)
+        return;
+    if (access == OAT_POST_CREATE && sub_id == 0 && !OidIsValid(current->created_relation))
+        current->created_relation = object_id;
+
+    bool renames = access == OAT_POST_ALTER && IsA(current->planned->utilityStmt, RenameStmt);
+    if (sub_id > 0 && (renames || access == OAT_DROP)) {
+        MemoryContext caller = MemoryContextSwitchTo(current->memory);
+        current->column_changes = damson_note_column_change(current->column_changes, object_id);
+        MemoryContextSwitchTo(caller);
+    }
+}
+
+void damson_ddl_init(void)
+{
+    RegisterSubXactCallback(unpublish, NULL);
+    damson_register_label_provider();
+    damson_set_request_handler(DAMSON_REQUEST_UTILITY, damson_run_replayed);
+}
