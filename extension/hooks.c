@@ -9,6 +9,7 @@
 #include "catalog/node.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "ddl/utility.h"
 #include "execute/copy.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
@@ -30,6 +31,7 @@ typedef struct {
 } UtilityCall;
 
 static ExecutorStart_hook_type next_executor_start;
+static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_utility;
 static object_access_hook_type next_object_access;
@@ -38,6 +40,12 @@ static void executor_start(QueryDesc *query, int flags)
 {
     damson_table_before_query(query);
     next_executor_start(query, flags);
+}
+
+static void executor_run(QueryDesc *query, ScanDirection direction, uint64 count, bool once)
+{
+    damson_ddl_before_run(query);
+    next_executor_run(query, direction, count, once);
 }
 
 static void executor_finish(QueryDesc *query)
@@ -54,14 +62,23 @@ static void run_utility(void *argument)
                  call->completion);
 }
 
+static void table_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
+                          ProcessUtilityContext context, ParamListInfo parameters,
+                          QueryEnvironment *environment, DestReceiver *destination,
+                          QueryCompletion *completion)
+{
+    UtilityCall call = {statement,  text,        read_only_tree, context,
+                        parameters, environment, destination,    completion};
+    damson_table_around_utility(statement->utilityStmt, run_utility, &call);
+}
+
 static void utility(PlannedStmt *statement, const char *text, bool read_only_tree,
                     ProcessUtilityContext context, ParamListInfo parameters,
                     QueryEnvironment *environment, DestReceiver *destination,
                     QueryCompletion *completion)
 {
-    UtilityCall call = {statement,  text,        read_only_tree, context,
-                        parameters, environment, destination,    completion};
-    damson_table_around_utility(statement->utilityStmt, run_utility, &call);
+    damson_process_utility(table_utility, statement, text, read_only_tree, context, parameters,
+                           environment, destination, completion);
 }
 
 static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
@@ -69,6 +86,7 @@ static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, 
 {
     if (next_object_access)
         next_object_access(access, class_id, object_id, sub_id, argument);
+    damson_ddl_object_access(access, class_id, object_id, sub_id);
     damson_table_object_access(access, class_id, object_id, sub_id);
 }
 
@@ -76,6 +94,8 @@ static void install_hooks(void)
 {
     next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
     ExecutorStart_hook = executor_start;
+    next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
+    ExecutorRun_hook = executor_run;
     next_executor_finish = ExecutorFinish_hook ? ExecutorFinish_hook : standard_ExecutorFinish;
     ExecutorFinish_hook = executor_finish;
     next_utility = ProcessUtility_hook ? ProcessUtility_hook : standard_ProcessUtility;
@@ -96,5 +116,6 @@ void _PG_init(void)
     damson_define_settings();
     damson_follow_transactions();
     damson_table_init();
+    damson_ddl_init();
     install_hooks();
 }

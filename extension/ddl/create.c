@@ -96,10 +96,10 @@ static void append_columns(StringInfo sql, TupleDesc columns)
 {
     for (int i = 0; i < columns->natts; i++) {
         Form_pg_attribute column = TupleDescAttr(columns, i);
-        appendStringInfo(sql, "%s%s %s", i > 0 ? ", " : "",
-                         quote_identifier(NameStr(column->attname)),
-                         format_type_extended(column->atttypid, column->atttypmod,
-                                              FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
+        appendStringInfo(
+            sql, "%s%s %s", i > 0 ? ", " : "", quote_identifier(NameStr(column->attname)),
+            format_type_extended(column->atttypid, column->atttypmod,
+                                 FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
         if (column->attcollation != get_typcollation(column->atttypid))
             appendStringInfo(sql, " COLLATE %s", generate_collation_name(column->attcollation));
         if (column->attnotnull)
@@ -123,7 +123,8 @@ char *damson_table_definition(Oid relid, List *placement_options)
     foreach (cell, placement_options) {
         DefElem *option = lfirst_node(DefElem, cell);
         appendStringInfo(&sql, "%s%s = %s", foreach_current_index(cell) == 0 ? " WITH (" : ", ",
-                         quote_identifier(option->defname), quote_literal_cstr(defGetString(option)));
+                         quote_identifier(option->defname),
+                         quote_literal_cstr(defGetString(option)));
     }
     if (placement_options)
         appendStringInfoChar(&sql, ')');

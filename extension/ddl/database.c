@@ -8,8 +8,9 @@
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "commands/extension.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
@@ -18,7 +19,9 @@
 #include "ddl/database.h"
 #include "gang/gang.h"
 #include "gang/members.h"
-#include "table/directory.h"
+
+/* Keeps a lock on a name apart from those on a database with that number. */
+#define NAME_LOCK_SUBID 1
 
 void damson_require_extension(void)
 {
@@ -35,23 +38,6 @@ void damson_require_extension(void)
     CommandCounterIncrement();
 }
 
-static void check_template(const CreatedbStmt *tree)
-{
-    const char *template = "template1";
-    ListCell *cell;
-    foreach (cell, tree->options) {
-        DefElem *option = lfirst_node(DefElem, cell);
-        if (strcmp(option->defname, "template") == 0 && option->arg)
-            template = defGetString(option);
-    }
-    Oid database = get_database_oid(template, true);
-    if (OidIsValid(database) && damson_database_has_stripes(database))
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("a template with rows in Damson tables is not supported yet"),
-                errdetail("Database \"%s\" has stripes, which would not be copied.", template),
-                errhint("Copy the database with pg_dump."));
-}
-
 static int connect_to_all(DamsonConnection **connections)
 {
     damson_gang_acquire();
@@ -60,24 +46,31 @@ static int connect_to_all(DamsonConnection **connections)
     return damson_node_segment_count();
 }
 
-/* A dump creates the extension and its schema, which a cluster's databases get by themselves. */
-static void tolerate_own_objects(Node *tree)
+/* Statements about one name take turns, since only the coordinator's part is transactional. */
+static void claim_name(const char *name)
 {
-    if (IsA(tree, CreateSchemaStmt)) {
-        CreateSchemaStmt *create = (CreateSchemaStmt *) tree;
-        if (create->schemaname && strcmp(create->schemaname, DAMSON_NAME) == 0 &&
-            create->schemaElts == NIL)
-            create->if_not_exists = true;
-    }
+    DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
+    LockSharedObject(DatabaseRelationId, string_hash(name, NAMEDATALEN), NAME_LOCK_SUBID,
+                     ExclusiveLock);
+    connect_to_all(connections);
+}
+
+/* A dump creates the extension's schema, which a cluster's databases get by themselves. */
+static void tolerate_own_schema(CreateSchemaStmt *tree)
+{
+    if (tree->schemaname && strcmp(tree->schemaname, DAMSON_NAME) == 0 && tree->schemaElts == NIL)
+        tree->if_not_exists = true;
 }
 
 void damson_before_database_statement(Node *tree)
 {
-    DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
-    if (IsA(tree, CreatedbStmt))
-        check_template((CreatedbStmt *) tree);
-    if (IsA(tree, CreatedbStmt) || IsA(tree, DropdbStmt))
-        connect_to_all(connections);
+    if (IsA(tree, CreateSchemaStmt) &&
+        (damson_node_segment_count() > 0 || damson_node_segment_id() >= 0))
+        tolerate_own_schema((CreateSchemaStmt *) tree);
+    else if (IsA(tree, CreatedbStmt) && damson_node_segment_count() > 0)
+        claim_name(((CreatedbStmt *) tree)->dbname);
+    else if (IsA(tree, DropdbStmt) && damson_node_segment_count() > 0)
+        claim_name(((DropdbStmt *) tree)->dbname);
 }
 
 static const char *database_owner(const char *name)
@@ -142,11 +135,11 @@ static void create_on_segments(const CreatedbStmt *tree)
 }
 
 /* After an error here the database stays listed as invalid, and can be dropped again. */
-static void drop_on_segments(const DropdbStmt *tree)
+static void drop_on_segments(const DropdbStmt *tree, bool dropped_here)
 {
     /* If the coordinator had no such database, nothing has checked a privilege. A superuser may
      * still clear away what an interrupted CREATE DATABASE left on the segments. */
-    if (!OidIsValid(get_database_oid(tree->dbname, true)) && !superuser())
+    if (!dropped_here && !superuser())
         return;
     DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
     int count = connect_to_all(connections);
@@ -155,10 +148,10 @@ static void drop_on_segments(const DropdbStmt *tree)
         damson_connection_raise(failed);
 }
 
-void damson_after_database_statement(Node *tree)
+void damson_after_database_statement(Node *tree, bool changed_catalog)
 {
     if (damson_node_segment_count() > 0 && IsA(tree, CreatedbStmt))
         create_on_segments((CreatedbStmt *) tree);
     else if (damson_node_segment_count() > 0 && IsA(tree, DropdbStmt))
-        drop_on_segments((DropdbStmt *) tree);
+        drop_on_segments((DropdbStmt *) tree, changed_catalog);
 }

@@ -81,12 +81,13 @@ static void relabel(Relation table, const ColumnChange *change)
     DamsonPlacement *placement = change->placement;
     for (int i = 0; i < placement->key_count; i++)
         if (is_dropped(table, placement->keys[i]))
-            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("dropping a column of a distribution key is not supported yet"),
-                    errdetail("Table \"%s\" is distributed by column \"%s\".",
-                              RelationGetRelationName(table),
-                              NameStr(TupleDescAttr(change->columns, placement->keys[i] - 1)->attname)),
-                    errhint("Copy the table with CREATE TABLE AS."));
+            ereport(
+                ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("dropping a column of a distribution key is not supported yet"),
+                errdetail("Table \"%s\" is distributed by column \"%s\".",
+                          RelationGetRelationName(table),
+                          NameStr(TupleDescAttr(change->columns, placement->keys[i] - 1)->attname)),
+                errhint("Copy the table with CREATE TABLE AS."));
 
     /* The stored rows are still in the order of the columns before a dropped one. */
     for (int i = 0; i < placement->order_count; i++)

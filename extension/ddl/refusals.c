@@ -35,7 +35,8 @@ static List *all_damson_tables(void)
         return NIL;
     List *tables = NIL;
     ScanKeyData key;
-    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(method));
+    ScanKeyInit(&key, Anum_pg_class_relam, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(method));
     Relation catalog = table_open(RelationRelationId, AccessShareLock);
     TableScanDesc scan = table_beginscan_catalog(catalog, 1, &key);
     for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection));)
@@ -67,7 +68,9 @@ static void check_index(const IndexStmt *index)
 {
     if (!index->isconstraint)
         damson_refuse("an index", "With order_by, scans skip the rows outside a range.");
-    ConstrType type = index->primary ? CONSTR_PRIMARY : index->unique ? CONSTR_UNIQUE : CONSTR_EXCLUSION;
+    ConstrType type = index->primary  ? CONSTR_PRIMARY
+                      : index->unique ? CONSTR_UNIQUE
+                                      : CONSTR_EXCLUSION;
     check_constraint(&(Constraint){.contype = type}, false);
 }
 
@@ -147,9 +150,11 @@ static void check_change_of_other_table(const AlterTableCmd *change)
         damson_refuse("SET ACCESS METHOD", COPY_HINT);
     if (change->subtype == AT_AddInherit && is_damson(castNode(RangeVar, change->def)))
         damson_refuse("inheritance", NULL);
-    if (change->subtype == AT_AttachPartition && is_damson(castNode(PartitionCmd, change->def)->name))
+    if (change->subtype == AT_AttachPartition &&
+        is_damson(castNode(PartitionCmd, change->def)->name))
         damson_refuse("partitioning", NULL);
-    if (change->subtype == AT_AddConstraint && is_damson(castNode(Constraint, change->def)->pktable))
+    if (change->subtype == AT_AddConstraint &&
+        is_damson(castNode(Constraint, change->def)->pktable))
         damson_refuse("a foreign key", HEAP_HINT);
 }
 
@@ -207,8 +212,9 @@ void damson_refuse_unsupported(Node *tree, bool table_is_new)
 void damson_refuse_if_published(Oid relid)
 {
     Oid schema = get_rel_namespace(relid);
-    if (!isAnyTempNamespace(schema) && (GetRelationPublications(relid) ||
-                                        GetSchemaPublications(schema) || GetAllTablesPublications()))
+    if (!isAnyTempNamespace(schema) &&
+        (GetRelationPublications(relid) || GetSchemaPublications(schema) ||
+         GetAllTablesPublications()))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("a publication is not supported yet for Damson tables"),
                 errdetail("Table \"%s\" would be published.", get_rel_name(relid)),

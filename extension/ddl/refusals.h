@@ -1,4 +1,5 @@
-/* refusals.h: what cannot be done to a Damson table yet. It is the same with and without segments. */
+/* refusals.h: what cannot be done to a Damson table yet. It is the same with and without segments.
+ */
 #ifndef DAMSON_REFUSALS_H
 #define DAMSON_REFUSALS_H
 

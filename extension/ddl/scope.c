@@ -31,7 +31,8 @@ static bool type_is_shared(ObjectType type)
 
 static bool moves_database(const AlterDatabaseStmt *tree)
 {
-    return tree->options && strcmp(linitial_node(DefElem, tree->options)->defname, "tablespace") == 0;
+    return tree->options &&
+           strcmp(linitial_node(DefElem, tree->options)->defname, "tablespace") == 0;
 }
 
 bool damson_changes_cluster(Node *tree)
@@ -100,8 +101,8 @@ bool damson_object_is_temporary(const ObjectAddress *object)
     bool is_null = true;
     Datum schema = 0;
     Relation catalog = table_open(object->classId, AccessShareLock);
-    HeapTuple row =
-        get_catalog_object_by_oid(catalog, get_object_attnum_oid(object->classId), object->objectId);
+    HeapTuple row = get_catalog_object_by_oid(catalog, get_object_attnum_oid(object->classId),
+                                              object->objectId);
     if (row)
         schema = heap_getattr(row, get_object_attnum_namespace(object->classId),
                               RelationGetDescr(catalog), &is_null);
@@ -119,7 +120,8 @@ static bool relation_is_temporary(const RangeVar *name)
 static bool type_is_temporary(const TypeName *name)
 {
     Oid type = LookupTypeNameOid(NULL, name, true);
-    return OidIsValid(type) && damson_object_is_temporary(&(ObjectAddress){TypeRelationId, type, 0});
+    return OidIsValid(type) &&
+           damson_object_is_temporary(&(ObjectAddress){TypeRelationId, type, 0});
 }
 
 /* Only relations and types are found in the temporary schema without naming it. */
@@ -181,14 +183,22 @@ static bool is_local_object(Node *tree, Node *name)
         return name_is_temporary(((DropStmt *) tree)->removeType, name);
     if (IsA(tree, GrantStmt))
         return name_is_temporary(((GrantStmt *) tree)->objtype, name);
-    /* TRUNCATE. The lookup is final once locked, so a table that is not there yet is replayed. */
-    Oid relid = RangeVarGetRelid((RangeVar *) name, NoLock, true);
-    return OidIsValid(relid) && (!damson_is_table(relid) || relation_is_temporary((RangeVar *) name));
+    return name_is_temporary(OBJECT_TABLE, name);
+}
+
+bool damson_skip_other_tables(Node *tree, DamsonScope *scope)
+{
+    List *names = castNode(TruncateStmt, tree)->relations;
+    ListCell *cell;
+    foreach (cell, names)
+        if (!damson_is_table(RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, true)))
+            scope->skipped = bms_add_member(scope->skipped, foreach_current_index(cell));
+    return bms_num_members(scope->skipped) < list_length(names);
 }
 
 static DamsonScope scope_of_list(Node *tree, List *objects)
 {
-    DamsonScope scope = {0};
+    DamsonScope scope = {.only_damson_tables = IsA(tree, TruncateStmt)};
     ListCell *cell;
     foreach (cell, objects) {
         if (is_local_object(tree, lfirst(cell)))

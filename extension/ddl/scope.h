@@ -17,6 +17,7 @@ typedef struct {
     /* Conditions that only running it can settle. */
     bool needs_new_relation;
     bool follows_first_object; /* not replayed if that is temporary */
+    bool only_damson_tables;
 } DamsonScope;
 
 /* Whether a statement is of a kind that changes more than one node. Needs no catalog. */
@@ -24,6 +25,9 @@ bool damson_changes_cluster(Node *tree);
 
 /* On the coordinator, before the statement runs. */
 DamsonScope damson_scope(Node *tree);
+
+/* After a TRUNCATE, whose locks have fixed what its names mean. Returns whether a table is left. */
+bool damson_skip_other_tables(Node *tree, DamsonScope *scope);
 
 /* The list of objects of a DROP, GRANT or TRUNCATE; else NULL. */
 List **damson_statement_objects(Node *tree);

@@ -48,14 +48,17 @@ static Statement *whole_statement(Statement *statement)
 static void replay(Statement *statement)
 {
     const DamsonScope *scope = &statement->scope;
+    if (scope->only_damson_tables &&
+        !damson_skip_other_tables(statement->planned->utilityStmt, &statement->scope))
+        return;
     if (scope->needs_new_relation && !OidIsValid(statement->created_relation))
         return;
     if (scope->follows_first_object && damson_object_is_temporary(&statement->first_object))
         return;
     if (scope->form == DAMSON_REPLAY_DEFINITION)
-        damson_replay(damson_table_definition(statement->created_relation,
-                                              statement->placement_options),
-                      NULL);
+        damson_replay(
+            damson_table_definition(statement->created_relation, statement->placement_options),
+            NULL);
     else
         damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped);
 }
@@ -84,7 +87,8 @@ static void publish_enclosing(void)
         publish(statement);
 }
 
-static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId parent, void *unused)
+static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+                      void *unused)
 {
     if (event != SUBXACT_EVENT_ABORT_SUB)
         return;
@@ -137,24 +141,22 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
             completion);
         return;
     }
-    if (read_only_tree && damson_changes_cluster(planned->utilityStmt)) {
-        planned = copyObject(planned);
-        read_only_tree = false;
-    }
+    bool copies = read_only_tree && damson_changes_cluster(planned->utilityStmt);
     Statement statement = {.enclosing = current,
                            .memory = CurrentMemoryContext,
-                           .planned = planned,
+                           .planned = copies ? copyObject(planned) : planned,
                            .source = source,
                            .is_subcommand = context == PROCESS_UTILITY_SUBCOMMAND};
+    Node *tree = statement.planned->utilityStmt;
     begin_statement(&statement);
-    damson_before_database_statement(planned->utilityStmt);
+    damson_before_database_statement(tree);
 
     current = &statement;
     PG_TRY();
     {
-        run(planned, source, read_only_tree, context, parameters, environment, destination,
-            completion);
-        damson_refuse_published(planned->utilityStmt);
+        run(statement.planned, source, read_only_tree, context, parameters, environment,
+            destination, completion);
+        damson_refuse_published(tree);
         publish(&statement);
     }
     PG_FINALLY();
@@ -162,7 +164,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         current = statement.enclosing;
     }
     PG_END_TRY();
-    damson_after_database_statement(planned->utilityStmt);
+    damson_after_database_statement(tree, statement.has_changed_catalog);
 }
 
 static void start_table_receiver(DestReceiver *receiver, int operation, TupleDesc columns)
@@ -170,8 +172,10 @@ static void start_table_receiver(DestReceiver *receiver, int operation, TupleDes
     current->start_receiver(receiver, operation, columns);
     /* EXPLAIN ANALYZE EXECUTE shows only now that it creates a table. */
     if (damson_node_segment_count() > 0 && !creating_extension &&
-        current->scope.form == DAMSON_REPLAY_NOTHING && !damson_creation_target(current->planned->utilityStmt))
-        current->scope = (DamsonScope){.form = DAMSON_REPLAY_DEFINITION, .follows_first_object = true};
+        current->scope.form == DAMSON_REPLAY_NOTHING &&
+        !damson_creation_target(current->planned->utilityStmt))
+        current->scope =
+            (DamsonScope){.form = DAMSON_REPLAY_DEFINITION, .follows_first_object = true};
     publish(current);
 }
 
