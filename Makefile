@@ -5,14 +5,14 @@ BUILD ?= build/release
 # Debian's own, which sees Debian's pytest and psycopg.
 PYTHON ?= /usr/bin/python3
 
-export PG_CONFIG
+export PG_CONFIG PYTHON
 MAKEFLAGS += --no-print-directory
 
 comma := ,
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
 STAGED = $$(scripts/stage $(BUILD) $(STAGE))
 
-.PHONY: all configure install stage test test-unit test-sql clean
+.PHONY: all configure install stage test test-unit test-sql lint clean
 .NOTPARALLEL:
 
 all: configure
@@ -45,6 +45,11 @@ test-unit:
 test-sql: all
 	@scripts/install-packages test
 	@damson=$(STAGED) && DAMSON=$$damson $(PYTHON) -m pytest $(ARGS)
+
+lint:
+	@scripts/install-packages build lint
+	@$(CONFIGURE) -B build/lint -DPG_CONFIG=$(PG_CONFIG) -DDAMSON_LINT=ON >/dev/null
+	@scripts/lint $(FILES)
 
 clean:
 	rm -rf build
