@@ -1,0 +1,259 @@
+"""Transactions across segments. The numbers are the invariants of extension/txn/README.md."""
+
+import contextlib
+import os
+import random
+import signal
+import threading
+import time
+
+import psycopg
+import pytest
+from psycopg import errors
+
+from harness import connect_like, scalar
+
+INSERT = "INSERT INTO t SELECT generate_series(1, {})"
+# Fails on one segment only, where the default is worked out as the statement is replayed.
+FAIL_ON_SEGMENT = """
+CREATE FUNCTION only_here(port int) RETURNS int STABLE LANGUAGE plpgsql AS $$ BEGIN
+    IF inet_server_port() = port THEN
+        RAISE 'not here' USING ERRCODE = '22012', DETAIL = 'a detail', HINT = 'a hint';
+    END IF;
+    RETURN 1;
+END $$"""
+
+
+def on_segments(cluster, query, parameters=None):
+    values = []
+    for segment in range(cluster.segments):
+        with cluster.connect(segment=segment) as node:
+            values.append(scalar(node, query, parameters))
+    return values
+
+
+def stored_rows(cluster, db):
+    return sum(on_segments(cluster, "SELECT coalesce(sum(row_count), 0) FROM damson._stripes "
+                                    "WHERE filenode = pg_relation_filenode(%s)",
+                           [f"{scalar(db, 'SELECT current_schema')}.t"]))
+
+
+def prepared(cluster):
+    return on_segments(cluster, "SELECT count(*) FROM pg_prepared_xacts")
+
+
+def gang_pid(cluster, db, segment):
+    with cluster.connect(segment=segment) as node:
+        return scalar(node, "SELECT pid FROM pg_stat_activity WHERE application_name = %s",
+                      [f"damson gang of {db.info.backend_pid}"])
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+
+
+@contextlib.contextmanager
+def stopped(*pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+
+@contextlib.contextmanager
+def in_background(db, statement):
+    """Yields a list that receives the statement's error, if it has one."""
+    outcome = []
+
+    def run():
+        try:
+            db.execute(statement)
+        except psycopg.Error as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=run)
+    thread.start()
+    try:
+        yield outcome
+    finally:
+        thread.join()
+
+
+@pytest.fixture
+def table(db3):
+    db3.execute("CREATE TABLE t (a int) USING damson")
+    return db3
+
+
+def test_commit_and_rollback(cluster3, table):
+    table.execute(f"BEGIN; {INSERT.format(100)}")
+    assert stored_rows(cluster3, table) == 0
+    table.execute("ROLLBACK")
+    table.execute(f"BEGIN; {INSERT.format(30)}; COMMIT")
+    assert stored_rows(cluster3, table) == 30
+    assert prepared(cluster3) == [0, 0, 0]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_random_savepoints_match_a_heap_table(cluster3, table, seed):
+    """Single rows touch one segment, so the others join late and at other depths."""
+    choose = random.Random(seed)
+    table.execute("CREATE TABLE h (a int)")
+    table.execute("BEGIN")
+    depth = 0
+    for _ in range(150):
+        step = choose.choice(["write", "write", "save", "save", "release", "back", "fail"])
+        if step == "write":
+            rows = f"SELECT generate_series({choose.randrange(99)}, 99) LIMIT {choose.choice([1, 1, 7])}"
+            table.execute(f"INSERT INTO t {rows}; INSERT INTO h {rows}")
+        elif step == "save" or depth == 0:
+            depth += 1
+            table.execute(f"SAVEPOINT s{depth}")
+        elif step == "release":
+            depth = choose.randrange(depth)
+            table.execute(f"RELEASE s{depth + 1}")
+        else:
+            if step == "fail":
+                with pytest.raises(errors.DivisionByZero):
+                    table.execute("INSERT INTO t SELECT 1 / (9 - i) FROM generate_series(1, 9) i")
+            depth = choose.randint(max(1, depth - 1), depth)
+            table.execute(f"ROLLBACK TO s{depth}")
+    table.execute("COMMIT")
+    assert stored_rows(cluster3, table) == scalar(table, "SELECT count(*) FROM h")
+
+
+def test_exception_blocks_and_procedures(cluster3, table):
+    table.execute("""DO $$ BEGIN
+        FOR i IN 1..12 LOOP
+            BEGIN
+                INSERT INTO t VALUES (i);
+                IF i % 3 = 0 THEN RAISE 'undo'; END IF;
+            EXCEPTION WHEN raise_exception THEN END;
+            IF i = 4 THEN ROLLBACK; ELSIF i = 8 THEN COMMIT; END IF;
+        END LOOP;
+    END $$""")
+    assert stored_rows(cluster3, table) == len([5, 7, 8, 10, 11])
+
+
+def test_a_segments_error_arrives_whole_and_can_be_rolled_back(cluster3, table):
+    port = scalar(table, "SELECT port FROM damson.segments WHERE segment_id = 1")
+    table.execute(f"{FAIL_ON_SEGMENT}; CREATE TABLE h ()")
+    table.execute(f"BEGIN; {INSERT.format(20)}; SAVEPOINT s")
+    with pytest.raises(errors.DivisionByZero) as caught:
+        table.execute(f"ALTER TABLE h ADD a int DEFAULT only_here({port})")
+    report = caught.value.diag
+    assert (report.message_primary, report.message_detail, report.message_hint) == (
+        "not here", "a detail", "a hint")
+    assert "on segment 1" in report.context
+    table.execute("ROLLBACK TO s")
+    table.execute("ALTER TABLE h ADD a int; COMMIT")
+    assert stored_rows(cluster3, table) == 20
+
+
+def test_a_cancel_stops_the_segments(cluster3, table):
+    table.execute("""CREATE TABLE h ();
+        CREATE FUNCTION slow() RETURNS int STABLE LANGUAGE sql AS
+            'SELECT 1 FROM pg_sleep(CASE WHEN EXISTS (TABLE damson.segments) THEN 0 ELSE 600 END)'""")
+    sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    table.execute(f"BEGIN; {INSERT.format(20)}; SAVEPOINT s")
+    with in_background(table, "ALTER TABLE h ADD a int DEFAULT slow()") as outcome:
+        wait_until(lambda: on_segments(cluster3, sleepers) == [1, 1, 1])
+        table.cancel()
+    assert isinstance(outcome[0], errors.QueryCanceled)
+    assert on_segments(cluster3, sleepers) == [0, 0, 0]
+    table.execute("ROLLBACK TO s")
+    table.execute("COMMIT")
+    assert stored_rows(cluster3, table) == 20
+
+
+def test_a_hung_segment_does_not_hold_up_an_abort(cluster3, table):
+    with stopped(gang_pid(cluster3, table, 1), cluster3.node(1)["pid"]):
+        with pytest.raises(errors.QueryCanceled):
+            table.execute(f"SET statement_timeout = 200; {INSERT.format(20)}")
+    table.execute(INSERT.format(30))
+    assert stored_rows(cluster3, table) == 30
+
+
+def test_a_writer_that_is_lost_aborts_the_commit(cluster3, table):
+    """Invariant 1."""
+    table.execute(f"BEGIN; {INSERT.format(20)}")
+    with cluster3.connect(segment=2) as node:
+        node.execute("SELECT pg_terminate_backend(%s, 60000)", [gang_pid(cluster3, table, 2)])
+    with pytest.raises(errors.ConnectionFailure, match="segment 2"):
+        table.execute("COMMIT")
+    wait_until(lambda: prepared(cluster3) == [0, 0, 0])
+    table.execute(INSERT.format(30))
+    assert stored_rows(cluster3, table) == 30
+
+
+def test_a_failure_after_the_prepare_rolls_it_back(cluster3, table):
+    """Invariant 2: the coordinator's own commit comes last, and it can still fail."""
+    table.execute(f"BEGIN; {INSERT.format(20)}")
+    with stopped(gang_pid(cluster3, table, 0)), in_background(table, "COMMIT") as outcome:
+        wait_until(lambda: prepared(cluster3) == [0, 1, 1])
+        table.cancel()
+    assert isinstance(outcome[0], errors.QueryCanceled)
+    table.execute(INSERT.format(30))
+    assert prepared(cluster3) == [0, 0, 0]
+    assert stored_rows(cluster3, table) == 30
+
+
+def test_what_cannot_span_segments_is_refused(table):
+    table.execute("BEGIN ISOLATION LEVEL SERIALIZABLE")
+    with pytest.raises(errors.FeatureNotSupported, match="SERIALIZABLE"):
+        table.execute(INSERT.format(1))
+    table.execute(f"ROLLBACK; BEGIN; {INSERT.format(1)}")
+    with pytest.raises(errors.FeatureNotSupported, match="PREPARE TRANSACTION"):
+        table.execute("PREPARE TRANSACTION 'mine'")
+
+
+def test_decision_rows_do_not_pile_up(table):
+    """Invariant 5."""
+    for _ in range(6):
+        with connect_like(table) as other:
+            for _ in range(3):
+                other.execute(INSERT.format(20))
+    assert scalar(table, "SELECT count(*) FROM damson._decisions") == 1
+
+
+def test_crashes_leave_no_transaction_in_doubt(private_cluster):
+    """Invariants 3 and 4. A stopped segment 0 holds the commit back once segment 1 has prepared."""
+    cluster = private_cluster(2)
+
+    @contextlib.contextmanager
+    def half_prepared(db, rows):
+        db.execute(f"BEGIN; {INSERT.format(rows)}")
+        pid = gang_pid(cluster, db, 0)
+        os.kill(pid, signal.SIGSTOP)
+        with in_background(db, "COMMIT") as outcome, stopped(pid):
+            wait_until(lambda: prepared(cluster) == [0, 1])
+            yield outcome
+
+    with cluster.connect() as db, cluster.connect() as idle:
+        db.execute("CREATE TABLE t (a int) USING damson")
+        idle.execute(INSERT.format(10))
+        with half_prepared(db, 20) as outcome:
+            with cluster.connect() as newcomer:  # which must leave a running transaction alone
+                newcomer.execute("DROP TABLE IF EXISTS no_such_table")
+            assert prepared(cluster) == [0, 1]
+            cluster.kill(1)
+        assert outcome == []
+        with pytest.raises(errors.ConnectionFailure, match="could not connect to segment 1"):
+            db.execute(INSERT.format(1000))
+        cluster.start()
+        idle.execute(INSERT.format(40))
+        assert (prepared(cluster), stored_rows(cluster, db)) == ([0, 0], 70)
+
+    with contextlib.closing(cluster.connect()) as db, half_prepared(db, 1000):
+        cluster.kill()
+    cluster.start()
+    with cluster.connect() as db:
+        db.execute(INSERT.format(30))
+        assert (prepared(cluster), stored_rows(cluster, db)) == ([0, 0], 100)
