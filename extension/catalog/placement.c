@@ -5,8 +5,8 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
-#include "access/transam.h"
 #include "access/xact.h"
+#include "catalog/pg_am.h"
 #include "commands/defrem.h"
 #include "commands/seclabel.h"
 #include "parser/parse_relation.h"
@@ -46,7 +46,8 @@ bool damson_is_table(Oid relid)
         return false;
     Oid method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
     ReleaseSysCache(tuple);
-    return method >= FirstNormalObjectId && method == get_am_oid(DAMSON_NAME, true);
+    return OidIsValid(method) && method != HEAP_TABLE_AM_OID &&
+           method == get_am_oid(DAMSON_NAME, true);
 }
 
 static int find_name(const char *const *names, int count, const char *name)

@@ -64,8 +64,7 @@ static void tolerate_own_schema(CreateSchemaStmt *tree)
 
 void damson_before_database_statement(Node *tree)
 {
-    if (IsA(tree, CreateSchemaStmt) &&
-        (damson_node_segment_count() > 0 || damson_node_segment_id() >= 0))
+    if (IsA(tree, CreateSchemaStmt))
         tolerate_own_schema((CreateSchemaStmt *) tree);
     else if (IsA(tree, CreatedbStmt) && damson_node_segment_count() > 0)
         claim_name(((CreatedbStmt *) tree)->dbname);
