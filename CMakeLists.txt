@@ -37,3 +37,4 @@ find_library(LIBPQ pq HINTS ${PG_libdir} REQUIRED)
 
 add_subdirectory(extension)
 add_subdirectory(cli)
+add_subdirectory(bench)

@@ -10,9 +10,11 @@ MAKEFLAGS += --no-print-directory
 
 comma := ,
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
-STAGED = $$(scripts/stage $(BUILD) $(STAGE))
+# Runs a Python module against the staged build.
+RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
+	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate $(PYTHON) -m
 
-.PHONY: all configure install stage test test-unit test-sql lint clean
+.PHONY: all configure install stage test test-unit test-sql lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -44,12 +46,20 @@ test-unit:
 
 test-sql: all
 	@scripts/install-packages test
-	@damson=$(STAGED) && DAMSON=$$damson $(PYTHON) -m pytest $(ARGS)
+	@$(RUN_STAGED) pytest $(ARGS)
 
 lint:
 	@scripts/install-packages build lint
 	@$(CONFIGURE) -B build/lint -DPG_CONFIG=$(PG_CONFIG) -DDAMSON_LINT=ON >/dev/null
 	@scripts/lint $(FILES)
+
+bench: all
+	@scripts/install-packages bench
+	@$(RUN_STAGED) bench.compare $(ARGS)
+
+demo: all
+	@scripts/install-packages bench
+	@$(RUN_STAGED) bench.demo $(ARGS)
 
 clean:
 	rm -rf build

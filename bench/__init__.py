@@ -1,0 +1,1 @@
+"""The TPC-H-shaped workload, the benchmark and the demo."""

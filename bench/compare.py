@@ -1,0 +1,159 @@
+"""Times Damson beside DuckDB and heap PostgreSQL on TPC-H-shaped data, and checks the answers."""
+
+import argparse
+import contextlib
+import math
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+
+import psycopg
+
+from bench import systems, tpch
+from bench.local_cluster import scratch_folder
+from bench.systems import QueryTimeout, System
+from bench.tpch import Rows
+
+COLUMN_WIDTH = 13
+
+
+@dataclass(frozen=True)
+class Outcome:
+    seconds: float  # the time limit, if the query passed it
+    rows: Rows | None  # None if it did
+
+
+def measure(system: System, query: str, runs: int) -> Outcome:
+    """The median of `runs` runs, after one that warms the caches."""
+    times = []
+    for _ in range(runs + 1):
+        start = time.perf_counter()
+        try:
+            rows = system.run(query)
+        except QueryTimeout:
+            return Outcome(time.perf_counter() - start, None)
+        times.append(time.perf_counter() - start)
+    return Outcome(statistics.median(times[1:]), rows)
+
+
+def _cells_close(ours: str | None, theirs: str | None) -> bool:
+    if ours is None or theirs is None:
+        return ours is theirs
+    try:
+        return math.isclose(float(ours), float(theirs), rel_tol=1e-12)
+    except ValueError:
+        return ours.rstrip() == theirs.rstrip()
+
+
+def rows_close(ours: Rows, theirs: Rows) -> bool:
+    """DuckDB divides in floating point, and does not pad char(n)."""
+    return len(ours) == len(theirs) and all(
+        len(left) == len(right) and all(map(_cells_close, left, right))
+        for left, right in zip(ours, theirs))
+
+
+def complaint(outcomes: dict[str, Outcome]) -> str:
+    """What is wrong with Damson's answer, if anything."""
+    ours = outcomes["Damson"].rows
+    if ours is None:
+        return "Damson timed out"
+    for name, outcome in outcomes.items():
+        if outcome.rows is None:
+            continue
+        if not (rows_close(ours, outcome.rows) if name == "DuckDB" else ours == outcome.rows):
+            return f"WRONG: differs from {name}"
+    return ""
+
+
+def print_line(label: str, cells: list[str], note: str = "") -> None:
+    line = f"{label:<9}" + "".join(cell.rjust(COLUMN_WIDTH) for cell in cells)
+    print(f"{line}  {note}".rstrip(), flush=True)
+
+
+def print_times(label: str, seconds: list[float], cut_short: list[bool], note: str = "") -> None:
+    """Damson's time comes first; the ratios divide it by each of the others."""
+    times = [f"{'>' * cut}{time * 1000:.1f}" for time, cut in zip(seconds, cut_short)]
+    ratios = [f"{'<' * cut}{seconds[0] / time:.3f}" for time, cut in zip(seconds, cut_short)]
+    print_line(label, times + ratios[1:], note)
+
+
+def run_queries(contenders: list[System], options: argparse.Namespace) -> bool:
+    """Takes the systems in turn for each query, so that a noisy minute weighs on all of them."""
+    columns: list[list[Outcome]] = [[] for _ in contenders]
+    all_right = True
+    for number in options.queries:
+        query = tpch.query(number, options.scale)
+        outcomes = {system.name: measure(system, query, options.runs) for system in contenders}
+        for column, outcome in zip(columns, outcomes.values()):
+            column.append(outcome)
+        note = complaint(outcomes)
+        all_right &= not note
+        print_times(f"q{number:02}", [outcome.seconds for outcome in outcomes.values()],
+                    [outcome.rows is None for outcome in outcomes.values()], note)
+
+    times = [[outcome.seconds for outcome in column] for column in columns]
+    cut_short = [any(outcome.rows is None for outcome in column) for column in columns]
+    print_times("total", [sum(column) for column in times], cut_short)
+    print_times("geomean", [statistics.geometric_mean(column) for column in times], cut_short)
+    return all_right
+
+
+def benchmark(options: argparse.Namespace) -> bool:
+    duckdb = systems.find_duckdb()
+    with scratch_folder() as folder, contextlib.ExitStack() as stack:
+        tpch.generate(options.scale, folder, options.seed)
+        wanted = [systems.damson(folder / "damson", options.segments, options.timeout),
+                  systems.duckdb(duckdb, folder / "tpch.duckdb")]
+        if not options.no_heap:
+            wanted.append(systems.heap(folder / "heap", options.timeout))
+        contenders = [stack.enter_context(system) for system in wanted]
+
+        names = [system.name for system in contenders]
+        print(f"Scale {options.scale:g} on {systems.CORES} cores: "
+              + ", ".join(f"{system.name} ({system.version})" for system in contenders))
+        print(f"Milliseconds, median of {options.runs} warm runs; a ratio under 1 favours Damson\n")
+        print_line("", names + [f"/ {name}" for name in names[1:]])
+
+        load_seconds = []
+        for system in contenders:
+            start = time.perf_counter()
+            system.load(folder)
+            load_seconds.append(time.perf_counter() - start)
+        print_times("load", load_seconds, [False] * len(contenders))
+        return run_queries(contenders, options)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="1, the default, is about 1 GB")
+    parser.add_argument("--segments", type=int, default=0, help="Damson's segments (default 0)")
+    parser.add_argument("--runs", type=positive, default=3, help="timed runs per query (default 3)")
+    parser.add_argument("--timeout", type=positive, default=30, metavar="SECONDS",
+                        help="limit per run on Damson and PostgreSQL (default 30)")
+    parser.add_argument("--queries", type=int, nargs="+", choices=tpch.QUERY_NUMBERS, metavar="N",
+                        default=tpch.QUERY_NUMBERS, help="only these queries")
+    parser.add_argument("--seed", type=int, default=1, help="of the generated data (default 1)")
+    parser.add_argument("--no-heap", action="store_true", help="leave PostgreSQL out")
+    return parser.parse_args()
+
+
+def main() -> None:
+    try:
+        all_right = benchmark(parse_options())
+    except (subprocess.CalledProcessError, OSError, psycopg.Error) as error:
+        sys.exit(f"The benchmark failed: {error}")
+    if not all_right:
+        sys.exit("\nDamson did not answer every query correctly.")
+    print("\nThe answers agree. These are not TPC-H results, nor comparable to published ones.")
+
+
+if __name__ == "__main__":
+    main()
