@@ -122,7 +122,8 @@ def benchmark(options: argparse.Namespace) -> bool:
             system.load(folder)
             load_seconds.append(time.perf_counter() - start)
         print_times("load", load_seconds, [False] * len(contenders))
-        return run_queries(contenders, options)
+        all_right = run_queries(contenders, options)
+    return all_right
 
 
 def positive(text: str) -> int:
