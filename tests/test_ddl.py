@@ -191,6 +191,35 @@ def test_the_catalog_is_replayed(cluster3, db3):
     assert_alike(cluster3, db3)
 
 
+def test_internal_tables_ignore_the_default_access_method(cluster, db):
+    db.execute("""SET default_table_access_method = damson;
+                  CREATE MATERIALIZED VIEW m USING heap AS SELECT 1 AS a, random();
+                  CREATE UNIQUE INDEX ON m (a);
+                  REFRESH MATERIALIZED VIEW CONCURRENTLY m""")
+    assert scalar(db, "SELECT count(*) FROM m") == 1
+    assert_alike(cluster, db)
+
+
+def test_heap_partitions_are_replayed(cluster3, db3):
+    db3.execute("""CREATE TABLE p (a int PRIMARY KEY) PARTITION BY RANGE (a);
+                   CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (9);
+                   CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (9) TO (99)""")
+    db3.execute("ALTER TABLE p DETACH PARTITION p2 CONCURRENTLY")
+    db3.execute("ALTER TABLE p2 DROP CONSTRAINT p2_a_check; DROP TABLE p")
+    assert_alike(cluster3, db3)
+
+
+def test_tablespaces_stay_on_the_coordinator(cluster3, db3):
+    db3.execute("SET allow_in_place_tablespaces = on")
+    db3.execute("CREATE TABLESPACE ddl_space LOCATION ''")
+    db3.execute("""CREATE TABLE h (a int UNIQUE USING INDEX TABLESPACE ddl_space) TABLESPACE ddl_space;
+                   CREATE INDEX ON h (a) TABLESPACE ddl_space;
+                   ALTER TABLE h SET TABLESPACE ddl_space, ADD b int""")
+    assert_alike(cluster3, db3)
+    db3.execute("DROP TABLE h")
+    db3.execute("DROP TABLESPACE ddl_space")
+
+
 def test_temporary_objects_stay_on_the_coordinator(cluster3, db3):
     db3.execute("""
         CREATE TABLE kept (a int);
@@ -244,6 +273,12 @@ def test_changing_the_superusers_password_keeps_the_gang(cluster3, db3):
             again.execute("DROP TABLE IF EXISTS no_such_table")
     finally:
         db3.execute(sql.SQL("ALTER ROLE CURRENT_USER PASSWORD {}").format(db3.info.password))
+
+
+def test_the_gangs_role_keeps_its_name(db3):
+    db3.execute("BEGIN; CREATE ROLE ddl_admin SUPERUSER")
+    db3.execute("SET SESSION AUTHORIZATION ddl_admin")
+    assert refusal(db3, f"ALTER ROLE {db3.info.user} RENAME TO other").startswith("55006")
 
 
 def test_settings_reach_the_segments_and_follow_rollbacks(cluster3, db3):

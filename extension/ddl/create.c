@@ -3,7 +3,6 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "commands/defrem.h"
-#include "commands/extension.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -19,13 +18,12 @@ IntoClause *damson_creation_target(Node *tree)
     return tree && IsA(tree, CreateTableAsStmt) ? ((CreateTableAsStmt *) tree)->into : NULL;
 }
 
-static bool uses_damson(char **method)
+static bool uses_damson(char **method, bool expects_heap)
 {
     if (strcmp(*method ? *method : default_table_access_method, DAMSON_NAME) != 0)
         return false;
-    if (!creating_extension)
+    if (!expects_heap)
         return true;
-    /* Every node runs the script, which expects heap tables whatever the session's default. */
     if (*method)
         damson_refuse("creation by an extension's script", NULL);
     *method = DEFAULT_TABLE_ACCESS_METHOD;
@@ -70,13 +68,13 @@ static List *begin_create_table(CreateStmt *tree)
     return options;
 }
 
-List *damson_begin_creation(Node *tree)
+List *damson_begin_creation(Node *tree, bool expects_heap)
 {
-    if (IsA(tree, CreateStmt) && uses_damson(&((CreateStmt *) tree)->accessMethod))
+    if (IsA(tree, CreateStmt) && uses_damson(&((CreateStmt *) tree)->accessMethod, expects_heap))
         return begin_create_table((CreateStmt *) tree);
 
     IntoClause *into = damson_creation_target(tree);
-    if (into == NULL || !uses_damson(&into->accessMethod))
+    if (into == NULL || !uses_damson(&into->accessMethod, expects_heap))
         return NIL;
     if (into->viewQuery)
         damson_refuse("CREATE MATERIALIZED VIEW", "Use CREATE TABLE AS, or add USING heap.");

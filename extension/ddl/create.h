@@ -8,8 +8,8 @@
 IntoClause *damson_creation_target(Node *tree);
 
 /* If the statement creates a Damson table, checks it, and takes out the placement options, which
- * PostgreSQL would reject. */
-List *damson_begin_creation(Node *tree);
+ * PostgreSQL would reject. With `expects_heap`, the session's default access method is not used. */
+List *damson_begin_creation(Node *tree, bool expects_heap);
 void damson_finish_creation(Oid relid, List *placement_options);
 
 /* A CREATE TABLE statement for the table's columns. */

@@ -66,6 +66,9 @@ static List *with_restart(List *options)
 static void adapt_change(AlterTableCmd *change)
 {
     drop_index_tablespaces(change->def);
+    /* Only a concurrent detach leaves its partition's bounds behind as a constraint. */
+    if (change->subtype == AT_DropConstraint)
+        change->missing_ok = true;
     if (change->subtype == AT_SetIdentity)
         change->def = (Node *) with_restart((List *) change->def);
     if (change->subtype == AT_DetachPartitionFinalize)
@@ -84,6 +87,15 @@ static bool adapt_alter_table(AlterTableStmt *tree)
             adapt_change(lfirst(cell));
     }
     return tree->cmds != NIL;
+}
+
+static void check_rename(const RenameStmt *tree)
+{
+    if (tree->renameType == OBJECT_ROLE &&
+        get_role_oid(tree->subname, true) == GetAuthenticatedUserId())
+        ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+                errmsg("cannot rename role \"%s\"", tree->subname),
+                errdetail("The coordinator connects to the segments as this role."));
 }
 
 /* Returns whether anything is left to run. */
@@ -120,6 +132,9 @@ static bool adapt(Node *tree)
     case T_IndexStmt:
         ((IndexStmt *) tree)->tableSpace = NULL;
         ((IndexStmt *) tree)->concurrent = false;
+        return true;
+    case T_RenameStmt:
+        check_rename((RenameStmt *) tree);
         return true;
     default:
         return true;

@@ -112,7 +112,9 @@ static void begin_statement(Statement *statement)
     refuse_on_segment(tree);
     damson_refuse_unsupported(tree, statement->is_subcommand && current &&
                                         IsA(current->planned->utilityStmt, CreateStmt));
-    statement->placement_options = damson_begin_creation(tree);
+    /* A concurrent refresh makes a table of its own, and every node runs an extension's script. */
+    bool refreshing = current && IsA(current->planned->utilityStmt, RefreshMatViewStmt);
+    statement->placement_options = damson_begin_creation(tree, creating_extension || refreshing);
     if (damson_node_segment_count() == 0 || statement->is_subcommand || creating_extension)
         return;
     statement->scope = damson_scope(tree);

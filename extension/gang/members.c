@@ -79,8 +79,9 @@ DamsonConnection *damson_member_connect(int segment)
     DamsonConnection *connection = &member->connection;
     damson_connections_wait(&connection, 1);
     if (!damson_member_has_joined(member)) {
-        damson_connection_forget_failure(connection);
-        connection->forwards_notices = false;
+        /* It may have left a prepared transaction behind, which a new connection resolves. */
+        if (connection->failure)
+            damson_connection_close(connection, "A command failed outside a transaction.");
         damson_connection_check(connection);
         if (connection->pg == NULL)
             open_connection(connection, segment);
@@ -175,6 +176,7 @@ void damson_members_leave(const char *command)
         DamsonMember *member = &members[segment];
         if (!damson_member_has_joined(member))
             continue;
+        damson_connection_forget_failure(&member->connection);
         damson_connection_queue_vital(&member->connection, command);
         damson_connection_send_batch(&member->connection);
         damson_member_detach(member);
