@@ -76,7 +76,8 @@ def role(db, name):
     try:
         yield name
     finally:
-        db.execute(f"RESET SESSION AUTHORIZATION; RESET ROLE; DROP OWNED BY {name}; DROP ROLE {name}")
+        db.execute("RESET SESSION AUTHORIZATION; RESET ROLE")
+        db.execute(f"DROP OWNED BY {name}; DROP ROLE {name}")
 
 
 def test_options_become_the_label(cluster, db):
@@ -124,7 +125,8 @@ def test_every_way_to_create_a_table_from_a_query(cluster, db):
     using = "USING damson WITH (distributed_by = 's')"
     db.execute(f"CREATE TABLE t0 {using} AS {rows.format(50)}")
     db.execute(f"EXPLAIN ANALYZE CREATE TABLE t1 {using} AS {rows.format(50)}")
-    db.execute(f"DO $$ DECLARE n int = 50; BEGIN CREATE TABLE t2 {using} AS {rows.format('n')}; END $$")
+    db.execute("DO $$ DECLARE n int = 50; "
+               f"BEGIN CREATE TABLE t2 {using} AS {rows.format('n')}; END $$")
     db.execute(f"PREPARE q (int) AS {rows.format('$1')}; CREATE TABLE t3 {using} AS EXECUTE q(50)")
     db.execute(f"CREATE TABLE empty {using} AS {rows.format(50)} WITH NO DATA")
     db.execute(f"CREATE TABLE IF NOT EXISTS t0 {using} AS {rows.format(50)}")
@@ -212,7 +214,8 @@ def test_heap_partitions_are_replayed(cluster3, db3):
 def test_tablespaces_stay_on_the_coordinator(cluster3, db3):
     db3.execute("SET allow_in_place_tablespaces = on")
     db3.execute("CREATE TABLESPACE ddl_space LOCATION ''")
-    db3.execute("""CREATE TABLE h (a int UNIQUE USING INDEX TABLESPACE ddl_space) TABLESPACE ddl_space;
+    db3.execute("""CREATE TABLE h (a int UNIQUE USING INDEX TABLESPACE ddl_space)
+                       TABLESPACE ddl_space;
                    CREATE INDEX ON h (a) TABLESPACE ddl_space;
                    ALTER TABLE h SET TABLESPACE ddl_space, ADD b int""")
     assert_alike(cluster3, db3)
@@ -307,7 +310,8 @@ def test_an_event_trigger_can_build_on_the_statement(cluster3):
     with cluster3.database() as name, cluster3.connect(name) as db:
         db.execute("""
             CREATE FUNCTION share() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN
-                BEGIN GRANT INSERT ON t TO PUBLIC; RAISE 'undo'; EXCEPTION WHEN raise_exception THEN END;
+                BEGIN GRANT INSERT ON t TO PUBLIC; RAISE 'undo';
+                EXCEPTION WHEN raise_exception THEN END;
                 GRANT SELECT ON t TO PUBLIC;
             END $$;
             CREATE EVENT TRIGGER share ON ddl_command_end WHEN TAG IN ('CREATE TABLE')
@@ -340,7 +344,8 @@ def test_only_an_empty_table_takes_another_label(cluster, db):
 
 
 def test_truncate_reaches_the_segments(cluster, db):
-    db.execute("CREATE TABLE h (a int); CREATE TABLE t USING damson AS SELECT generate_series(1, 9)")
+    db.execute("CREATE TABLE h (a int)")
+    db.execute("CREATE TABLE t USING damson AS SELECT generate_series(1, 9)")
     db.execute("BEGIN; TRUNCATE h, t; ROLLBACK")
     assert stored_rows(cluster, db) == 9
     db.execute("TRUNCATE h, t")
@@ -369,7 +374,8 @@ def test_what_is_not_built_is_refused(db):
         "ALTER TABLE h INHERIT t": "inheritance",
         "CREATE TABLE n OF pair USING damson": "CREATE TABLE OF a type",
         "CREATE MATERIALIZED VIEW n USING damson AS SELECT 1": "CREATE MATERIALIZED VIEW",
-        "CREATE TRIGGER n BEFORE INSERT ON t EXECUTE FUNCTION tsvector_update_trigger()": "a trigger",
+        "CREATE TRIGGER n BEFORE INSERT ON t EXECUTE FUNCTION tsvector_update_trigger()":
+            "a trigger",
         "CREATE PUBLICATION n FOR TABLE t": "a publication",
         "CREATE PUBLICATION n FOR ALL TABLES": "a publication",
         "CLUSTER t": "CLUSTER",
@@ -426,10 +432,11 @@ def test_databases_are_made_on_every_node_or_none(cluster3, db3):
 
 
 def test_a_dump_of_the_schema_restores_placements(cluster3):
-    bindir = subprocess.check_output([os.environ.get("PG_CONFIG", "pg_config"), "--bindir"], text=True)
+    pg_config = os.environ.get("PG_CONFIG", "pg_config")
+    bindir = subprocess.check_output([pg_config, "--bindir"], text=True).strip()
 
     def run(program, db, *arguments, script=None):
-        return subprocess.run([f"{bindir.strip()}/{program}", *arguments, db.info.dsn], input=script,
+        return subprocess.run([f"{bindir}/{program}", *arguments, db.info.dsn], input=script,
                               env={**os.environ, "PGPASSWORD": db.info.password},
                               stdout=subprocess.PIPE, check=True).stdout
 

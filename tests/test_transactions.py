@@ -111,7 +111,8 @@ def test_random_savepoints_match_a_heap_table(cluster3, table, seed):
     for _ in range(150):
         step = choose.choice(["write", "write", "save", "save", "release", "back", "fail"])
         if step == "write":
-            rows = f"SELECT generate_series({choose.randrange(99)}, 99) LIMIT {choose.choice([1, 1, 7])}"
+            first, count = choose.randrange(99), choose.choice([1, 1, 7])
+            rows = f"SELECT generate_series({first}, 99) LIMIT {count}"
             table.execute(f"INSERT INTO t {rows}; INSERT INTO h {rows}")
         elif step == "save" or depth == 0:
             depth += 1
@@ -160,7 +161,7 @@ def test_a_segments_error_arrives_whole_and_can_be_rolled_back(cluster3, table):
 def test_a_cancel_stops_the_segments(cluster3, table):
     table.execute("""CREATE TABLE h ();
         CREATE FUNCTION slow() RETURNS int STABLE LANGUAGE sql AS
-            'SELECT 1 FROM pg_sleep(CASE WHEN EXISTS (TABLE damson.segments) THEN 0 ELSE 600 END)'""")
+            'SELECT 1 FROM pg_sleep(600 * (NOT EXISTS (TABLE damson.segments))::int)'""")
     sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     table.execute(f"BEGIN; {INSERT.format(20)}; SAVEPOINT s")
     with in_background(table, "ALTER TABLE h ADD a int DEFAULT slow()") as outcome:

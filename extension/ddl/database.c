@@ -41,9 +41,10 @@ void damson_require_extension(void)
 static int connect_to_all(DamsonConnection **connections)
 {
     damson_gang_acquire();
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    int count = damson_node_segment_count();
+    for (int segment = 0; segment < count; segment++)
         connections[segment] = damson_member_connect(segment);
-    return damson_node_segment_count();
+    return count;
 }
 
 /* Statements about one name take turns, since only the coordinator's part is transactional. */

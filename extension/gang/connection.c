@@ -17,10 +17,10 @@
 
 /* The coordinator's session has the timeouts. A segment ends a request whose coordinator is gone.
  */
-#define SESSION_OPTIONS                                                                            \
-    "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "               \
-    "-c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0 "                          \
-    "-c default_transaction_read_only=off -c client_connection_check_interval=1000"
+static const char session_options[] =
+    "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "
+    "-c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0 "
+    "-c default_transaction_read_only=off -c client_connection_check_interval=1000";
 
 static int error_code(const PGresult *result)
 {
@@ -141,7 +141,7 @@ void damson_connection_open(DamsonConnection *connection, int segment)
     const char *keys[] = {"dbname",          "dbname",           "options",
                           "client_encoding", "application_name", NULL};
     const char *values[] = {
-        damson_node_conninfo(segment), get_database_name(MyDatabaseId),          SESSION_OPTIONS,
+        damson_node_conninfo(segment), get_database_name(MyDatabaseId),          session_options,
         GetDatabaseEncodingName(),     psprintf("damson gang of %d", MyProcPid), NULL};
     PQclear(connection->result);
     PQclear(connection->failure);

@@ -186,7 +186,7 @@ const char *damson_gang_local_address(int segment)
     if (!damson_member_has_joined(member) || member->connection.pg == NULL)
         damson_member_connect(segment);
 
-    struct sockaddr_storage address;
+    struct sockaddr_storage address = {0};
     socklen_t length = sizeof address;
     char host[NI_MAXHOST];
     if (getsockname(PQsocket(member->connection.pg), (struct sockaddr *) &address, &length) != 0)
