@@ -39,7 +39,8 @@ typedef struct {
     const char *coordinator_address; /* on segments, as is the port */
     uint16_t coordinator_port;
     DmBudget *budget; /* charged for queued messages */
-    /* Called from any thread, with no lock held, when an answer below may have changed. */
+    /* Called from any thread, with no lock held, when an answer below may have changed.
+     * Functions that only answer a question never call it. */
     void (*changed)(void *context);
     void *context;
 } DmMeshConfig;
@@ -74,7 +75,8 @@ bool dm_mesh_has_message(DmMesh *mesh, uint32_t channel, uint32_t sender);
 /* Whether all has been received: the streams have ended and are empty, or were stopped. */
 bool dm_mesh_is_drained(DmMesh *mesh, uint32_t channel, uint32_t sender);
 
-/* Frees a message and gives its credit back. */
+/* Frees a message and gives its credit back. A stream stalls while its unreleased messages fill
+ * the window, which one large message can do: release one before waiting for the next. */
 void dm_mesh_release(DmMesh *mesh, DmMessage *message);
 
 /* Tells the senders that this node wants no more, and drops what is waiting. Idempotent. */
@@ -82,7 +84,9 @@ void dm_mesh_stop(DmMesh *mesh, uint32_t channel);
 
 /* Starts an orderly end, once this node has finished or stopped all its channels. When
  * dm_mesh_has_left, all that it sent has arrived, and closing fails no peer. Leaving does not
- * wait for the peers' own work, except that they must take what is still queued for them. */
+ * wait for the peers' own work, except that they must open their meshes and take what is still
+ * queued for them. The coordinator is the exception: its closing fails each segment that has not
+ * left, so it closes a successful query only after the segments have replied. */
 void dm_mesh_leave(DmMesh *mesh);
 bool dm_mesh_has_left(DmMesh *mesh);
 
