@@ -215,15 +215,26 @@ void dm_exchange_leave(DmExchange *exchange)
     dm_exchange_check_left(exchange);
 }
 
+static bool is_done_with(const DmPeer *peer)
+{
+    return !peer->linked || peer->got_farewell || peer->hung_up;
+}
+
+bool dm_exchange_is_done_with_segments(const DmExchange *exchange)
+{
+    for (uint32_t node = 1; node < exchange->node_count; node++) {
+        if (!is_done_with(&exchange->peers[node]))
+            return false;
+    }
+    return true;
+}
+
 void dm_exchange_check_left(DmExchange *exchange)
 {
-    if (!exchange->leaving || exchange->left || exchange->failed)
-        return;
-    for (uint32_t node = 0; node < exchange->node_count; node++) {
-        const DmPeer *peer = &exchange->peers[node];
-        if (peer->linked && !peer->got_farewell && !peer->hung_up)
-            return;
+    if (exchange->leaving && !exchange->left && !exchange->failed &&
+        is_done_with(&exchange->peers[DM_COORDINATOR_NODE]) &&
+        dm_exchange_is_done_with_segments(exchange)) {
+        exchange->left = true;
+        exchange->answers_changed = true;
     }
-    exchange->left = true;
-    exchange->answers_changed = true;
 }

@@ -86,7 +86,8 @@ void dm_exchange_release(DmExchange *exchange, DmParcel *parcel);
 void dm_exchange_stop(DmExchange *exchange, uint32_t channel);
 void dm_exchange_leave(DmExchange *exchange);
 
-/* Sets `left` if its time has come (invariant 6). */
+/* Invariant 6. The second sets `left` if its time has come. */
+bool dm_exchange_is_done_with_segments(const DmExchange *exchange);
 void dm_exchange_check_left(DmExchange *exchange);
 
 typedef struct {

@@ -86,7 +86,7 @@ static bool has_leave_due(const DmExchange *exchange, uint32_t node)
         if (exchange->channels[number].out[node].state == DM_OUT_FINISHING)
             return false;
     }
-    return true;
+    return node != DM_COORDINATOR_NODE || dm_exchange_is_done_with_segments(exchange);
 }
 
 bool dm_exchange_next_frame(DmExchange *exchange, uint32_t node, DmOutgoingFrame *out)
@@ -286,5 +286,6 @@ void dm_exchange_hang_up(DmExchange *exchange, uint32_t node, int reason)
         dm_exchange_fail(exchange, &error);
     }
     exchange->peers[node].hung_up = true;
+    exchange->frames_due = true;
     dm_exchange_check_left(exchange);
 }

@@ -12,7 +12,8 @@
  *     lost peer never looks like a short result.
  *  6. LEAVE follows every END, STOP and ADDRESS that the peer is owed. A node has left when each
  *     peer has answered FAREWELL, or has itself left and closed. All that it sent has then been
- *     read, so the reset that closing may cause can lose nothing.
+ *     read, so the reset that closing may cause can lose nothing. A segment takes leave of the
+ *     coordinator last, so the coordinator notices the death of one that others still wait for.
  *  7. A link that ends before the peer's LEAVE fails the mesh. The link to the coordinator fails a
  *     segment that has not left even after a LEAVE, which is how a query is called off.
  *  8. A stream from a node to itself obeys the same rules, without a socket. */
