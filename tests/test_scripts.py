@@ -39,7 +39,7 @@ def heap_output(cluster, script):
     return run_script(cluster, script.read_text())
 
 
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda script: script.stem)
+@pytest.mark.parametrize("script", SCRIPTS, ids=[script.stem for script in SCRIPTS])
 def test_script(script, cluster, cluster0):
     text = with_storage(script.read_text())
     assert text != script.read_text(), "the script makes no Damson table"
