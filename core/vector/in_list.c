@@ -1,6 +1,7 @@
 /* in_list.c: IN over a list of constants, which is sorted once. */
 #include <stdlib.h>
 
+#include "base/error.h"
 #include "vector/numeric.h"
 #include "vector/operators.h"
 #include "vector/rows.h"
@@ -45,6 +46,8 @@ const void *dm_prepare_in(const DmExpr *expr, DmArena *arena)
     list->values = DM_ARRAY(arena, DmValue, expr->args.count);
     for (uint32_t i = 1; i < expr->args.count; i++) {
         const DmExpr *item = dm_arg(expr, i);
+        if (!dm_is_constant(item))
+            dm_raise(DM_INTERNAL_ERROR, "parameter %u has no value", item->id);
         if (item->is_null)
             list->has_null = true;
         else if (item->type.kind == DM_DECIMAL)

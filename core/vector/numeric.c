@@ -34,7 +34,7 @@ static bool both_small(DmNumeric a, DmNumeric b)
 }
 
 /* Of anything but NaN. */
-static int sign_of(DmNumeric value)
+DM_INLINE int sign_of(DmNumeric value)
 {
     if (dm_numeric_is_special(value))
         return dm_numeric_tag(value) == DM_TAG_PLUS_INFINITY ? 1 : -1;
@@ -80,11 +80,19 @@ DM_INLINE bool align(DmNumeric a, DmNumeric b, DmInt128 *x, DmInt128 *y, uint32_
     return *scale <= DM_SMALL_MAX_SCALE && rescale(a, *scale, x) && rescale(b, *scale, y);
 }
 
+/* Spares the library call when both fit in a word. */
+DM_INLINE DmUint128 divide(DmUint128 dividend, DmUint128 divisor)
+{
+    if ((dividend | divisor) >> 64 == 0)
+        return (uint64_t) dividend / (uint64_t) divisor;
+    return dividend / divisor;
+}
+
 static DmInt128 divide_rounding(DmInt128 dividend, DmInt128 divisor)
 {
     DmUint128 x = dm_magnitude(dividend);
     DmUint128 y = dm_magnitude(divisor);
-    DmUint128 quotient = (x + y / 2) / y;
+    DmUint128 quotient = divide(x + y / 2, y);
     return (DmInt128) ((dividend < 0) != (divisor < 0) ? -quotient : quotient);
 }
 
@@ -141,7 +149,7 @@ DmNumeric dm_numeric_multiply(DmNumeric a, DmNumeric b, DmArena *arena)
 }
 
 /* The first digit in base 10,000, and its weight. Both are 0 for zero. */
-static int32_t first_digit(DmNumeric value, int32_t *weight)
+DM_INLINE int32_t first_digit(DmNumeric value, int32_t *weight)
 {
     *weight = 0;
     if (sign_of(value) == 0)
@@ -156,7 +164,7 @@ static int32_t first_digit(DmNumeric value, int32_t *weight)
     int32_t scale = (int32_t) dm_numeric_tag(value);
     *weight = (exponent - scale) >> 2;
     int32_t dropped = 4 * *weight + scale;
-    return (int32_t) (dropped >= 0 ? magnitude / (DmUint128) dm_powers_of_ten[dropped]
+    return (int32_t) (dropped >= 0 ? divide(magnitude, (DmUint128) dm_powers_of_ten[dropped])
                                    : magnitude * (DmUint128) dm_powers_of_ten[-dropped]);
 }
 

@@ -10,7 +10,6 @@
 _Static_assert(sizeof(mp_limb_t) == sizeof(uint64_t), "limbs are stored as 64-bit words");
 
 #define DIGITS_PER_LIMB 19 /* at least */
-#define LIMBS_NEAR_THE_LIMIT (DM_NUMERIC_MAX_INTEGER_DIGITS / (DIGITS_PER_LIMB + 1))
 
 static size_t limb_count(DmNumeric value)
 {
@@ -42,7 +41,7 @@ static void init_power_of_ten(mpz_t power, uint32_t digits)
 static void shift(mpz_t integer, int32_t digits,
                   void (*divide)(mpz_ptr quotient, mpz_srcptr dividend, mpz_srcptr divisor))
 {
-    if (digits == 0)
+    if (digits == 0 || mpz_sgn(integer) == 0)
         return;
     mpz_t power;
     init_power_of_ten(power, (uint32_t) (digits < 0 ? -digits : digits));
@@ -81,12 +80,14 @@ static void init_at_scale(mpz_t integer, DmNumeric value, int32_t scale)
 
 static bool overflows(const DmLargeNumeric *large)
 {
-    if (dm_large_limb_count(large) < LIMBS_NEAR_THE_LIMIT)
-        return false;
     mpz_t view;
+    mpz_roinit_n(view, large->limbs, large->size);
+    uint32_t most_digits = DM_NUMERIC_MAX_INTEGER_DIGITS + large->scale;
+    if (mpz_sizeinbase(view, 10) <= most_digits) /* which may count one too many */
+        return false;
     mpz_t limit;
-    init_power_of_ten(limit, DM_NUMERIC_MAX_INTEGER_DIGITS + large->scale);
-    bool past = mpz_cmpabs(mpz_roinit_n(view, large->limbs, large->size), limit) >= 0;
+    init_power_of_ten(limit, most_digits);
+    bool past = mpz_cmpabs(view, limit) >= 0;
     mpz_clear(limit);
     return past;
 }
@@ -124,16 +125,18 @@ DmNumeric dm_large_from_scaled(DmInt128 unscaled, uint32_t scale, DmArena *arena
     return settle(room, integer, scale);
 }
 
+/* Digits go through text, which GMP converts in less than quadratic time. */
 DmNumeric dm_large_from_digits(const DmDigits *digits, DmArena *arena)
 {
+    static const int place_values[] = {1000, 100, 10, 1};
     int32_t exponent = 4 * (digits->weight + 1 - (int32_t) digits->count) + digits->scale;
-    DmLargeNumeric *room = reserve(0, (size_t) 4 * digits->count + DM_MAX(exponent, 0), arena);
+    size_t length = (size_t) 4 * digits->count;
+    DmLargeNumeric *room = reserve(0, length + DM_MAX(exponent, 0), arena);
+    char *text = dm_alloc_zero(arena, length + 1);
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char) ('0' + digits->digits[i / 4] / place_values[i % 4] % 10);
     mpz_t integer;
-    mpz_init(integer);
-    for (uint32_t i = 0; i < digits->count; i++) {
-        mpz_mul_ui(integer, integer, 10000);
-        mpz_add_ui(integer, integer, (uint16_t) digits->digits[i] % 10000);
-    }
+    (void) mpz_init_set_str(integer, length > 0 ? text : "0", 10);
     shift(integer, exponent, mpz_tdiv_q);
     if (digits->negative)
         mpz_neg(integer, integer);
@@ -142,21 +145,27 @@ DmNumeric dm_large_from_digits(const DmDigits *digits, DmArena *arena)
 
 DmDigits dm_large_to_digits(DmNumeric value, DmArena *arena)
 {
-    size_t capacity = limb_count(value) * 5 + 6;
-    int16_t *end = DM_ARRAY(arena, int16_t, capacity) + capacity;
-    int16_t *first = end;
     int32_t scale = (int32_t) dm_numeric_scale(value);
     int32_t fraction_digits = (scale + 3) / 4;
+    char *text = dm_alloc(arena, (limb_count(value) + 1) * (DIGITS_PER_LIMB + 1));
     mpz_t integer;
     init_at_scale(integer, value, 4 * fraction_digits);
-    bool negative = mpz_sgn(integer) < 0;
-    while (mpz_sgn(integer) != 0)
-        *--first = (int16_t) mpz_tdiv_q_ui(integer, integer, 10000);
+    int sign = mpz_sgn(integer);
+    mpz_get_str(text, 10, integer);
     mpz_clear(integer);
-    int32_t weight = first == end ? 0 : (int32_t) (end - first) - 1 - fraction_digits;
-    while (end > first && end[-1] == 0)
-        end--;
-    return (DmDigits){DM_FINITE, negative, weight, scale, (uint32_t) (end - first), first};
+
+    text += sign < 0;
+    size_t length = sign == 0 ? 0 : strlen(text);
+    uint32_t count = (uint32_t) (length + 3) / 4;
+    int16_t *digits = DM_NEW_ARRAY(arena, int16_t, count);
+    for (size_t i = 0; i < length; i++) {
+        int16_t *digit = &digits[count - 1 - (length - 1 - i) / 4];
+        *digit = (int16_t) (*digit * 10 + (text[i] - '0'));
+    }
+    int32_t weight = sign == 0 ? 0 : (int32_t) count - 1 - fraction_digits;
+    while (count > 0 && digits[count - 1] == 0)
+        count--;
+    return (DmDigits){DM_FINITE, sign < 0, weight, scale, count, digits};
 }
 
 static DmNumeric at_common_scale(DmNumeric a, DmNumeric b, DmArena *arena,

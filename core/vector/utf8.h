@@ -42,8 +42,7 @@ static inline uint32_t dm_utf8_length(const char *bytes, uint32_t length)
         uint64_t word;
         memcpy(&word, bytes + at, sizeof word);
         uint64_t continuations = word & ~(word << 1) & DM_HIGH_BITS;
-        if (continuations)
-            characters -= (uint32_t) __builtin_popcountll(continuations);
+        characters -= (uint32_t) ((continuations >> 7) * (DM_HIGH_BITS >> 7) >> 56); /* their sum */
     }
     for (; at < length; at++)
         characters -= dm_utf8_is_continuation(bytes[at]);
