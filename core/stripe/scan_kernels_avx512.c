@@ -3,6 +3,9 @@
 #include "stripe/scan_kernels.h"
 
 typedef uint64_t Wide __attribute__((vector_size(64)));
+typedef uint8_t Lanes8 __attribute__((vector_size(64)));
+typedef uint16_t Lanes16 __attribute__((vector_size(64)));
+typedef uint32_t Lanes32 __attribute__((vector_size(64)));
 
 DM_INLINE Wide widen(const char *lanes, uint32_t lane_bytes, uint32_t value_bytes)
 {
@@ -21,14 +24,14 @@ DM_INLINE Wide widen(const char *lanes, uint32_t lane_bytes, uint32_t value_byte
 
 DM_INLINE uint64_t within(Wide values, Wide low, Wide span, uint32_t lane_bytes)
 {
-    __m512i lanes = (__m512i) values;
+    __m512i limit = (__m512i) span;
     if (lane_bytes == 1)
-        return _mm512_cmple_epu8_mask(_mm512_sub_epi8(lanes, (__m512i) low), (__m512i) span);
+        return _mm512_cmple_epu8_mask((__m512i) ((Lanes8) values - (Lanes8) low), limit);
     if (lane_bytes == 2)
-        return _mm512_cmple_epu16_mask(_mm512_sub_epi16(lanes, (__m512i) low), (__m512i) span);
+        return _mm512_cmple_epu16_mask((__m512i) ((Lanes16) values - (Lanes16) low), limit);
     if (lane_bytes == 4)
-        return _mm512_cmple_epu32_mask(_mm512_sub_epi32(lanes, (__m512i) low), (__m512i) span);
-    return _mm512_cmple_epu64_mask((__m512i) (values - low), (__m512i) span);
+        return _mm512_cmple_epu32_mask((__m512i) ((Lanes32) values - (Lanes32) low), limit);
+    return _mm512_cmple_epu64_mask((__m512i) (values - low), limit);
 }
 
 /* A shuffle gives 0 where the index has its top bit set, which picks one half of the set. */
