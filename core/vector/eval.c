@@ -84,7 +84,9 @@ DmCall dm_call(const DmEvaluator *evaluator, const DmExpr *expr, const DmRow *se
                uint32_t count)
 {
     DmCall call = {.expr = expr, .count = count, .scratch = evaluator->scratch};
-    for (uint32_t i = 0; i < evaluated_arg_count(expr); i++) {
+    uint32_t arg_count = evaluated_arg_count(expr);
+    assert(arg_count <= DM_MAX_OPERANDS);
+    for (uint32_t i = 0; i < arg_count; i++) {
         call.args[i] = dm_eval(evaluator, dm_arg(expr, i), selection, count);
         call.nulls = either_null(call.nulls, call.args[i].nulls, count, call.scratch);
     }
