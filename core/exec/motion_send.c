@@ -1,0 +1,125 @@
+#include "exec/motion.h"
+#include "exec/operators.h"
+#include "vector/batch_wire.h"
+#include "vector/placement.h"
+
+#define MESSAGE_BYTES ((size_t) 48 << 10)
+
+typedef struct {
+    DmOperator base;
+    DmInbox *inbox;
+    uint32_t buffer_count; /* one for each receiver, or one for all of them */
+} Sender;
+
+static void send_buffer(const Sender *sender, DmBuffer *buffers, uint32_t buffer)
+{
+    const DmNode *node = sender->base.node;
+    for (uint32_t member = 0; member < dm_crew_size(node->crew); member++) {
+        if (buffers[buffer].length > 0 && (sender->buffer_count == 1 || member == buffer))
+            dm_mesh_send(dm_query_mesh(sender->base.query), node->source,
+                         dm_crew_node(node->crew, member), buffers[buffer].data,
+                         buffers[buffer].length);
+    }
+    buffers[buffer].length = 0;
+}
+
+static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumnList columns, uint32_t count,
+                                  DmArena *scratch)
+{
+    DmVector *vectors = DM_ARRAY(scratch, DmVector, columns.count);
+    for (uint32_t position = 0; position < columns.count; position++) {
+        const DmVector *values = &worker->columns[columns.items[position]];
+        DmType type = dm_column_type(plan, columns.items[position]);
+        vectors[position] = *values;
+        if (type.local_type)
+            vectors[position] = dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_EXPORT,
+                                                                    .type = type,
+                                                                    .args = values,
+                                                                    .count = count,
+                                                                    .arena = scratch});
+        vectors[position].type.local_type = 0;
+    }
+    return vectors;
+}
+
+static void write_by_hash(const Sender *sender, DmWorker *worker, DmBuffer *buffers,
+                          const DmVector *vectors, uint32_t count, DmArena *scratch)
+{
+    const DmNode *node = sender->base.node;
+    uint32_t segment_count = sender->buffer_count;
+    const DmVector *keys = dm_eval_all(worker, node->keys, count, scratch);
+    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
+    DmRow *selections = DM_ARRAY(scratch, DmRow, (size_t) segment_count * count);
+    uint32_t *counts = DM_NEW_ARRAY(scratch, uint32_t, segment_count);
+    dm_placement_hash(keys, node->keys.count, count, hashes);
+    for (uint32_t row = 0; row < count; row++) {
+        size_t segment = dm_placement_segment(hashes[row], segment_count);
+        selections[segment * count + counts[segment]++] = (DmRow) row;
+    }
+    for (size_t segment = 0; segment < segment_count; segment++) {
+        if (counts[segment] > 0)
+            dm_batch_write(&buffers[segment], vectors, node->inputs.items[0]->outputs.count,
+                           selections + segment * count, counts[segment]);
+    }
+}
+
+static bool is_congested(DmOperator *op)
+{
+    return !dm_scope_is_stopped(op->scope) &&
+           dm_mesh_is_congested(dm_query_mesh(op->query), op->node->source);
+}
+
+static void push_rows(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    Sender *sender = (Sender *) op;
+    DmLocal *local = dm_local(op, worker);
+    DmArena *scratch = dm_fresh_scratch(op, worker);
+    DmColumnList columns = op->node->inputs.items[0]->outputs;
+    DmBuffer *buffers = local->state;
+    if (!buffers) {
+        local->state = buffers = DM_ARRAY(&local->kept, DmBuffer, sender->buffer_count);
+        for (uint32_t buffer = 0; buffer < sender->buffer_count; buffer++)
+            buffers[buffer] = (DmBuffer){.arena = &local->kept};
+    }
+    const DmVector *vectors = portable_vectors(op->plan, worker, columns, count, scratch);
+    if (sender->buffer_count > 1)
+        write_by_hash(sender, worker, buffers, vectors, count, scratch);
+    else
+        dm_batch_write(buffers, vectors, columns.count, NULL, count);
+
+    bool has_sent = false;
+    for (uint32_t buffer = 0; buffer < sender->buffer_count; buffer++) {
+        if (buffers[buffer].length >= MESSAGE_BYTES) {
+            send_buffer(sender, buffers, buffer);
+            has_sent = true;
+        }
+    }
+    if (has_sent)
+        dm_wait_helping(worker, sender->inbox, is_congested, op);
+}
+
+static uint32_t finish_streams(DmOperator *op, DmWorker *worker)
+{
+    const Sender *sender = (Sender *) op;
+    for (uint32_t index = 0; index < op->worker_count; index++) {
+        DmBuffer *buffers = op->locals[index].state;
+        for (uint32_t buffer = 0; buffers && buffer < sender->buffer_count; buffer++)
+            send_buffer(sender, buffers, buffer);
+    }
+    dm_mesh_finish(dm_query_mesh(op->query), op->node->source);
+    dm_operator_release(op);
+    return 0;
+}
+
+void dm_compile_sender(DmSite site, const DmNode *motion)
+{
+    static const DmPhaseMethods finishing = {.begin = finish_streams, .even_if_stopped = true};
+    site.scope = dm_scope_create(site, NULL); /* other nodes may want what this one does not */
+    dm_watch_channel(site, motion->source, site.scope);
+    Sender *sender = dm_operator_create(site, motion, sizeof *sender);
+    sender->base.push = push_rows;
+    sender->inbox = site.inbox;
+    sender->buffer_count = motion->motion == DM_REDISTRIBUTE ? motion->crew.segment_count : 1;
+    dm_compile(dm_site_below(site, &sender->base), motion->inputs.items[0]);
+    dm_add_phase(site, &sender->base, &finishing);
+}

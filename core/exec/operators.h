@@ -1,0 +1,31 @@
+/* operators.h: the compiler of each kind of plan node. Each adds its inputs' phases and its own. */
+#ifndef DM_OPERATORS_H
+#define DM_OPERATORS_H
+
+#include "exec/operator.h"
+
+void dm_compile_plan(DmSite site);
+
+void dm_compile_scan(DmSite site, const DmNode *node);
+void dm_compile_shared_scan(DmSite site, const DmNode *node);
+void dm_compile_one_row(DmSite site, const DmNode *node);
+void dm_compile_filter(DmSite site, const DmNode *node);
+void dm_compile_map(DmSite site, const DmNode *node);
+void dm_compile_join(DmSite site, const DmNode *node);
+void dm_compile_aggregate(DmSite site, const DmNode *node);
+void dm_compile_sort(DmSite site, const DmNode *node);
+void dm_compile_limit(DmSite site, const DmNode *node);
+void dm_compile_append(DmSite site, const DmNode *node);
+void dm_compile_motion(DmSite site, const DmNode *node);
+
+/* Sinks for the top of a tree. The first must be made before `node` is compiled. */
+DmOperator *dm_shared_sink_create(DmSite site, const DmNode *node);
+DmOperator *dm_result_sink_create(DmSite site, const DmNode *node);
+
+/* The rows that a limit lets through, counting its offset's. UINT64_MAX for all. */
+uint64_t dm_rows_needed(const DmNode *node);
+
+/* Frees the locals' arenas. */
+void dm_operator_release(DmOperator *op);
+
+#endif

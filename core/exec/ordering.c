@@ -1,0 +1,191 @@
+#include "exec/ordering.h"
+
+#include <math.h>
+
+#include "vector/numeric.h"
+
+#define SIGN_BIT (UINT64_C(1) << 63)
+#define INSERTION_SORT_ROWS 12
+
+DmOrdering *dm_ordering_create(const DmPlan *plan, const DmNode *node)
+{
+    DmOrdering *ordering = DM_NEW(plan->arena, DmOrdering);
+    ordering->columns = node->inputs.items[0]->outputs;
+    ordering->order = node->order;
+    ordering->key_fields = DM_NEW_ARRAY(plan->arena, uint32_t, node->order.count);
+    DM_EACH (column, ordering->columns) {
+        uint32_t field =
+            dm_layout_add(&ordering->layout, dm_column_type(plan, *column), plan->arena);
+        for (uint32_t key = 0; key < node->order.count; key++) {
+            if (node->order.items[key].column == *column)
+                ordering->key_fields[key] = field;
+        }
+    }
+    dm_layout_finish(&ordering->layout, 0);
+    return ordering;
+}
+
+static uint64_t float_prefix(double value)
+{
+    uint64_t bits;
+    if (isnan(value))
+        return UINT64_MAX;
+    value += 0.0; /* -0 becomes 0 */
+    memcpy(&bits, &value, sizeof bits);
+    return bits & SIGN_BIT ? ~bits : bits | SIGN_BIT;
+}
+
+static uint64_t string_prefix(const DmString *string)
+{
+    uint64_t bytes; /* an inline string is padded with zeros, and any other is longer */
+    memcpy(&bytes, dm_string_bytes(string), sizeof bytes);
+    return __builtin_bswap64(bytes);
+}
+
+/* A numeric's prefix is its floor at one scale, whatever form its vector has. */
+static uint64_t prefix_of(DmType held, uint32_t scale, const void *value)
+{
+    bool exact;
+    switch (held.kind) {
+    case DM_BOOL:
+        return *(const uint8_t *) value;
+    case DM_INT32:
+        return (uint64_t) (int64_t) * (const int32_t *) value ^ SIGN_BIT;
+    case DM_FLOAT32:
+        return float_prefix(*(const float *) value);
+    case DM_FLOAT64:
+        return float_prefix(*(const double *) value);
+    case DM_STRING:
+        return string_prefix(value);
+    case DM_NUMERIC:
+        return (uint64_t) dm_numeric_floor_decimal(*(const DmNumeric *) value, scale, &exact) ^
+               SIGN_BIT;
+    default:
+        return *(const uint64_t *) value ^ SIGN_BIT;
+    }
+}
+
+uint64_t *dm_ordering_prefixes(const DmOrdering *ordering, const DmPlan *plan, DmWorker *worker,
+                               uint32_t count, DmArena *scratch)
+{
+    const DmSortKey *key = ordering->order.items;
+    DmType planned = dm_column_type(plan, key->column);
+    uint32_t scale = DM_MIN(planned.scale, DM_DECIMAL_MAX_SCALE);
+    DmVector values = worker->columns[key->column];
+    if (values.type.scale != scale)
+        values = dm_vector_conform(&values, planned, count, scratch);
+    uint64_t *prefixes = DM_ARRAY(scratch, uint64_t, count);
+    uint64_t flip = key->descending ? UINT64_MAX : 0;
+    for (uint32_t row = 0; row < count; row++)
+        prefixes[row] = dm_vector_is_null(&values, row)
+                            ? (key->nulls_first ? 0 : UINT64_MAX)
+                            : prefix_of(values.type, scale, dm_vector_at(&values, row)) ^ flip;
+    return prefixes;
+}
+
+void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
+                       const uint64_t *prefixes, const DmRow *selection, DmRun into,
+                       DmArena *arena, DmArena *scratch)
+{
+    size_t row_bytes = ordering->layout.row_bytes;
+    char *memory = dm_alloc(arena, into.count * row_bytes);
+    char **rows = DM_ARRAY(scratch, char *, into.count);
+    for (uint32_t row = 0; row < into.count; row++) {
+        rows[row] = memory + row * row_bytes;
+        into.entries[row] = (DmSortEntry){prefixes[selection ? selection[row] : row], rows[row]};
+    }
+    for (uint32_t position = 0; position < ordering->columns.count; position++) {
+        DmField *field = &ordering->layout.fields.items[position];
+        DmVector values = dm_vector_conform(&worker->columns[ordering->columns.items[position]],
+                                            field->type, batch_count, scratch);
+        dm_rows_store(field, &values, selection, rows, into.count, arena);
+    }
+}
+
+static bool row_precedes(const DmOrdering *ordering, const char *a, const char *b)
+{
+    for (uint32_t position = 0; position < ordering->order.count; position++) {
+        const DmSortKey *key = &ordering->order.items[position];
+        const DmField *field = &ordering->layout.fields.items[ordering->key_fields[position]];
+        if (a[field->null_offset] != b[field->null_offset])
+            return (bool) a[field->null_offset] == key->nulls_first;
+        int order = dm_value_compare(field->type.kind, a + field->offset, b + field->offset);
+        if (order != 0)
+            return (order > 0) == key->descending;
+    }
+    return false;
+}
+
+DM_INLINE bool precedes(const DmOrdering *ordering, DmSortEntry a, DmSortEntry b)
+{
+    return a.prefix != b.prefix ? a.prefix < b.prefix : row_precedes(ordering, a.row, b.row);
+}
+
+/* A merge sort, with the comparison inlined, as qsort's cannot be. `spare` holds half the run. */
+static void sort_entries(const DmOrdering *ordering, DmSortEntry *entries, uint32_t count,
+                         DmSortEntry *spare)
+{
+    if (count <= INSERTION_SORT_ROWS) {
+        for (uint32_t next = 1; next < count; next++) {
+            DmSortEntry entry = entries[next];
+            uint32_t place = next;
+            for (; place > 0 && precedes(ordering, entry, entries[place - 1]); place--)
+                entries[place] = entries[place - 1];
+            entries[place] = entry;
+        }
+        return;
+    }
+    uint32_t half = count / 2;
+    sort_entries(ordering, entries, half, spare);
+    sort_entries(ordering, entries + half, count - half, spare);
+    memcpy(spare, entries, half * sizeof *spare);
+    uint32_t left = 0;
+    uint32_t right = half;
+    while (left < half && right < count) {
+        bool takes_right = precedes(ordering, entries[right], spare[left]);
+        entries[left + right - half] = *(takes_right ? &entries[right] : &spare[left]);
+        right += takes_right;
+        left += !takes_right;
+    }
+    memcpy(entries + left + right - half, spare + left, (half - left) * sizeof *spare);
+}
+
+void dm_ordering_sort(const DmOrdering *ordering, DmRun run, DmArena *scratch)
+{
+    sort_entries(ordering, run.entries, run.count, DM_ARRAY(scratch, DmSortEntry, run.count / 2));
+}
+
+static void sift_down(const DmOrdering *ordering, DmRun **heap, uint32_t count, uint32_t place)
+{
+    DmRun *sinking = heap[place];
+    for (uint32_t child = place * 2 + 1; child < count; child = place * 2 + 1) {
+        child += child + 1 < count &&
+                 precedes(ordering, *heap[child + 1]->entries, *heap[child]->entries);
+        if (!precedes(ordering, *heap[child]->entries, *sinking->entries))
+            break;
+        heap[place] = heap[child];
+        place = child;
+    }
+    heap[place] = sinking;
+}
+
+void dm_ordering_merge(const DmOrdering *ordering, DmOperator *op, DmWorker *worker, DmRun **runs,
+                       uint32_t run_count)
+{
+    for (uint32_t place = run_count / 2; place-- > 0;)
+        sift_down(ordering, runs, run_count, place);
+    while (runs[0]->count > 0 && dm_is_wanted(op)) {
+        DmArena *scratch = dm_fresh_scratch(op, worker);
+        char **rows = DM_ARRAY(scratch, char *, DM_BATCH_ROWS);
+        uint32_t count = 0;
+        while (count < DM_BATCH_ROWS && runs[0]->count > 0) {
+            rows[count++] = runs[0]->entries++->row;
+            if (--runs[0]->count > 0)
+                sift_down(ordering, runs, run_count, 0);
+        }
+        for (uint32_t position = 0; position < ordering->columns.count; position++)
+            worker->columns[ordering->columns.items[position]] =
+                dm_rows_load(&ordering->layout.fields.items[position], rows, count, scratch);
+        dm_emit(op, worker, count);
+    }
+}

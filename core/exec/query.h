@@ -1,0 +1,95 @@
+/* query.h: runs one node's part of a plan on worker threads.
+ *
+ * The host's thread never runs an operator. It sleeps on a descriptor, and wakes to take result
+ * rows, to evaluate what only the host can, and to learn how the query ended.
+ *
+ * Ownership: the query lives in its plan's arena, and must be destroyed before that is released.
+ * Threads:   the host's thread only. */
+#ifndef DM_QUERY_H
+#define DM_QUERY_H
+
+#include "motion/mesh.h"
+#include "plan/plan.h"
+#include "stripe/stripe.h"
+
+typedef struct {
+    const DmStripeFile *files;
+    uint32_t count;
+} DmTableFiles;
+
+typedef struct {
+    DmPlan *plan;    /* bound */
+    int32_t segment; /* -1 on the coordinator */
+    uint32_t thread_count;
+    uint64_t memory_limit_bytes;
+    const DmTableFiles *tables; /* indexed by the scans' sources */
+    DmMeshConfig mesh;          /* only the token and the addresses; unused without Motions */
+} DmQueryConfig;
+
+typedef enum {
+    DM_HOST_EVALUATE, /* `expr`, over `args` */
+    DM_HOST_EXPORT,   /* args[0], which has a local type, to a form for other nodes */
+    DM_HOST_IMPORT    /* the reverse, to `type` */
+} DmHostTask;
+
+typedef struct DmHostRequest {
+    DmHostTask task;
+    const DmExpr *expr;
+    DmType type;
+    const DmVector *args;
+    uint32_t count;
+    DmArena *arena; /* for the result; its worker waits meanwhile */
+    DmVector result;
+    bool answered;
+    struct DmHostRequest *next;
+} DmHostRequest;
+
+typedef struct DmResultBatch {
+    DmArena arena; /* holds the batch itself */
+    DmVector *vectors;
+    uint32_t count;
+    struct DmResultBatch *next;
+} DmResultBatch;
+
+typedef enum { DM_NOTHING_YET, DM_HAS_REQUEST, DM_HAS_ROWS, DM_FINISHED, DM_FAILED } DmEventKind;
+
+typedef struct {
+    DmEventKind kind;
+    DmHostRequest *request;    /* to fill in and pass to dm_query_answer */
+    const DmResultBatch *rows; /* valid until the next poll */
+    const DmError *error;
+} DmEvent;
+
+/* What one plan node did on one node of the cluster. */
+typedef struct {
+    uint64_t rows;
+    uint64_t rows_removed_by_runtime_filter;
+} DmCounters;
+
+typedef struct DmQuery DmQuery;
+
+/* Holds nothing but arena memory until it is started. */
+DmQuery *dm_query_create(const DmQueryConfig *config);
+
+/* If this raises, the query must still be destroyed. */
+void dm_query_start(DmQuery *query);
+
+/* Where the coordinator's mesh listens. */
+uint16_t dm_query_port(const DmQuery *query);
+
+/* Never waits. After DM_NOTHING_YET, the descriptor becomes readable when there is news. */
+DmEvent dm_query_poll(DmQuery *query);
+int dm_query_descriptor(const DmQuery *query);
+void dm_query_answer(DmQuery *query, DmHostRequest *request);
+
+/* Says that no more rows are wanted. Polling then soon gives DM_FINISHED. */
+void dm_query_stop(DmQuery *query);
+
+/* Once it has finished: adds to an array that is indexed by the plan nodes' ids. */
+void dm_query_add_counters(const DmQuery *query, DmCounters *counters);
+uint64_t dm_query_peak_bytes(const DmQuery *query);
+
+/* Cancels the workers if they are still running, joins them, and frees all that they held. */
+void dm_query_destroy(DmQuery *query);
+
+#endif

@@ -1,0 +1,393 @@
+/* scan.c: reads a table's stripes, a row group to a morsel.
+ *
+ * Filters narrow a selection, reading only their own columns; the rest are decoded for the
+ * survivors alone. Each worker orders the filters by what it has seen them cost and remove. */
+#include <unistd.h>
+
+#include "exec/operators.h"
+#include "exec/scan_filter.h"
+
+/* A runtime filter that lets more than this through is left to its join. */
+#define USELESS_PASS_RATE 0.9
+
+typedef struct {
+    DmStripe *stripe;
+    int32_t *positions; /* of each defined column in the stripe */
+} OpenedStripe;
+
+typedef struct {
+    uint32_t stripe;
+    uint32_t group;
+} Morsel;
+
+typedef struct {
+    int descriptor; /* -1 for none */
+    uint32_t stripe;
+} OpenFile;
+
+typedef struct {
+    DmOperator base;
+    DmTableFiles table;
+    DmScanFilters filters;
+    OpenFile *files; /* one for each worker */
+    DM_LIST(uint32_t) output_positions;
+    OpenedStripe *stripes;
+    DM_LIST(Morsel) morsels;
+} Scan;
+
+/* One worker's experience of a filter. */
+typedef struct {
+    const DmScanFilter *filter;
+    double seen_rows;
+    double passed_rows;
+    const uint8_t *wanted_codes; /* for the current group; NULL until it is needed */
+    bool passes_null;
+} Step;
+
+/* A worker's place in a morsel. */
+typedef struct {
+    Scan *scan;
+    DmWorker *worker;
+    Morsel morsel;
+    DmArena *group_arena;
+    DmArena *scratch;
+    DmChunk **chunks; /* NULL until they are needed */
+    uint32_t block;
+    DmRow *kept;
+    const DmRow *selection; /* `kept`, or NULL for the whole block */
+    uint32_t count;
+    uint32_t *decoded_at; /* the `count` at which each column was last decoded in this block */
+    DmVector *decoded;
+} Cursor;
+
+static void close_file(OpenFile *file)
+{
+    if (file->descriptor >= 0)
+        close(file->descriptor);
+    file->descriptor = -1;
+}
+
+static void close_files(DmOperator *op)
+{
+    for (uint32_t worker = 0; worker < op->worker_count; worker++)
+        close_file(&((Scan *) op)->files[worker]);
+}
+
+static int descriptor_of(Scan *scan, const DmWorker *worker, uint32_t stripe)
+{
+    OpenFile *file = &scan->files[worker->index];
+    if (file->descriptor < 0 || file->stripe != stripe) {
+        close_file(file);
+        *file = (OpenFile){dm_stripe_file_open(&scan->table.files[stripe]), stripe};
+    }
+    return file->descriptor;
+}
+
+static uint32_t count_stripes(DmOperator *op, DmWorker *worker)
+{
+    Scan *scan = (Scan *) op;
+    scan->stripes = DM_NEW_ARRAY(&dm_local(op, worker)->kept, OpenedStripe, scan->table.count);
+    return scan->table.count;
+}
+
+static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
+{
+    Scan *scan = (Scan *) op;
+    DmArena *arena = &dm_local(op, worker)->kept;
+    const DmStripeFile *file = &scan->table.files[task];
+    OpenedStripe *opened = &scan->stripes[task];
+    opened->stripe = dm_stripe_read(file, descriptor_of(scan, worker, task), arena);
+    opened->positions = DM_ARRAY(arena, int32_t, op->node->defines.count);
+    for (uint32_t at = 0; at < op->node->defines.count; at++) {
+        const DmDefinition *column = &op->node->defines.items[at];
+        opened->positions[at] = dm_stripe_find_column(opened->stripe, column->source,
+                                                      dm_column_type(op->plan, column->column));
+        if (opened->positions[at] < 0)
+            dm_raise(DM_DATA_CORRUPTED, "stripe \"%s\" lacks column %u", file->path, column->source);
+    }
+}
+
+/* The first filter that rules out a whole group by its minimum and maximum, if any. */
+static const DmScanFilter *excluding_filter(const Scan *scan, Morsel morsel)
+{
+    const OpenedStripe *opened = &scan->stripes[morsel.stripe];
+    DM_EACH (filter, scan->filters) {
+        bool by_keys = filter->form == DM_BY_KEY_SET && filter->join->is_complete;
+        if (!by_keys && filter->form != DM_BY_RANGE)
+            continue;
+        int64_t low = by_keys ? filter->keys->low : filter->low;
+        int64_t high = by_keys ? filter->keys->high : filter->high;
+        uint32_t position = (uint32_t) opened->positions[filter->columns.items[0]];
+        if (low > high ||
+            !dm_stripe_group_overlaps(opened->stripe, morsel.group, position, low, high))
+            return filter;
+    }
+    return NULL;
+}
+
+static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
+{
+    Scan *scan = (Scan *) op;
+    DmLocal *local = dm_local(op, worker);
+    for (uint32_t stripe = 0; stripe < scan->table.count; stripe++) {
+        const DmStripe *opened = scan->stripes[stripe].stripe;
+        for (uint32_t group = 0; group < dm_stripe_group_count(opened); group++) {
+            const DmScanFilter *excluding = excluding_filter(scan, (Morsel){stripe, group});
+            if (!excluding)
+                DM_APPEND(&local->kept, scan->morsels, (Morsel){stripe, group});
+            else if (excluding->form == DM_BY_KEY_SET)
+                local->counters.rows_removed_by_runtime_filter += dm_stripe_group_rows(opened, group);
+        }
+    }
+    return scan->morsels.count;
+}
+
+static const DmChunk *chunk_of(Cursor *cursor, uint32_t column)
+{
+    const OpenedStripe *opened = &cursor->scan->stripes[cursor->morsel.stripe];
+    if (!cursor->chunks[column])
+        cursor->chunks[column] = dm_chunk_read(
+            opened->stripe, descriptor_of(cursor->scan, cursor->worker, cursor->morsel.stripe),
+            cursor->morsel.group, (uint32_t) opened->positions[column], cursor->group_arena);
+    return cursor->chunks[column];
+}
+
+static DmVector *register_of(const Cursor *cursor, uint32_t column)
+{
+    return &cursor->worker->columns[cursor->scan->base.node->defines.items[column].column];
+}
+
+/* Selections only shrink, so a column that was decoded at this count is still right. */
+static const DmVector *decode(Cursor *cursor, uint32_t column)
+{
+    if (cursor->decoded_at[column] != cursor->count) {
+        cursor->decoded[column] = dm_chunk_decode(chunk_of(cursor, column), cursor->block,
+                                                  cursor->selection, cursor->count, cursor->scratch);
+        cursor->decoded_at[column] = cursor->count;
+    }
+    *register_of(cursor, column) = cursor->decoded[column];
+    return &cursor->decoded[column];
+}
+
+static uint32_t select_by_condition(Cursor *cursor, const DmScanFilter *filter)
+{
+    DmEvaluator evaluator = dm_evaluator(cursor->worker, cursor->scratch);
+    DM_EACH (column, filter->columns)
+        decode(cursor, *column);
+    if (!cursor->selection)
+        return dm_select(&evaluator, filter->condition, NULL, cursor->count, cursor->kept);
+    DmRow *passing = DM_ARRAY(cursor->scratch, DmRow, DM_BATCH_ROWS);
+    uint32_t count = dm_select(&evaluator, filter->condition, NULL, cursor->count, passing);
+    for (uint32_t at = 0; at < count; at++)
+        cursor->kept[at] = cursor->kept[passing[at]];
+    return count;
+}
+
+static void test_dictionary(Cursor *cursor, Step *step, const DmString *entries,
+                            uint32_t entry_count)
+{
+    uint32_t column = step->filter->columns.items[0];
+    DmVector *values = register_of(cursor, column);
+    DmType type = dm_column_type(cursor->scan->base.plan,
+                                 cursor->scan->base.node->defines.items[column].column);
+    DmEvaluator evaluator = dm_evaluator(cursor->worker, cursor->scratch);
+    DmRow *passing = DM_ARRAY(cursor->scratch, DmRow, DM_BATCH_ROWS);
+    uint8_t *wanted = dm_alloc_zero(cursor->group_arena, entry_count);
+    for (uint32_t first = 0; first < entry_count; first += DM_BATCH_ROWS) {
+        *values = (DmVector){.type = type, .values = entries + first};
+        uint32_t count = dm_select(&evaluator, step->filter->condition, NULL,
+                                   DM_MIN(entry_count - first, DM_BATCH_ROWS), passing);
+        for (uint32_t at = 0; at < count; at++)
+            wanted[first + passing[at]] = 1;
+    }
+    *values = dm_vector_repeat(type, NULL, 1, cursor->scratch);
+    step->passes_null = dm_select(&evaluator, step->filter->condition, NULL, 1, passing) > 0;
+    step->wanted_codes = wanted;
+}
+
+static uint32_t select_by_dictionary(Cursor *cursor, Step *step)
+{
+    const DmChunk *chunk = chunk_of(cursor, step->filter->columns.items[0]);
+    uint32_t entry_count;
+    const DmString *entries = dm_chunk_dictionary(chunk, &entry_count);
+    if (!entries)
+        return select_by_condition(cursor, step->filter);
+    if (!step->wanted_codes)
+        test_dictionary(cursor, step, entries, entry_count);
+    return dm_chunk_select_codes(chunk, cursor->block, step->wanted_codes, step->passes_null,
+                                 cursor->selection, cursor->count, cursor->kept);
+}
+
+/* A NULL row may pass, which does no harm: its join drops it. */
+DM_INLINE uint32_t select_members(const DmKeySet *keys, const void *values, bool is_narrow,
+                                  const DmRow *selection, uint32_t count, DmRow *kept)
+{
+    const uint64_t *bits = (const uint64_t *) keys->bits;
+    uint64_t low = (uint64_t) keys->low;
+    uint64_t last = (uint64_t) keys->high - low;
+    uint32_t kept_count = 0;
+    for (uint32_t at = 0; at < count; at++) {
+        int64_t value = is_narrow ? ((const int32_t *) values)[at] : ((const int64_t *) values)[at];
+        uint64_t bit = DM_MIN((uint64_t) value - low, last + 1); /* that one is never set */
+        kept[kept_count] = selection ? selection[at] : (DmRow) at;
+        kept_count += (bits[bit / 64] >> bit % 64) & 1;
+    }
+    return kept_count;
+}
+
+static uint32_t select_by_key_set(Cursor *cursor, const DmScanFilter *filter)
+{
+    const DmKeySet *keys = filter->keys;
+    uint32_t column = filter->columns.items[0];
+    if (!keys->bits)
+        return dm_chunk_select_range(chunk_of(cursor, column), cursor->block, keys->low, keys->high,
+                                     cursor->selection, cursor->count, cursor->kept);
+    const DmVector *key = decode(cursor, column);
+    const DmRow *selection = cursor->selection;
+    if (key->type.kind == DM_INT32)
+        return select_members(keys, key->values, true, selection, cursor->count, cursor->kept);
+    return select_members(keys, key->values, false, selection, cursor->count, cursor->kept);
+}
+
+static uint32_t apply_step(Cursor *cursor, Step *step)
+{
+    const DmScanFilter *filter = step->filter;
+    switch (filter->form) {
+    case DM_BY_RANGE:
+        return dm_chunk_select_range(chunk_of(cursor, filter->columns.items[0]), cursor->block,
+                                     filter->low, filter->high, cursor->selection, cursor->count,
+                                     cursor->kept);
+    case DM_BY_DICTIONARY:
+        return select_by_dictionary(cursor, step);
+    case DM_BY_KEY_SET:
+        return select_by_key_set(cursor, filter);
+    default:
+        return select_by_condition(cursor, filter);
+    }
+}
+
+static double pass_rate(const Step *step)
+{
+    return (step->passed_rows + 0.5) / (step->seen_rows + 1);
+}
+
+/* A useless filter is tried again at the start of each group, in case the data changes. */
+static bool is_worth_applying(const Cursor *cursor, const Step *step)
+{
+    if (step->filter->form != DM_BY_KEY_SET)
+        return true;
+    bool is_on_trial = cursor->block == 0 && cursor->morsel.group % 4 == 0;
+    return step->filter->join->is_complete && (is_on_trial || pass_rate(step) < USELESS_PASS_RATE);
+}
+
+static void scan_block(Cursor *cursor, Step *steps)
+{
+    DmOperator *op = &cursor->scan->base;
+    memset(cursor->decoded_at, 0, op->node->defines.count * sizeof *cursor->decoded_at);
+    for (Step *step = steps; step < steps + cursor->scan->filters.count; step++) {
+        if (!is_worth_applying(cursor, step))
+            continue;
+        uint32_t count = apply_step(cursor, step);
+        step->seen_rows += cursor->count;
+        step->passed_rows += count;
+        if (step->filter->form == DM_BY_KEY_SET)
+            dm_local(op, cursor->worker)->counters.rows_removed_by_runtime_filter +=
+                cursor->count - count;
+        if (count == 0)
+            return;
+        if (count < cursor->count)
+            cursor->selection = cursor->kept;
+        cursor->count = count;
+    }
+    DM_EACH (column, cursor->scan->output_positions)
+        decode(cursor, *column);
+    dm_emit(op, cursor->worker, cursor->count);
+}
+
+/* Cost for each row removed. */
+static double rank_of(const Step *step)
+{
+    static const double costs[] = {
+        [DM_BY_RANGE] = 1, [DM_BY_DICTIONARY] = 3, [DM_BY_KEY_SET] = 4, [DM_BY_CONDITION] = 5};
+    bool searches_text = step->filter->form == DM_BY_DICTIONARY && !step->wanted_codes;
+    return costs[step->filter->form] * (searches_text ? 10 : 1) / (1 - pass_rate(step));
+}
+
+static void reorder(Step *steps, uint32_t count)
+{
+    for (uint32_t next = 1; next < count && !steps[next].filter->can_fail; next++) {
+        Step step = steps[next];
+        uint32_t place = next;
+        for (; place > 0 && rank_of(&steps[place - 1]) > rank_of(&step); place--)
+            steps[place] = steps[place - 1];
+        steps[place] = step;
+    }
+}
+
+static Step *steps_for_next_group(Scan *scan, DmLocal *local)
+{
+    Step *steps = local->state;
+    if (!steps) {
+        local->state = steps = DM_NEW_ARRAY(&local->kept, Step, scan->filters.count);
+        for (uint32_t step = 0; step < scan->filters.count; step++)
+            steps[step].filter = &scan->filters.items[step];
+    }
+    reorder(steps, scan->filters.count);
+    for (uint32_t step = 0; step < scan->filters.count; step++)
+        steps[step].wanted_codes = NULL;
+    return steps;
+}
+
+static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
+{
+    Scan *scan = (Scan *) op;
+    uint32_t column_count = op->node->defines.count;
+    DmArena *arena = dm_fresh_input_arena(op, worker);
+    Step *steps = steps_for_next_group(scan, dm_local(op, worker));
+    Cursor cursor = {
+        .scan = scan,
+        .worker = worker,
+        .morsel = scan->morsels.items[task],
+        .group_arena = arena,
+        .chunks = DM_NEW_ARRAY(arena, DmChunk *, column_count),
+        .kept = DM_ARRAY(arena, DmRow, DM_BATCH_ROWS),
+        .decoded_at = DM_ARRAY(arena, uint32_t, column_count),
+        .decoded = DM_ARRAY(arena, DmVector, column_count),
+    };
+    uint32_t rows =
+        dm_stripe_group_rows(scan->stripes[cursor.morsel.stripe].stripe, cursor.morsel.group);
+    for (; cursor.block * DM_BATCH_ROWS < rows && dm_is_wanted(op); cursor.block++) {
+        cursor.scratch = dm_fresh_scratch(op, worker);
+        cursor.selection = NULL;
+        cursor.count = DM_MIN(rows - cursor.block * DM_BATCH_ROWS, DM_BATCH_ROWS);
+        scan_block(&cursor, steps);
+    }
+}
+
+static uint32_t finish(DmOperator *op, DmWorker *worker)
+{
+    close_files(op);
+    dm_operator_release(op);
+    return 0;
+}
+
+void dm_compile_scan(DmSite site, const DmNode *node)
+{
+    static const DmPhaseMethods opening = {.begin = count_stripes, .run = read_footer};
+    static const DmPhaseMethods scanning = {.begin = list_morsels, .run = scan_morsel};
+    static const DmPhaseMethods finishing = {.begin = finish, .even_if_stopped = true};
+    DmArena *arena = site.config->plan->arena;
+    Scan *scan = dm_operator_create(site, node, sizeof *scan);
+    scan->table = site.config->tables[node->source];
+    scan->filters = dm_scan_filters(site, node);
+    DM_EACH (column, node->outputs)
+        DM_APPEND(arena, scan->output_positions,
+                  (uint32_t) (dm_node_definition(node, *column) - node->defines.items));
+    scan->files = DM_ARRAY(arena, OpenFile, scan->base.worker_count);
+    for (uint32_t worker = 0; worker < scan->base.worker_count; worker++)
+        scan->files[worker].descriptor = -1;
+    scan->base.close = close_files;
+    dm_add_phase(site, &scan->base, &opening);
+    dm_add_phase(site, &scan->base, &scanning);
+    dm_add_phase(site, &scan->base, &finishing);
+}

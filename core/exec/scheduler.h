@@ -1,0 +1,76 @@
+/* scheduler.h: a query's shared state, and the loop that its workers run.
+ *
+ * Why nodes that block on each other's credits cannot deadlock:
+ * 1. Every node runs the phases of one plan in one order, and leaves a phase only when all that it
+ *    will send in it is queued. The mesh's own thread delivers the queue.
+ * 2. A worker that waits for credit serves its own node's inboxes for that Motion and those above.
+ *    So of all the Motions with a blocked sender, the topmost is being drained, unless a receiver
+ *    has not reached it yet.
+ * 3. The node that is furthest behind waits only for what the others have already queued (1), or
+ *    for credit from inboxes that they are serving (2). */
+#ifndef DM_SCHEDULER_H
+#define DM_SCHEDULER_H
+
+#include <pthread.h>
+
+#include "exec/operator.h"
+
+typedef struct {
+    const DmPhaseMethods *methods;
+    DmOperator *op;
+    DmInbox *inbox;
+} DmPhase;
+
+typedef struct {
+    DmWorker worker;
+    pthread_t thread;
+    /* Its share of the phase's tasks. It takes from the front; thieves take from the back. */
+    uint32_t next_task;
+    uint32_t end_task;
+} DmSeat;
+
+typedef enum { DM_PHASE_NEW, DM_PHASE_BEGINNING, DM_PHASE_RUNNING } DmPhaseState;
+
+struct DmQuery {
+    /* Fixed before the workers start. */
+    DmQueryConfig config;
+    DM_LIST(DmPhase) phases;
+    DM_LIST(DmOperator *) operators;
+    DmOperator **by_node;
+    DmScope **senders; /* by channel; NULL where this node does not send */
+    DmScope *top_scope;
+    DmSeat *seats;
+    uint32_t thread_count; /* started so far; the host's thread only */
+    int wake_descriptor;
+    DmResultBatch *lent_rows; /* the host's thread only */
+
+    DmBudget budget;
+    _Atomic(DmMesh *) mesh;
+    atomic_bool failed; /* set under the lock, after `error` */
+
+    pthread_mutex_t lock; /* guards the rest, the seats' tasks and the inboxes' counts */
+    pthread_cond_t changed;
+    DmError error;
+    uint32_t phase;
+    DmPhaseState phase_state;
+    uint32_t running_tasks;
+    DmHostRequest *requests;
+    bool host_is_gone;
+    DmResultBatch *first_rows;
+    DmResultBatch *last_rows;
+    uint32_t queued_batches;
+};
+
+/* A worker thread's main function. Takes a DmWorker. */
+void *dm_worker_main(void *worker);
+
+/* Keeps the first error. Call without the lock. */
+void dm_query_fail(DmQuery *query, const DmError *error);
+
+void dm_wake_workers(DmQuery *query); /* call without the lock */
+void dm_wake_host(DmQuery *query);
+
+/* With the lock held: sleeps until something changes. If the query has failed, unlocks and raises. */
+void dm_sleep(DmQuery *query);
+
+#endif

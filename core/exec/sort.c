@@ -1,0 +1,137 @@
+/* sort.c: workers sort runs of their own rows, and one merges them.
+ *
+ * Under a limit, a worker keeps a single run. Whenever that is full it is cut to the rows that are
+ * needed, and the last of them then turns most later rows away before they are copied. */
+#include "exec/operators.h"
+#include "exec/ordering.h"
+
+/* Short enough to sort between two looks at whether the query was canceled. */
+#define RUN_ROWS ((uint32_t) 1 << 18)
+#define FIRST_RUN_ROWS ((uint32_t) 2 * DM_BATCH_ROWS)
+#define MOST_TOP_ROWS ((uint64_t) 1 << 17)
+
+typedef DM_LIST(DmRun) Runs;
+
+typedef struct {
+    DmOperator base;
+    DmOrdering *ordering;
+    uint32_t top_rows; /* 0 if all are kept */
+    Runs runs;
+} Sort;
+
+typedef struct {
+    Runs runs;
+    uint32_t capacity; /* of the last run */
+    uint64_t worst_prefix;
+} Sorter;
+
+/* Moves the best rows to a fresh arena, so that the others' memory is used again. */
+static void cut_to_top(Sort *sort, DmLocal *local, Sorter *sorter)
+{
+    const DmLayout *layout = &sort->ordering->layout;
+    DmRun *run = sorter->runs.items;
+    dm_ordering_sort(sort->ordering, *run, &local->scratch);
+    run->count = sort->top_rows;
+    sorter->worst_prefix = run->entries[run->count - 1].prefix;
+    dm_arena_reset(&local->scratch);
+    for (DmSortEntry *entry = run->entries; entry < run->entries + run->count; entry++) {
+        entry->row = dm_copy(&local->scratch, entry->row, layout->row_bytes);
+        DM_EACH (field, layout->fields)
+            dm_value_keep(field->type.kind, entry->row + field->offset, &local->scratch);
+    }
+    DmArena old_rows = local->input;
+    local->input = local->scratch;
+    local->scratch = old_rows;
+}
+
+static DmRun *run_with_room(Sort *sort, DmLocal *local, Sorter *sorter)
+{
+    DmRun *last = sorter->runs.count > 0 ? &sorter->runs.items[sorter->runs.count - 1] : NULL;
+    if (last && last->count + DM_BATCH_ROWS <= sorter->capacity)
+        return last;
+    if (last && sort->top_rows > 0) {
+        cut_to_top(sort, local, sorter);
+        return last;
+    }
+    sorter->capacity = sort->top_rows > 0 ? 2 * sort->top_rows + DM_BATCH_ROWS + 256
+                       : last             ? DM_MIN(sorter->capacity * 4, RUN_ROWS)
+                                          : FIRST_RUN_ROWS;
+    DM_APPEND(&local->kept, sorter->runs,
+              (DmRun){DM_ARRAY(&local->kept, DmSortEntry, sorter->capacity), 0});
+    return &sorter->runs.items[sorter->runs.count - 1];
+}
+
+static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    Sort *sort = (Sort *) op;
+    DmLocal *local = dm_local(op, worker);
+    if (!local->state)
+        local->state = dm_copy(&local->kept, &(Sorter){.worst_prefix = UINT64_MAX}, sizeof(Sorter));
+    Sorter *sorter = local->state;
+    DmRun *run = run_with_room(sort, local, sorter);
+
+    DmArena *scratch = dm_fresh_scratch(op, worker);
+    const uint64_t *prefixes = dm_ordering_prefixes(sort->ordering, op->plan, worker, count, scratch);
+    DmRow *hopeful = DM_ARRAY(scratch, DmRow, count);
+    uint32_t hopeful_count = 0;
+    for (uint32_t row = 0; row < count; row++) {
+        hopeful[hopeful_count] = (DmRow) row;
+        hopeful_count += prefixes[row] <= sorter->worst_prefix;
+    }
+    if (hopeful_count > 0)
+        dm_ordering_store(sort->ordering, worker, count, prefixes, hopeful,
+                          (DmRun){run->entries + run->count, hopeful_count}, &local->input, scratch);
+    run->count += hopeful_count;
+}
+
+static uint32_t list_runs(DmOperator *op, DmWorker *worker)
+{
+    Sort *sort = (Sort *) op;
+    for (uint32_t index = 0; index < op->worker_count; index++) {
+        const Sorter *sorter = op->locals[index].state;
+        for (uint32_t run = 0; sorter && run < sorter->runs.count; run++)
+            DM_APPEND(&dm_local(op, worker)->kept, sort->runs, sorter->runs.items[run]);
+    }
+    return sort->runs.count;
+}
+
+static void sort_run(DmOperator *op, DmWorker *worker, uint32_t task)
+{
+    Sort *sort = (Sort *) op;
+    DmRun *run = &sort->runs.items[task];
+    dm_ordering_sort(sort->ordering, *run, dm_fresh_scratch(op, worker));
+    if (sort->top_rows > 0)
+        run->count = DM_MIN(run->count, sort->top_rows);
+}
+
+static uint32_t merge_runs(DmOperator *op, DmWorker *worker)
+{
+    Sort *sort = (Sort *) op;
+    DmRun **open = DM_ARRAY(&dm_local(op, worker)->kept, DmRun *, sort->runs.count);
+    while (dm_is_wanted(op)) {
+        uint32_t open_count = 0;
+        DM_EACH (run, sort->runs) {
+            if (run->count > 0)
+                open[open_count++] = run;
+        }
+        if (open_count == 0)
+            break;
+        dm_ordering_merge(sort->ordering, op, worker, open, open_count);
+    }
+    return 0;
+}
+
+void dm_compile_sort(DmSite site, const DmNode *node)
+{
+    static const DmPhaseMethods sorting = {.begin = list_runs, .run = sort_run};
+    static const DmPhaseMethods merging = {.begin = merge_runs};
+    Sort *sort = dm_operator_create(site, node, sizeof *sort);
+    uint64_t needed = dm_rows_needed(node);
+    sort->base.push = collect;
+    sort->ordering = dm_ordering_create(site.config->plan, node);
+    sort->top_rows = needed <= MOST_TOP_ROWS ? (uint32_t) needed : 0;
+    dm_compile(dm_site_below(site, &sort->base), node->inputs.items[0]);
+    dm_add_phase(site, &sort->base, &sorting);
+    dm_add_phase(site, &sort->base, &merging);
+    dm_add_release_phase(site, &sort->base);
+}

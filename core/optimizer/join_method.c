@@ -1,0 +1,233 @@
+#include "optimizer/join_method.h"
+
+#include <math.h>
+
+#include "plan/exprs.h"
+
+/* Costs are in units of one probe, summed over the segments. */
+#define BUILD_ROW_COST 2.5
+#define BUILD_BYTE_COST 0.04
+#define OUTPUT_ROW_COST 1.0
+#define MOVE_ROW_COST 1.5
+#define MOVE_BYTE_COST 0.1
+#define MOTION_COST 1000.0
+#define COORDINATOR_PENALTY 2.0 /* it has no more cores than a segment, and serves every session */
+#define LAST_RESORT_COST 1e15
+
+typedef struct {
+    const DmPlacer *placer;
+    const DmJoinSpec *spec;
+    const DmJoinInput *inputs;
+    DmJoinMethod *methods;
+    uint32_t count;
+} Search;
+
+static DmExpr *as_numeric(DmPlan *plan, DmExpr *expr)
+{
+    DmType numeric = {.kind = DM_NUMERIC, .scale = expr->type.scale};
+    return expr->type.kind == DM_NUMERIC ? expr
+                                         : dm_expr_create(plan, DM_OP_CAST, numeric, expr, NULL);
+}
+
+void dm_join_add_key(DmPlan *plan, DmJoinSpec *spec, DmExpr *left, DmExpr *right)
+{
+    if (left->type.kind != right->type.kind ||
+        (left->type.kind == DM_DECIMAL && left->type.scale != right->type.scale)) {
+        left = as_numeric(plan, left);
+        right = as_numeric(plan, right);
+    }
+    DM_APPEND(plan->arena, spec->keys[0], left);
+    DM_APPEND(plan->arena, spec->keys[1], right);
+}
+
+static bool is_in_part(DmExprList part, DmExpr *key)
+{
+    return dm_exprs_contain(part, dm_expr_unwidened(key));
+}
+
+static bool are_colocated(const DmJoinSpec *spec, DmDistribution left, DmDistribution right)
+{
+    if (left.key.count == 0 || left.key.count != right.key.count || spec->null_aware)
+        return false;
+    for (uint32_t part = 0; part < left.key.count; part++) {
+        bool paired = false;
+        for (uint32_t key = 0; key < spec->keys[0].count; key++)
+            paired |= is_in_part(left.key.items[part], spec->keys[0].items[key]) &&
+                      is_in_part(right.key.items[part], spec->keys[1].items[key]);
+        if (!paired)
+            return false;
+    }
+    return true;
+}
+
+/* Whether each node can join what it has. A replicated input must not be one whose rows come out
+ * once, matched or not: every segment would decide that for itself. */
+static bool can_join_in_place(const DmJoinSpec *spec, DmDistribution left, DmDistribution right)
+{
+    if (left.spread == right.spread)
+        return left.spread != DM_PARTITIONED || are_colocated(spec, left, right);
+    if (left.spread == DM_ON_COORDINATOR || right.spread == DM_ON_COORDINATOR)
+        return false;
+    return right.spread == DM_REPLICATED ? spec->kind != DM_JOIN_FULL : spec->kind == DM_JOIN_INNER;
+}
+
+/* The NULLs that an outer join adds are not where their hash says. */
+static DmDistribution result_distribution(DmPlan *plan, const DmJoinSpec *spec,
+                                          const DmDistribution sides[2])
+{
+    if (spec->kind == DM_JOIN_FULL)
+        return (DmDistribution){.spread = sides[0].spread};
+    if (spec->kind != DM_JOIN_INNER || sides[0].spread == DM_ON_COORDINATOR)
+        return sides[0];
+    uint32_t side = sides[0].spread == DM_REPLICATED;
+    DmDistribution result = sides[side];
+    for (uint32_t key = 0; key < spec->keys[0].count; key++)
+        result = dm_distribution_alias(plan, result, spec->keys[side].items[key],
+                                       spec->keys[!side].items[key]);
+    for (uint32_t part = 0; side == 0 && part < sides[1].key.count; part++) {
+        DM_EACH (alias, sides[1].key.items[part])
+            result = dm_distribution_alias(plan, result, sides[0].key.items[part].items[0], *alias);
+    }
+    return result;
+}
+
+static double move_cost(const DmPlacer *placer, const DmJoinInput *input, const DmMove *move)
+{
+    const DmOptimizerOptions *options = placer->options;
+    if (!move->moves)
+        return 0;
+    double cost = input->rows * (MOVE_ROW_COST + MOVE_BYTE_COST * input->row_bytes);
+    bool unwanted = false;
+    if (move->motion == DM_BROADCAST) {
+        cost *= placer->plan->segment_count;
+        unwanted = options->preference == DM_PREFER_PARTITIONED ||
+                   (options->preference == DM_MOVE_BY_COST &&
+                    input->rows * input->row_bytes > options->broadcast_limit_bytes);
+    } else if (move->motion == DM_REDISTRIBUTE) {
+        unwanted = options->preference == DM_PREFER_BROADCAST;
+    }
+    return MOTION_COST + cost + (unwanted ? LAST_RESORT_COST : 0);
+}
+
+static double join_cost(const Search *search, const DmDistribution sides[2], uint32_t build)
+{
+    const DmJoinInput *inputs = search->inputs;
+    double segments = fmax(1, search->placer->plan->segment_count);
+    double rows[2];
+    for (uint32_t side = 0; side < 2; side++)
+        rows[side] = inputs[side].rows * (sides[side].spread == DM_REPLICATED ? segments : 1);
+    double cost = rows[build] * (BUILD_ROW_COST + BUILD_BYTE_COST * inputs[build].row_bytes) +
+                  rows[!build] + search->spec->rows * OUTPUT_ROW_COST;
+    if (search->spec->keys[0].count == 0)
+        cost += inputs[0].rows * inputs[1].rows;
+    bool alone = sides[0].spread == DM_ON_COORDINATOR && search->placer->plan->segment_count > 0;
+    return alone ? cost * segments * COORDINATOR_PENALTY : cost;
+}
+
+static DmDistribution after_move(DmPlan *plan, DmDistribution before, const DmMove *move)
+{
+    if (!move->moves)
+        return before;
+    if (move->motion == DM_REDISTRIBUTE)
+        return dm_hashed_on(plan, move->keys);
+    return (DmDistribution){.spread = move->motion == DM_GATHER ? DM_ON_COORDINATOR : DM_REPLICATED};
+}
+
+static void consider(Search *search, DmMove left, DmMove right)
+{
+    DmPlan *plan = search->placer->plan;
+    const DmJoinSpec *spec = search->spec;
+    DmDistribution sides[2] = {after_move(plan, search->inputs[0].distribution, &left),
+                               after_move(plan, search->inputs[1].distribution, &right)};
+    if (!can_join_in_place(spec, sides[0], sides[1]))
+        return;
+    bool can_mirror = spec->kind != DM_JOIN_MARK && !spec->null_aware;
+    double building_right = join_cost(search, sides, 1);
+    double building_left = can_mirror ? join_cost(search, sides, 0) : INFINITY;
+    search->methods[search->count++] = (DmJoinMethod){
+        .moves = {left, right},
+        .builds_left = building_left < building_right,
+        .distribution = result_distribution(plan, spec, sides),
+        .cost = fmin(building_left, building_right) +
+                move_cost(search->placer, &search->inputs[0], &left) +
+                move_cost(search->placer, &search->inputs[1], &right),
+    };
+}
+
+/* The Motion that takes the other input to where the matches in `side` are, if there is one. */
+static DmMove move_towards(const Search *search, uint32_t side)
+{
+    const DmJoinSpec *spec = search->spec;
+    DmDistribution target = search->inputs[side].distribution;
+    DmMove move = {.motion = DM_REDISTRIBUTE};
+    DM_EACH (part, target.key) {
+        for (uint32_t key = 0; key < spec->keys[side].count; key++) {
+            if (is_in_part(*part, spec->keys[side].items[key])) {
+                DM_APPEND(search->placer->plan->arena, move.keys, spec->keys[!side].items[key]);
+                break;
+            }
+        }
+    }
+    move.moves = target.key.count > 0 && move.keys.count == target.key.count;
+    return move;
+}
+
+static DmMove move_unless(const DmJoinInput *input, DmSpread already, DmMotionKind motion)
+{
+    return (DmMove){.moves = input->distribution.spread != already, .motion = motion};
+}
+
+uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec, const DmJoinInput inputs[2],
+                         DmJoinMethod methods[DM_MAX_JOIN_METHODS])
+{
+    Search search = {placer, spec, inputs, methods, 0};
+    const DmMove stay = {0};
+    consider(&search, stay, stay);
+    if (search.count > 0)
+        return search.count;
+
+    DmMove to_left = move_towards(&search, 0);
+    DmMove to_right = move_towards(&search, 1);
+    if (to_left.moves)
+        consider(&search, stay, to_left);
+    if (to_right.moves)
+        consider(&search, to_right, stay);
+    if (!to_left.moves && !to_right.moves)
+        consider(&search, (DmMove){true, DM_REDISTRIBUTE, spec->keys[0]},
+                 (DmMove){true, DM_REDISTRIBUTE, spec->keys[1]});
+    consider(&search, stay, move_unless(&inputs[1], DM_REPLICATED, DM_BROADCAST));
+    consider(&search, move_unless(&inputs[0], DM_REPLICATED, DM_BROADCAST), stay);
+    /* Segments have no work to take over from a coordinator that holds neither input. */
+    bool holds_one = inputs[0].distribution.spread == DM_ON_COORDINATOR ||
+                     inputs[1].distribution.spread == DM_ON_COORDINATOR;
+    if (holds_one || search.count == 0)
+        consider(&search, move_unless(&inputs[0], DM_ON_COORDINATOR, DM_GATHER),
+                 move_unless(&inputs[1], DM_ON_COORDINATOR, DM_GATHER));
+    return search.count;
+}
+
+DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMethod *method,
+                     const DmPath inputs[2])
+{
+    static const DmJoinKind mirrored[] = {
+        [DM_JOIN_INNER] = DM_JOIN_INNER,     [DM_JOIN_LEFT] = DM_JOIN_RIGHT,
+        [DM_JOIN_FULL] = DM_JOIN_FULL,       [DM_JOIN_SEMI] = DM_JOIN_RIGHT_SEMI,
+        [DM_JOIN_ANTI] = DM_JOIN_RIGHT_ANTI,
+    };
+    DmNode *nodes[2];
+    for (uint32_t side = 0; side < 2; side++) {
+        const DmMove *move = &method->moves[side];
+        nodes[side] = move->moves
+                          ? dm_path_move(placer, inputs[side], move->motion, move->keys).node
+                          : inputs[side].node;
+    }
+    uint32_t probe = method->builds_left;
+    DmNode *join = dm_node_join(placer->plan, probe ? mirrored[spec->kind] : spec->kind,
+                                nodes[probe], nodes[!probe], spec->residual);
+    join->keys = spec->keys[probe];
+    join->build_keys = spec->keys[!probe];
+    join->null_aware = spec->null_aware;
+    join->spread = method->distribution.spread;
+    join->rows = spec->rows;
+    return (DmPath){join, method->distribution};
+}

@@ -1,0 +1,38 @@
+#include "optimizer/optimizer.h"
+
+#include "optimizer/placer.h"
+#include "optimizer/prune.h"
+#include "optimizer/pushdown.h"
+#include "optimizer/runtime_filters.h"
+
+/* Motions are numbered from the top, as EXPLAIN numbers the slices that they send. */
+static void number_nodes(DmPlan *plan, DmNode *node)
+{
+    node->id = plan->node_count++;
+    if (node->kind == DM_NODE_MOTION)
+        node->source = plan->motion_count++;
+    DM_EACH (input, node->inputs)
+        number_nodes(plan, *input);
+}
+
+void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
+{
+    DmPlacer placer = {.plan = plan, .options = options};
+    DM_EACH (shared, plan->shared) {
+        DmPath path = dm_place(&placer, dm_push_down(plan, *shared));
+        DM_APPEND(plan->arena, placer.shared, path);
+        *shared = path.node;
+    }
+    DmPath root = dm_place(&placer, dm_push_down(plan, plan->root));
+    plan->root = dm_path_gather(&placer, root).node;
+
+    dm_prune(plan);
+    number_nodes(plan, plan->root);
+    DM_EACH (shared, plan->shared)
+        number_nodes(plan, *shared);
+    if (options->runtime_filters) {
+        dm_add_runtime_filters(plan, plan->root);
+        DM_EACH (shared, plan->shared)
+            dm_add_runtime_filters(plan, *shared);
+    }
+}

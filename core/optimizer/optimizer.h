@@ -1,0 +1,41 @@
+/* optimizer.h: turns a logical plan into a physical one.
+ *
+ *   pushdown.c         moves conditions towards the scans, and simplifies outer joins
+ *   placer.c           gives each node a distribution, and adds the Motions that it needs
+ *     join_graph.c       flattens a tree of joins
+ *     join_order.c       orders it by cost
+ *     join_method.c      costs and builds one join: its Motions and its build side
+ *     grouping.c         splits an aggregate around a Motion
+ *   runtime_filters.c  sends joins' build keys to the scans below them
+ *   prune.c            drops unused columns
+ *
+ * Threads: the caller's only. */
+#ifndef DM_OPTIMIZER_H
+#define DM_OPTIMIZER_H
+
+#include "plan/plan.h"
+
+typedef enum { DM_MOVE_BY_COST, DM_PREFER_BROADCAST, DM_PREFER_PARTITIONED } DmJoinPreference;
+
+/* Values that stand for a stored column, NULL among them, each with its share of the rows. */
+typedef struct {
+    DmVector values;
+    const double *shares;
+    uint32_t count; /* at most DM_BATCH_ROWS */
+    /* The first are frequent values, whose shares are measured. The rest represent all others. */
+    uint32_t frequent_count;
+} DmColumnSample;
+
+typedef struct {
+    DmJoinPreference preference;
+    double broadcast_limit_bytes;
+    bool runtime_filters;
+    /* Returns false if there is no sample. */
+    bool (*sample)(void *context, DmColumn column, DmColumnSample *sample);
+    void *context;
+} DmOptimizerOptions;
+
+/* Each scan comes with its table's rows, spread and distribution key. */
+void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options);
+
+#endif

@@ -1,0 +1,106 @@
+#include "optimizer/runtime_filters.h"
+
+#include "plan/exprs.h"
+
+typedef struct {
+    DmPlan *plan;
+    uint32_t join_id;
+    uint32_t key;
+    bool crosses_motions; /* every segment has the same keys */
+} Source;
+
+static void follow(const Source *source, DmNode *node, DmExpr *value);
+
+/* Dropping rows from a side that may be NULL-extended, or whose matches are only looked for,
+ * would change the other rows rather than remove them. */
+static bool can_lose_rows(const DmNode *join, uint32_t side)
+{
+    return side == 0 ? !dm_join_keeps_unmatched_right(join->join)
+                     : !dm_join_keeps_unmatched_left(join->join);
+}
+
+static void follow_into_join(const Source *source, DmNode *join, DmExpr *value)
+{
+    const DmExprList keys[2] = {join->keys, join->build_keys};
+    uint32_t side = dm_columns_contain(join->inputs.items[1]->outputs, value->id);
+    if (dm_node_definition(join, value->id) || !can_lose_rows(join, side))
+        return;
+    follow(source, join->inputs.items[side], value);
+    for (uint32_t key = 0; key < keys[side].count && can_lose_rows(join, !side); key++) {
+        if (dm_expr_equal(dm_expr_unwidened(keys[side].items[key]), value))
+            follow(source, join->inputs.items[!side], keys[!side].items[key]);
+    }
+}
+
+static void add_filter(const Source *source, DmNode *scan, DmColumn column)
+{
+    DM_EACH (filter, scan->runtime_filters) {
+        if (filter->join_id == source->join_id && filter->key == source->key &&
+            filter->column == column)
+            return;
+    }
+    DM_APPEND(source->plan->arena, scan->runtime_filters,
+              (DmRuntimeFilter){source->join_id, source->key, column});
+}
+
+static void follow(const Source *source, DmNode *node, DmExpr *value)
+{
+    value = dm_expr_unwidened(value);
+    if (value->op != DM_OP_COLUMN)
+        return;
+    const DmDefinition *definition = dm_node_definition(node, value->id);
+    switch (node->kind) {
+    case DM_NODE_SCAN:
+        add_filter(source, node, value->id);
+        break;
+    case DM_NODE_JOIN:
+        follow_into_join(source, node, value);
+        break;
+    case DM_NODE_APPEND:
+        for (uint32_t input = 0; input < node->inputs.count; input++)
+            follow(source, node->inputs.items[input], definition->args.items[input]);
+        break;
+    case DM_NODE_MAP:
+        follow(source, node->inputs.items[0], definition ? definition->args.items[0] : value);
+        break;
+    case DM_NODE_MOTION:
+        if (source->crosses_motions)
+            follow(source, node->inputs.items[0], value);
+        break;
+    case DM_NODE_FILTER:
+    case DM_NODE_AGGREGATE:
+        if (!definition)
+            follow(source, node->inputs.items[0], value);
+        break;
+    default:
+        break;
+    }
+}
+
+/* Replicated rows stop being so once a filter with one segment's keys has thinned them. */
+static bool is_filtered_in_slice(const DmNode *node)
+{
+    if (node->kind == DM_NODE_MOTION)
+        return false;
+    DM_EACH (input, node->inputs) {
+        if (is_filtered_in_slice(*input))
+            return true;
+    }
+    return node->runtime_filters.count > 0;
+}
+
+void dm_add_runtime_filters(DmPlan *plan, DmNode *node)
+{
+    if (node->kind == DM_NODE_JOIN && !dm_join_keeps_unmatched_left(node->join)) {
+        const DmNode *build = node->inputs.items[1];
+        bool same_everywhere = build->spread == DM_REPLICATED && !is_filtered_in_slice(build);
+        for (uint32_t key = 0; key < node->keys.count; key++) {
+            DmExpr *probe_key = node->keys.items[key];
+            if (probe_key->type.kind == DM_INT32 || probe_key->type.kind == DM_INT64)
+                follow(&(Source){plan, node->id, key, same_everywhere}, node->inputs.items[0],
+                       probe_key);
+        }
+    }
+    DM_EACH (input, node->inputs)
+        dm_add_runtime_filters(plan, *input);
+}

@@ -1,0 +1,180 @@
+/* plan.h: a query as a tree of relational nodes.
+ *
+ * One node type serves as the logical plan and as the physical one. The optimizer adds what makes
+ * it physical: join keys, Motions, and each node's outputs. Columns are numbered across the plan,
+ * and keep their number from the node that defines them to the last that uses them.
+ *
+ * Ownership: everything lives in the plan's arena.
+ * Threads:   one builds a plan; once it runs, it is read-only. */
+#ifndef DM_PLAN_H
+#define DM_PLAN_H
+
+#include "vector/expr.h"
+
+/* Bounds the recursion over nodes, and over expressions. */
+#define DM_MAX_PLAN_DEPTH 1000
+
+typedef enum {
+    DM_NODE_SCAN,        /* a table's rows that pass `conditions` */
+    DM_NODE_SHARED_SCAN, /* the stored rows of a shared subplan */
+    DM_NODE_ONE_ROW,
+    DM_NODE_FILTER,
+    DM_NODE_MAP, /* its input's columns, and those that it defines */
+    DM_NODE_JOIN,
+    DM_NODE_AGGREGATE, /* its keys, which are plain columns, and its aggregates */
+    DM_NODE_SORT,
+    DM_NODE_LIMIT,
+    DM_NODE_APPEND,
+    DM_NODE_MOTION,
+    DM_NODE_KIND_COUNT
+} DmNodeKind;
+
+/* A physical join probes with its left input and builds on its right. */
+typedef enum {
+    DM_JOIN_INNER,
+    DM_JOIN_LEFT,
+    DM_JOIN_FULL,
+    DM_JOIN_SEMI,
+    DM_JOIN_ANTI,
+    DM_JOIN_MARK,  /* each left row once, and defines a column that says whether it has a match */
+    DM_JOIN_RIGHT, /* from here on, physical only: mirror images of the above */
+    DM_JOIN_RIGHT_SEMI,
+    DM_JOIN_RIGHT_ANTI,
+    DM_JOIN_KIND_COUNT
+} DmJoinKind;
+
+/* All but the first take one argument, and skip NULLs. */
+typedef enum {
+    DM_COUNT_ROWS,
+    DM_COUNT,
+    DM_SUM, /* wraps if it gives a bigint, as PostgreSQL's does; exact if it gives a numeric */
+    DM_MINIMUM,
+    DM_MAXIMUM,
+    DM_ANY_VALUE,
+    DM_AGGREGATE_COUNT
+} DmAggregate;
+
+typedef enum { DM_GATHER, DM_REDISTRIBUTE, DM_BROADCAST, DM_MOTION_KIND_COUNT } DmMotionKind;
+typedef enum { DM_WHOLE, DM_PARTIAL, DM_FINAL, DM_STAGE_COUNT } DmStage;
+
+/* Where a node's rows are. Without segments all are on the coordinator. */
+typedef enum { DM_ON_COORDINATOR, DM_PARTITIONED, DM_REPLICATED, DM_SPREAD_COUNT } DmSpread;
+
+typedef DM_LIST(DmColumn) DmColumnList;
+
+typedef struct {
+    DmColumn column;
+    /* Scan: the stored column's id. Shared scan: the subplan's column. Aggregate: a DmAggregate. */
+    uint32_t source;
+    /* Map: the value. Aggregate: its argument, if any. Append: a value for each input. */
+    DmExprList args;
+} DmDefinition;
+
+typedef struct {
+    DmColumn column;
+    bool descending;
+    bool nulls_first;
+} DmSortKey;
+
+typedef DM_LIST(DmSortKey) DmOrder;
+
+/* Asks a scan for only those rows whose `column` is among a join's build keys. */
+typedef struct {
+    uint32_t join_id;
+    uint32_t key;
+    DmColumn column;
+} DmRuntimeFilter;
+
+/* The nodes of the cluster that run a slice: the coordinator alone, or a range of segments. */
+typedef struct {
+    uint32_t first_segment;
+    uint32_t segment_count; /* 0 for the coordinator */
+} DmCrew;
+
+typedef struct DmNode DmNode;
+typedef DM_LIST(DmNode *) DmNodeList;
+
+struct DmNode {
+    DmNodeKind kind;
+    uint32_t id;
+    DmSpread spread;
+    double rows; /* estimated, over all segments */
+    DmNodeList inputs;
+    DM_LIST(DmDefinition) defines;
+    DmColumnList outputs;  /* the columns that later nodes need */
+    DmExprList conditions; /* scan, filter, join: all must be true */
+    /* Join: the probe side's. Aggregate: the groups'. Motion: those to hash.
+     * Scan: the table's distribution key. */
+    DmExprList keys;
+    DmExprList build_keys;
+    DmOrder order;  /* sort, and a Gather that merges */
+    DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */
+    DmExpr *offset; /* the same */
+    DM_LIST(DmRuntimeFilter) runtime_filters;
+    uint32_t source; /* which table, which shared subplan, or a Motion's channel */
+    DmJoinKind join;
+    DmMotionKind motion;
+    DmStage stage;   /* aggregate; a partial limit keeps the offset's rows too */
+    bool null_aware; /* an anti or mark join with one equality, under the rules of IN */
+    bool barrier;    /* a filter that nothing which could reveal a row may pass below */
+    DmCrew crew;     /* see dm_plan_bind */
+};
+
+typedef struct {
+    DmType type;
+    const char *name;
+    double distinct; /* estimated, before any filter; 0 if unknown */
+    double width_bytes;
+} DmColumnInfo;
+
+typedef struct {
+    DmArena *arena;
+    uint32_t segment_count;
+    DM_LIST(DmColumnInfo) columns;
+    DmNodeList shared; /* run first, in this order */
+    DmNode *root;
+    DmColumnList results;
+    uint32_t node_count;
+    uint32_t motion_count;
+} DmPlan;
+
+DmColumn dm_plan_add_column(DmPlan *plan, DmType type, const char *name);
+
+static inline DmType dm_column_type(const DmPlan *plan, DmColumn column)
+{
+    return plan->columns.items[column].type;
+}
+
+/* Starts with its input's spread and rows. `input` may be NULL. */
+DmNode *dm_node_create(DmPlan *plan, DmNodeKind kind, DmNode *input);
+DmNode *dm_node_filter(DmPlan *plan, DmNode *input, DmExprList conditions); /* if there are any */
+DmNode *dm_node_join(DmPlan *plan, DmJoinKind kind, DmNode *left, DmNode *right,
+                     DmExprList conditions);
+
+/* Adds a definition of a new column, with one argument or (NULL) none. */
+DmColumn dm_node_define(DmPlan *plan, DmNode *node, DmType type, const char *name, uint32_t source,
+                        DmExpr *arg);
+
+/* Makes `value` a column of *node, under a map unless it already is one. */
+DmColumn dm_node_compute(DmPlan *plan, DmNode **node, DmExpr *value, const char *name);
+
+/* The definition of `column` in this very node, or NULL. */
+const DmDefinition *dm_node_definition(const DmNode *node, DmColumn column);
+
+/* Every column that the node could output. */
+DmColumnList dm_node_available(const DmPlan *plan, const DmNode *node);
+
+/* Calls `visit` on the place of each of the node's own expressions. */
+void dm_node_visit_exprs(DmNode *node, void (*visit)(DmExpr **expr, void *context), void *context);
+
+/* Whether a join outputs columns of its left or right input, and whether it keeps the rows of
+ * that input that have no match. */
+bool dm_join_outputs_left(DmJoinKind kind);
+bool dm_join_outputs_right(DmJoinKind kind);
+bool dm_join_keeps_unmatched_left(DmJoinKind kind);
+bool dm_join_keeps_unmatched_right(DmJoinKind kind);
+
+bool dm_columns_contain(DmColumnList columns, DmColumn column);
+void dm_columns_add(DmArena *arena, DmColumnList *columns, DmColumn column); /* unless present */
+
+#endif
