@@ -4,6 +4,7 @@
 #include "executor/executor.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "optimizer/paths.h"
 #include "tcop/utility.h"
 
 #include "catalog/node.h"
@@ -11,6 +12,8 @@
 #include "compat/boundary.h"
 #include "ddl/utility.h"
 #include "execute/copy.h"
+#include "execute/custom_scan.h"
+#include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
 #include "txn/commit.h"
@@ -30,11 +33,25 @@ typedef struct {
     QueryCompletion *completion;
 } UtilityCall;
 
+static planner_hook_type next_planner;
+static set_rel_pathlist_hook_type next_set_paths;
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_utility;
 static object_access_hook_type next_object_access;
+
+static PlannedStmt *plan(Query *query, const char *text, int options, ParamListInfo parameters)
+{
+    return damson_plan_statement(next_planner, query, text, options, parameters);
+}
+
+static void set_paths(PlannerInfo *root, RelOptInfo *relation, Index index, RangeTblEntry *entry)
+{
+    if (next_set_paths)
+        next_set_paths(root, relation, index, entry);
+    damson_set_paths(root, relation, entry);
+}
 
 static void executor_start(QueryDesc *query, int flags)
 {
@@ -92,6 +109,10 @@ static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, 
 
 static void install_hooks(void)
 {
+    next_planner = planner_hook ? planner_hook : standard_planner;
+    planner_hook = plan;
+    next_set_paths = set_rel_pathlist_hook;
+    set_rel_pathlist_hook = set_paths;
     next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
     ExecutorStart_hook = executor_start;
     next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
@@ -117,5 +138,6 @@ void _PG_init(void)
     damson_follow_transactions();
     damson_table_init();
     damson_ddl_init();
+    damson_register_custom_scan();
     install_hooks();
 }

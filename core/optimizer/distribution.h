@@ -2,7 +2,7 @@
 #ifndef DM_DISTRIBUTION_H
 #define DM_DISTRIBUTION_H
 
-#include "optimizer/optimizer.h"
+#include "optimizer/optimize.h"
 
 typedef struct {
     DmSpread spread;

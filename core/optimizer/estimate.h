@@ -2,7 +2,7 @@
 #ifndef DM_ESTIMATE_H
 #define DM_ESTIMATE_H
 
-#include "optimizer/optimizer.h"
+#include "optimizer/optimize.h"
 
 /* The share of rows that pass all the conditions. Those on a single stored column are evaluated,
  * together, over its sample, so that any expression is estimated as well as a simple range. */

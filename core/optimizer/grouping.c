@@ -23,6 +23,17 @@ static bool copies_could_differ(const DmPlan *plan, const DmNode *aggregate)
     return false;
 }
 
+void dm_aggregate_in_two_steps(DmPlan *plan, DmDefinition *aggregate, DmNode *first_step)
+{
+    DmType type = dm_column_type(plan, aggregate->column);
+    DmExpr *arg = aggregate->args.count > 0 ? aggregate->args.items[0] : NULL;
+    DmColumn part = dm_node_define(plan, first_step, type, NULL, aggregate->source, arg);
+    if (aggregate->source == DM_COUNT_ROWS || aggregate->source == DM_COUNT)
+        aggregate->source = DM_SUM;
+    aggregate->args = (DmExprList){0};
+    DM_APPEND(plan->arena, aggregate->args, dm_expr_column(plan, part));
+}
+
 /* Makes the partial stage, and turns `aggregate` into the one that combines its results. */
 static DmPath split_off_partial(DmPlan *plan, DmPath input, DmNode *aggregate)
 {
@@ -30,16 +41,8 @@ static DmPath split_off_partial(DmPlan *plan, DmPath input, DmNode *aggregate)
     partial->keys = aggregate->keys;
     partial->stage = DM_PARTIAL;
     aggregate->stage = DM_FINAL;
-    DM_EACH (definition, aggregate->defines) {
-        DmColumnInfo result = plan->columns.items[definition->column];
-        DmExpr *arg = definition->args.count > 0 ? definition->args.items[0] : NULL;
-        DmColumn part =
-            dm_node_define(plan, partial, result.type, result.name, definition->source, arg);
-        if (definition->source == DM_COUNT_ROWS || definition->source == DM_COUNT)
-            definition->source = DM_SUM;
-        definition->args = (DmExprList){0};
-        DM_APPEND(plan->arena, definition->args, dm_expr_column(plan, part));
-    }
+    DM_EACH (definition, aggregate->defines)
+        dm_aggregate_in_two_steps(plan, definition, partial);
     return (DmPath){partial, input.distribution};
 }
 

@@ -6,4 +6,8 @@
 
 DmPath dm_place_aggregate(DmPlacer *placer, DmPath input, DmNode *aggregate);
 
+/* Moves an aggregate's work to `first_step`, and leaves it to combine the parts. A count becomes a
+ * sum, which is NULL if there are no parts. */
+void dm_aggregate_in_two_steps(DmPlan *plan, DmDefinition *aggregate, DmNode *first_step);
+
 #endif

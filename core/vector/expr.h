@@ -88,6 +88,11 @@ struct DmExpr {
     const void *prepared; /* whatever dm_expr_prepare worked out for this node */
 };
 
+static inline DmExpr *dm_arg(const DmExpr *expr, uint32_t position)
+{
+    return expr->args.items[position];
+}
+
 /* Whether evaluating the tree might raise an error. Such a tree must not see a row that a guard
  * would have kept from it. Host calls always might. */
 bool dm_expr_can_fail(const DmExpr *expr);

@@ -96,11 +96,6 @@ DmCompute dm_compute_substring, dm_compute_length, dm_compute_concat, dm_compute
 DmCompute dm_compute_date_shift, dm_compute_date_difference, dm_compute_date_to_timestamp,
     dm_compute_timestamp_to_date, dm_compute_extract;
 
-static inline const DmExpr *dm_arg(const DmExpr *expr, uint32_t index)
-{
-    return expr->args.items[index];
-}
-
 static inline bool dm_is_constant(const DmExpr *expr)
 {
     return expr->op == DM_OP_CONSTANT;

@@ -1,4 +1,4 @@
-#include "optimizer/optimizer.h"
+#include "optimizer/optimize.h"
 
 #include "optimizer/placer.h"
 #include "optimizer/prune.h"

@@ -1,4 +1,4 @@
-/* optimizer.h: turns a logical plan into a physical one.
+/* optimize.h: turns a logical plan into a physical one.
  *
  *   pushdown.c         moves conditions towards the scans, and simplifies outer joins
  *   placer.c           gives each node a distribution, and adds the Motions that it needs
@@ -10,8 +10,8 @@
  *   prune.c            drops unused columns
  *
  * Threads: the caller's only. */
-#ifndef DM_OPTIMIZER_H
-#define DM_OPTIMIZER_H
+#ifndef DM_OPTIMIZE_H
+#define DM_OPTIMIZE_H
 
 #include "plan/plan.h"
 

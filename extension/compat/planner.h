@@ -1,0 +1,19 @@
+/* planner.h: what the translator needs from parts of PostgreSQL that change between versions. */
+#ifndef DAMSON_COMPAT_PLANNER_H
+#define DAMSON_COMPAT_PLANNER_H
+
+#include "nodes/pathnodes.h"
+
+/* Whether text sorts under the collation as its bytes do. */
+bool damson_collation_is_byte_order(Oid collation);
+
+/* Replaces the columns of joins by the expressions that they stand for. */
+Node *damson_flatten_join_columns(Query *query, Node *expr);
+
+/* Makes `query` check the privileges that `table` asks for, without reading it. */
+void damson_add_privilege_check(Query *query, const RangeTblEntry *table);
+
+/* Raises unless the current user may execute the function. */
+void damson_check_function_privilege(Oid function);
+
+#endif

@@ -1,0 +1,273 @@
+/* Rows normally stream straight from the engine. They go through a tuplestore if the scan is
+ * repeated, or if something else needs the gang before the last one has been fetched. */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/extensible.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/tuplestore.h"
+
+#include "compat/planner.h"
+#include "execute/custom_scan.h"
+#include "execute/distribute.h"
+#include "execute/explain.h"
+#include "gang/gang.h"
+
+typedef struct {
+    CustomScanState base;
+    MemoryContextCallback on_reset;
+    const DamsonProgram *program;
+    const List *attributes;
+    DamsonCodec *codecs;
+    int nest_level; /* of the transaction, when the statement began */
+    DamsonRun *run;
+    const DmResultBatch *batch;
+    uint32 next_row;
+    Tuplestorestate *store;
+    TupleTableSlot *stored_row;
+    bool is_stored; /* all rows that are left are in the store */
+    bool repeats;   /* the store is to hold every row */
+} EngineScan;
+
+static void forget_run(EngineScan *scan)
+{
+    damson_gang_drop_hold(scan);
+    if (scan->run)
+        MemoryContextDelete(scan->run->memory);
+    scan->run = NULL;
+    scan->batch = NULL;
+}
+
+static void drop_hold(void *scan)
+{
+    damson_gang_drop_hold(scan);
+}
+
+static void begin_scan(CustomScanState *node, EState *estate, int flags)
+{
+    EngineScan *scan = (EngineScan *) node;
+    const List *private = ((CustomScan *) node->ss.ps.plan)->custom_private;
+    TupleDesc description = node->ss.ss_ScanTupleSlot->tts_tupleDescriptor;
+    ListCell *cell;
+    scan->program = damson_program_from_list(linitial(private));
+    scan->attributes = lsecond(private);
+    scan->codecs = palloc(sizeof(DamsonCodec) * list_length(scan->attributes));
+    foreach (cell, scan->attributes) {
+        const FormData_pg_attribute *attribute = TupleDescAttr(description, lfirst_int(cell) - 1);
+        scan->codecs[foreach_current_index(cell)] =
+            damson_codec(attribute->atttypid, attribute->atttypmod);
+    }
+    foreach (cell, scan->program->functions)
+        damson_check_function_privilege(lfirst_oid(cell));
+    scan->nest_level = GetCurrentTransactionNestLevel();
+    scan->stored_row = ExecInitExtraTupleSlot(estate, description, &TTSOpsMinimalTuple);
+    scan->on_reset = (MemoryContextCallback){.func = drop_hold, .arg = scan};
+    MemoryContextRegisterResetCallback(estate->es_query_cxt, &scan->on_reset);
+}
+
+static void note_finish(EngineScan *scan)
+{
+    damson_gang_drop_hold(scan);
+    if (scan->base.ss.ps.instrument)
+        damson_collect_counters(scan->run);
+}
+
+/* Allocates the values in the current memory context. */
+static bool fetch_row(EngineScan *scan, Datum *values, bool *nulls)
+{
+    if (!scan->batch || scan->next_row == scan->batch->count) {
+        if (scan->run->has_finished)
+            return false;
+        scan->batch = NULL; /* in case of an error */
+        scan->batch = damson_run_next(scan->run);
+        scan->next_row = 0;
+        if (!scan->batch) {
+            note_finish(scan);
+            return false;
+        }
+    }
+    const DmPlan *plan = scan->run->plan;
+    ListCell *cell;
+    foreach (cell, scan->attributes) {
+        int result = foreach_current_index(cell);
+        int attribute = lfirst_int(cell) - 1;
+        values[attribute] =
+            damson_datum_at(&scan->codecs[result], dm_column_type(plan, plan->results.items[result]),
+                            &scan->batch->vectors[result], scan->next_row, &nulls[attribute]);
+    }
+    scan->next_row++;
+    return true;
+}
+
+static void store_the_rest(void *argument)
+{
+    EngineScan *scan = argument;
+    TupleDesc description = scan->stored_row->tts_tupleDescriptor;
+    if (scan->run->is_in_host_call) {
+        damson_gang_hold(store_the_rest, scan);
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("an immutable function cannot read a distributed table"),
+                errhint("Declare the function STABLE or VOLATILE."));
+    }
+    Datum *values = MemoryContextAllocZero(scan->run->memory, sizeof(Datum) * description->natts);
+    bool *nulls = MemoryContextAlloc(scan->run->memory, description->natts);
+    MemoryContext row_memory =
+        AllocSetContextCreate(scan->run->memory, "Damson row", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext caller = MemoryContextSwitchTo(row_memory);
+    memset(nulls, true, description->natts);
+    while (fetch_row(scan, values, nulls)) {
+        tuplestore_putvalues(scan->store, description, values, nulls);
+        MemoryContextReset(row_memory);
+    }
+    MemoryContextSwitchTo(caller);
+    scan->is_stored = true;
+}
+
+static void start(EngineScan *scan)
+{
+    PlanState *state = &scan->base.ss.ps;
+    MemoryContext caller = MemoryContextSwitchTo(state->state->es_query_cxt);
+    if (!scan->store)
+        scan->store = tuplestore_begin_heap(false, false, work_mem);
+    DamsonLaunch launch = damson_launch_prepare(scan->program, state);
+    scan->run = launch.run;
+    MemoryContextSwitchTo(scan->run->memory);
+    damson_launch(&launch, state->state->es_snapshot);
+    MemoryContextSwitchTo(caller);
+    if (scan->run->uses_gang)
+        damson_gang_hold(store_the_rest, scan);
+    /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
+    if (scan->repeats || (scan->run->uses_gang && GetCurrentTransactionNestLevel() > scan->nest_level))
+        store_the_rest(scan);
+}
+
+static bool fetch_stored_row(EngineScan *scan, TupleTableSlot *slot)
+{
+    if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
+        return false;
+    slot_getallattrs(scan->stored_row);
+    memcpy(slot->tts_values, scan->stored_row->tts_values, sizeof(Datum) * scan->stored_row->tts_nvalid);
+    memcpy(slot->tts_isnull, scan->stored_row->tts_isnull, scan->stored_row->tts_nvalid);
+    return true;
+}
+
+static TupleTableSlot *next_tuple(ScanState *node)
+{
+    EngineScan *scan = (EngineScan *) node;
+    TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
+    bool found;
+    if (!scan->run)
+        start(scan);
+    if (scan->is_stored) {
+        found = fetch_stored_row(scan, slot);
+    } else {
+        MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
+        memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
+        found = fetch_row(scan, slot->tts_values, slot->tts_isnull);
+        MemoryContextSwitchTo(caller);
+    }
+    if (node->ss_currentRelation)
+        slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
+    return found ? ExecStoreVirtualTuple(slot) : slot;
+}
+
+static bool passes_recheck(ScanState *node, TupleTableSlot *slot)
+{
+    return true;
+}
+
+static TupleTableSlot *execute_scan(CustomScanState *node)
+{
+    return ExecScan(&node->ss, next_tuple, passes_recheck);
+}
+
+static void stop(EngineScan *scan)
+{
+    if (scan->run && scan->run->query) {
+        scan->batch = NULL;
+        damson_run_stop(scan->run);
+        note_finish(scan);
+    }
+}
+
+/* A program takes nothing from the plan around it, so its rows are the same each time. */
+static void rescan(CustomScanState *node)
+{
+    EngineScan *scan = (EngineScan *) node;
+    ExecScanReScan(&node->ss);
+    if (!scan->run)
+        return;
+    if (scan->repeats) {
+        tuplestore_rescan(scan->store);
+        return;
+    }
+    stop(scan);
+    forget_run(scan);
+    tuplestore_clear(scan->store);
+    scan->is_stored = false;
+    scan->repeats = true;
+}
+
+static void end_scan(CustomScanState *node)
+{
+    EngineScan *scan = (EngineScan *) node;
+    stop(scan);
+    forget_run(scan);
+    if (scan->store)
+        tuplestore_end(scan->store);
+}
+
+static void explain_scan(CustomScanState *node, List *ancestors, ExplainState *explain)
+{
+    EngineScan *scan = (EngineScan *) node;
+    const String *reason = lthird(((CustomScan *) node->ss.ps.plan)->custom_private);
+    if (reason)
+        ExplainPropertyText("Fallback Reason", psprintf("the engine lacks %s", reason->sval), explain);
+    stop(scan);
+    damson_explain(scan->run ? scan->run : damson_launch_prepare(scan->program, &node->ss.ps).run,
+                   explain);
+}
+
+static const CustomExecMethods exec_methods = {
+    .CustomName = "Damson",
+    .BeginCustomScan = begin_scan,
+    .ExecCustomScan = execute_scan,
+    .ReScanCustomScan = rescan,
+    .EndCustomScan = end_scan,
+    .ExplainCustomScan = explain_scan,
+};
+
+static Node *create_state(CustomScan *plan)
+{
+    EngineScan *scan = palloc0(sizeof *scan);
+    NodeSetTag(scan, T_CustomScanState);
+    scan->base.methods = &exec_methods;
+    return (Node *) scan;
+}
+
+static const CustomScanMethods scan_methods = {"Damson", create_state};
+
+CustomScan *damson_custom_scan_create(const DamsonProgram *program, List *attributes,
+                                      const char *fallback_reason)
+{
+    CustomScan *scan = makeNode(CustomScan);
+    scan->methods = &scan_methods;
+    scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
+    scan->custom_private = list_make3(damson_program_to_list(program), attributes,
+                                      fallback_reason ? makeString(pstrdup(fallback_reason)) : NULL);
+    return scan;
+}
+
+bool damson_is_custom_scan(const Plan *plan)
+{
+    return IsA(plan, CustomScan) && ((const CustomScan *) plan)->methods == &scan_methods;
+}
+
+void damson_register_custom_scan(void)
+{
+    RegisterCustomScanMethods(&scan_methods);
+    damson_set_request_handler(DAMSON_REQUEST_QUERY, damson_serve_query);
+}

@@ -1,0 +1,213 @@
+#include "postgres.h"
+
+#include "access/parallel.h"
+#include "catalog/pg_class.h"
+#include "common/ip.h"
+#include "executor/executor.h"
+#include "libpq/libpq-be.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/node.h"
+#include "compat/boundary.h"
+#include "execute/distribute.h"
+#include "gang/gang.h"
+#include "plan/bind.h"
+#include "translate/object_names.h"
+#include "vector/batch_wire.h"
+
+static DmVector evaluate_param(DamsonRun *run, Expr *expr, PlanState *owner)
+{
+    DamsonCodec codec = damson_codec(exprType((Node *) expr), exprTypmod((Node *) expr));
+    DmValue value = {0};
+    bool is_null;
+    Datum datum = ExecEvalExpr(ExecInitExpr(expr, owner), owner->ps_ExprContext, &is_null);
+    if (!is_null)
+        damson_encode(&codec, datum, &value, &run->arena);
+    DmVector param = dm_vector_repeat(codec.engine_type, is_null ? NULL : &value, 1, &run->arena);
+    ListCell *cell;
+    foreach (cell, run->program->local_types) {
+        if (lfirst_oid(cell) == codec.type)
+            param.type.local_type = (uint16_t) (foreach_current_index(cell) + 1);
+    }
+    return param;
+}
+
+DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owner)
+{
+    DamsonRun *run = damson_run_create(program);
+    MemoryContext caller = MemoryContextSwitchTo(run->memory);
+    DamsonLaunch launch = {
+        .run = run,
+        .params = DM_ARRAY(&run->arena, DmVector, list_length(program->params)),
+        .any_segment = MyProcPid % Max(1, run->plan->segment_count), /* sessions spread out */
+    };
+    ListCell *cell;
+    foreach (cell, program->params)
+        launch.params[foreach_current_index(cell)] = evaluate_param(run, lfirst(cell), owner);
+    MemoryContextSwitchTo(caller);
+    dm_plan_bind(run->plan, launch.params, list_length(program->params), launch.any_segment);
+    return launch;
+}
+
+static void put_program(DmBuffer *buffer, const DamsonProgram *program)
+{
+    ListCell *cell;
+    dm_put_u32(buffer, VARSIZE(program->wire));
+    dm_put_bytes(buffer, program->wire, VARSIZE(program->wire));
+    dm_put_u32(buffer, list_length(program->tables));
+    foreach (cell, program->tables) {
+        /* A temporary table has no name on the segments, and is scanned only here. */
+        bool is_temporary = get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_TEMP;
+        dm_put_u32(buffer, is_temporary);
+        if (!is_temporary)
+            damson_put_table(buffer, lfirst_oid(cell));
+    }
+    dm_put_u32(buffer, list_length(program->local_types));
+    foreach (cell, program->local_types)
+        damson_put_type(buffer, lfirst_oid(cell));
+    damson_put_expr(buffer, (Node *) program->host_calls);
+}
+
+static DamsonProgram *get_program(DmReader *reader)
+{
+    DamsonProgram *program = palloc0(sizeof *program);
+    uint32 bytes = dm_get_u32(reader);
+    program->wire = memcpy(palloc(bytes), dm_get_bytes(reader, bytes), bytes);
+    for (uint32 left = dm_get_u32(reader); left > 0; left--)
+        program->tables =
+            lappend_oid(program->tables, dm_get_u32(reader) ? InvalidOid : damson_get_table(reader));
+    for (uint32 left = dm_get_u32(reader); left > 0; left--)
+        program->local_types = lappend_oid(program->local_types, damson_get_type(reader));
+    program->host_calls = (List *) damson_get_expr(reader);
+    return program;
+}
+
+static void put_params(DmBuffer *buffer, const DamsonLaunch *launch)
+{
+    const DamsonProgram *program = launch->run->program;
+    dm_put_u32(buffer, list_length(program->params));
+    for (int at = 0; at < list_length(program->params); at++) {
+        DmVector value = launch->params[at];
+        DmBuffer batch = {.arena = buffer->arena};
+        dm_put_bytes(buffer, &value.type, sizeof value.type);
+        if (value.type.local_type) {
+            DamsonCodec codec = damson_local_codec(program, value.type);
+            value = damson_export(&codec, &value, 1, buffer->arena);
+        }
+        dm_batch_write(&batch, &value, 1, NULL, 1);
+        dm_put_u64(buffer, batch.length);
+        dm_put_bytes(buffer, batch.data, batch.length);
+    }
+}
+
+static DmVector *get_params(DmReader *reader, DamsonRun *run, uint32 *count)
+{
+    *count = dm_get_u32(reader);
+    DmVector *params = DM_ARRAY(&run->arena, DmVector, *count);
+    for (uint32 at = 0; at < *count; at++) {
+        DmType type;
+        memcpy(&type, dm_get_bytes(reader, sizeof type), sizeof type);
+        uint64 bytes = dm_get_u64(reader);
+        DmReader batch = {dm_copy(&run->arena, dm_get_bytes(reader, bytes), bytes), bytes, "plan"};
+        dm_batch_read(&batch, &type, 1, &params[at], &run->arena);
+        if (type.local_type) {
+            DamsonCodec codec = damson_local_codec(run->program, type);
+            params[at] = damson_import(&codec, &params[at], 1, &run->arena);
+        }
+    }
+    return params;
+}
+
+static int next_segment(const DmPlan *plan, int after)
+{
+    for (int segment = after + 1; segment < (int) plan->segment_count; segment++) {
+        if (dm_plan_involves(plan, segment))
+            return segment;
+    }
+    return -1;
+}
+
+void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
+{
+    DamsonRun *run = launch->run;
+    DmMeshConfig mesh = {0};
+    int first = next_segment(run->plan, -1);
+    if (first < 0) {
+        damson_run_start(run, snapshot, -1, &mesh);
+        return;
+    }
+    if (IsParallelWorker())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot read a distributed table in a parallel worker"),
+                errhint("Mark the function that reads it PARALLEL UNSAFE."));
+    damson_gang_acquire();
+    if (!pg_strong_random(mesh.token, sizeof mesh.token))
+        ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a random token"));
+    mesh.listen_address = damson_gang_local_address(first);
+    run->uses_gang = true;
+    damson_run_start(run, snapshot, -1, &mesh);
+
+    DmBuffer buffer = {.arena = &run->arena};
+    dm_put_bytes(&buffer, mesh.token, sizeof mesh.token);
+    dm_put_u32(&buffer, dm_query_port(run->query));
+    dm_put_u32(&buffer, launch->any_segment);
+    put_program(&buffer, run->program);
+    put_params(&buffer, launch);
+    DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
+                             .snapshot = snapshot,
+                             .payload = buffer.data,
+                             .payload_bytes = buffer.length};
+    for (int segment = first; segment >= 0; segment = next_segment(run->plan, segment))
+        damson_gang_send(segment, &request);
+}
+
+static const char *numeric_address(const SockAddr *address)
+{
+    char *host = palloc(NI_MAXHOST);
+    int problem = pg_getnameinfo_all(&address->addr, (int) address->salen, host, NI_MAXHOST, NULL, 0,
+                                     NI_NUMERICHOST);
+    if (problem != 0)
+        ereport(ERROR, errmsg("could not find a connection's address: %s", gai_strerror(problem)));
+    return host;
+}
+
+void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo reply)
+{
+    DmReader reader = {payload, payload_bytes, "plan"};
+    DmMeshConfig mesh = {.listen_address = numeric_address(&MyProcPort->laddr),
+                         .coordinator_address = numeric_address(&MyProcPort->raddr)};
+    memcpy(mesh.token, dm_get_bytes(&reader, sizeof mesh.token), sizeof mesh.token);
+    mesh.coordinator_port = (uint16_t) dm_get_u32(&reader);
+    uint32 any_segment = dm_get_u32(&reader);
+    DamsonRun *run = damson_run_create(get_program(&reader));
+    uint32 param_count;
+    const DmVector *params = get_params(&reader, run, &param_count);
+    dm_plan_bind(run->plan, params, param_count, any_segment);
+
+    damson_run_start(run, GetActiveSnapshot(), damson_node_segment_id(), &mesh);
+    while (damson_run_next(run)) {
+    }
+    appendBinaryStringInfo(reply, (const char *) &run->peak_bytes, sizeof run->peak_bytes);
+    appendBinaryStringInfo(reply, (const char *) run->counters,
+                           (int) (run->plan->node_count * sizeof *run->counters));
+    MemoryContextDelete(run->memory);
+}
+
+void damson_collect_counters(DamsonRun *run)
+{
+    for (int segment = next_segment(run->plan, -1); segment >= 0;
+         segment = next_segment(run->plan, segment)) {
+        DmReader reader = {.subject = "a segment's reply"};
+        reader.next = damson_gang_reply(segment, &reader.left_bytes);
+        uint64 peak_bytes = dm_get_u64(&reader);
+        run->peak_bytes = Max(run->peak_bytes, peak_bytes);
+        for (uint32 node = 0; node < run->plan->node_count; node++) {
+            run->counters[node].rows += dm_get_u64(&reader);
+            run->counters[node].rows_removed_by_runtime_filter += dm_get_u64(&reader);
+        }
+    }
+}

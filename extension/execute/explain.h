@@ -1,0 +1,12 @@
+/* explain.h: prints an engine plan below its custom scan, in PostgreSQL's style and formats. */
+#ifndef DAMSON_EXPLAIN_H
+#define DAMSON_EXPLAIN_H
+
+#include "commands/explain.h"
+
+#include "execute/run.h"
+
+/* The plan must be bound. Shows actual rows if the run has finished. */
+void damson_explain(const DamsonRun *run, ExplainState *state);
+
+#endif

@@ -1,0 +1,15 @@
+/* paths.h: makes a custom scan the only way to get a relation's rows. */
+#ifndef DAMSON_PATHS_H
+#define DAMSON_PATHS_H
+
+#include "translate/translate.h"
+
+/* For the stand-in of a translated query. */
+void damson_set_engine_path(PlannerInfo *root, RelOptInfo *relation,
+                            const DamsonTranslation *translation);
+
+/* For a table that PostgreSQL's executor reads. `refusal` says why it does, and may be NULL. */
+void damson_set_table_path(PlannerInfo *root, RelOptInfo *relation, const RangeTblEntry *entry,
+                           const char *refusal);
+
+#endif

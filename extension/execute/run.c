@@ -1,0 +1,198 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "miscadmin.h"
+#include "storage/ipc.h"
+#include "storage/latch.h"
+#include "utils/memutils.h"
+#include "utils/wait_event.h"
+
+#include "catalog/settings.h"
+#include "compat/boundary.h"
+#include "execute/run.h"
+#include "gang/gang.h"
+#include "plan/bind.h"
+#include "plan/wire.h"
+#include "table/directory.h"
+
+/* Kept for the session's next query, since fresh pages are slow. */
+#define MOST_CACHED_BYTES ((size_t) 256 << 20)
+
+static dlist_head live_runs = DLIST_STATIC_INIT(live_runs);
+
+static void end_query(DamsonRun *run)
+{
+    if (!run->query)
+        return;
+    dm_query_destroy(run->query);
+    run->query = NULL;
+    dlist_delete(&run->live);
+    dm_block_cache_trim(
+        run->has_finished ? Min(MOST_CACHED_BYTES, (size_t) damson_memory_limit_kb * 1024 / 2) : 0);
+}
+
+static void release(void *run)
+{
+    end_query(run);
+    dm_arena_release(&((DamsonRun *) run)->arena);
+}
+
+static void end_all_queries(int code, Datum argument)
+{
+    while (!dlist_is_empty(&live_runs))
+        end_query(dlist_head_element(DamsonRun, live, &live_runs));
+}
+
+DamsonRun *damson_run_create(const DamsonProgram *program)
+{
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "Damson query", ALLOCSET_SMALL_SIZES);
+    DamsonRun *run = MemoryContextAllocZero(memory, sizeof *run);
+    run->memory = memory;
+    run->program = program;
+    run->on_reset = (MemoryContextCallback){.func = release, .arg = run};
+    MemoryContextRegisterResetCallback(memory, &run->on_reset);
+
+    /* Workers must read nothing that PostgreSQL could free under them, so all of it is copied. */
+    size_t bytes = VARSIZE(program->wire) - VARHDRSZ;
+    DmReader reader = {dm_copy(&run->arena, VARDATA(program->wire), bytes), bytes, "plan"};
+    run->plan = dm_plan_read(&reader, &run->arena);
+    run->counters = DM_NEW_ARRAY(&run->arena, DmCounters, run->plan->node_count);
+    return run;
+}
+
+static DmTableFiles list_stripes(DamsonRun *run, Oid table_id, Snapshot snapshot)
+{
+    Relation table = table_open(table_id, AccessShareLock);
+    uint32 count;
+    const DmStripeFile *stripes = damson_visible_stripes(table, snapshot, &count);
+    DmStripeFile *files = dm_copy(&run->arena, stripes, count * sizeof *stripes);
+    for (uint32 at = 0; at < count; at++)
+        files[at].path = dm_copy_text(&run->arena, stripes[at].path);
+    table_close(table, NoLock);
+    return (DmTableFiles){files, count};
+}
+
+static void find_tables(DamsonRun *run, const DmNode *node, Snapshot snapshot, int32 segment,
+                        DmTableFiles *tables)
+{
+    if (node->kind == DM_NODE_SCAN && dm_crew_includes(node->crew, segment))
+        tables[node->source] =
+            list_stripes(run, list_nth_oid(run->program->tables, (int) node->source), snapshot);
+    DM_EACH (input, node->inputs)
+        find_tables(run, *input, snapshot, segment, tables);
+}
+
+void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const DmMeshConfig *mesh)
+{
+    static bool ends_with_process;
+    if (!ends_with_process)
+        on_shmem_exit(end_all_queries, 0);
+    ends_with_process = true;
+
+    MemoryContext caller = MemoryContextSwitchTo(run->memory);
+    DmTableFiles *tables = DM_NEW_ARRAY(&run->arena, DmTableFiles, list_length(run->program->tables));
+    find_tables(run, run->plan->root, snapshot, segment, tables);
+    DM_EACH (shared, run->plan->shared)
+        find_tables(run, *shared, snapshot, segment, tables);
+    run->host = damson_host_create(run->program);
+    MemoryContextSwitchTo(caller);
+
+    run->query = dm_query_create(&(DmQueryConfig){
+        .plan = run->plan,
+        .segment = segment,
+        .thread_count = damson_thread_count(),
+        .memory_limit_bytes = (uint64) damson_memory_limit_kb * 1024,
+        .tables = tables,
+        .mesh = *mesh,
+    });
+    dlist_push_head(&live_runs, &run->live);
+    dm_query_start(run->query);
+}
+
+static void wait_for_news(const DamsonRun *run)
+{
+    if (run->uses_gang) {
+        damson_gang_poll(dm_query_descriptor(run->query));
+        return;
+    }
+    WaitLatchOrSocket(MyLatch, WL_LATCH_SET | WL_SOCKET_READABLE | WL_EXIT_ON_PM_DEATH,
+                      dm_query_descriptor(run->query), -1, PG_WAIT_EXTENSION);
+    ResetLatch(MyLatch);
+}
+
+/* A lost peer is usually a segment that failed, and its own error says why. */
+static _Noreturn void report_failure(DamsonRun *run, DmError error)
+{
+    end_query(run);
+    if (run->uses_gang && strcmp(error.sqlstate, DM_PEER_LOST) == 0)
+        damson_gang_wait();
+    damson_report(&error);
+}
+
+/* The mesh stays open until the segments have replied, because closing it would fail them. */
+static void finish(DamsonRun *run)
+{
+    if (run->uses_gang)
+        damson_gang_wait();
+    dm_query_add_counters(run->query, run->counters);
+    run->peak_bytes = dm_query_peak_bytes(run->query);
+    run->has_finished = true;
+    end_query(run);
+}
+
+static const DmResultBatch *serve(DamsonRun *run)
+{
+    for (;;) {
+        CHECK_FOR_INTERRUPTS();
+        DmEvent event = dm_query_poll(run->query);
+        switch (event.kind) {
+        case DM_NOTHING_YET:
+            wait_for_news(run);
+            break;
+        case DM_HAS_REQUEST:
+            run->is_in_host_call = true;
+            damson_host_serve(run->host, event.request);
+            run->is_in_host_call = false;
+            dm_query_answer(run->query, event.request);
+            break;
+        case DM_HAS_ROWS:
+            return event.rows;
+        case DM_FINISHED:
+            finish(run);
+            return NULL;
+        case DM_FAILED:
+            report_failure(run, *event.error);
+        }
+    }
+}
+
+const DmResultBatch *damson_run_next(DamsonRun *run)
+{
+    const DmResultBatch *volatile rows = NULL;
+    if (run->has_finished)
+        return NULL;
+    if (!run->query)
+        ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot go on with a query that has failed"));
+    PG_TRY();
+    {
+        rows = serve(run);
+    }
+    PG_CATCH();
+    {
+        end_query(run);
+        PG_RE_THROW();
+    }
+    PG_END_TRY();
+    return rows;
+}
+
+void damson_run_stop(DamsonRun *run)
+{
+    if (!run->query)
+        return;
+    dm_query_stop(run->query);
+    while (damson_run_next(run)) {
+    }
+}

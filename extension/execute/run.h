@@ -1,0 +1,43 @@
+/* run.h: one execution of a program on this node.
+ *
+ * Ownership: a run is a child of the memory context that it was made in. However that context ends,
+ *            by an error or with the process, the run's threads are joined first.
+ * Threads:   backend thread only. */
+#ifndef DAMSON_RUN_H
+#define DAMSON_RUN_H
+
+#include "lib/ilist.h"
+#include "utils/snapshot.h"
+
+#include "execute/host_call.h"
+
+typedef struct {
+    MemoryContext memory;
+    MemoryContextCallback on_reset;
+    dlist_node live;
+    DmArena arena;
+    const DamsonProgram *program;
+    DmPlan *plan;
+    DmQuery *query; /* NULL before the start and after the end */
+    DamsonHost *host;
+    bool uses_gang;
+    bool is_in_host_call;
+    bool has_finished;
+    DmCounters *counters; /* this node's, once it has finished */
+    uint64 peak_bytes;
+} DamsonRun;
+
+/* Reads the plan, which the caller then binds. */
+DamsonRun *damson_run_create(const DamsonProgram *program);
+
+/* `mesh` needs only its token and addresses. */
+void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const DmMeshConfig *mesh);
+
+/* Serves the engine until it has rows, which stay valid until the next call. Returns NULL once the
+ * query has finished on every node. Raises its error, and is then of no further use. */
+const DmResultBatch *damson_run_next(DamsonRun *run);
+
+/* Ends the query in an orderly way, without the rest of its rows. */
+void damson_run_stop(DamsonRun *run);
+
+#endif

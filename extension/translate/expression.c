@@ -1,0 +1,247 @@
+/* expression.c: an expression as kernels, with host calls for what has none. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/codec.h"
+#include "translate/translator.h"
+
+/* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
+#define MOST_DEPTH (DM_MAX_PLAN_DEPTH / 4)
+
+static DmExpr *group_value(const DamsonLevel *level, const Node *expr)
+{
+    ListCell *cell;
+    foreach (cell, level->aggregate ? level->group_exprs : NIL) {
+        if (equal(lfirst(cell), expr))
+            return level->group_values.items[foreach_current_index(cell)];
+    }
+    return NULL;
+}
+
+static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
+{
+    DamsonLevel *level = t->level;
+    for (Index up = 0; level && up < var->varlevelsup; up++)
+        level = level->outer;
+    if (!level || var->varno >= level->source_count || !level->sources[var->varno].node)
+        damson_refuse(t, "columns of an outer query");
+    if (var->varattno <= 0)
+        damson_refuse(t, "whole rows and system columns");
+    if (level->aggregate) {
+        Var local = *var;
+        local.varlevelsup = 0;
+        DmExpr *key = group_value(level, (Node *) &local);
+        if (!key)
+            damson_refuse(t, "columns that are neither grouped nor aggregated");
+        return key;
+    }
+    DamsonRows *source = &level->sources[var->varno];
+    return source->table ? damson_table_column(t, source, var->varattno)
+                         : source->values.items[var->varattno - 1];
+}
+
+static bool varies_by_row(Node *node, void *context)
+{
+    if (!node)
+        return false;
+    if (IsA(node, Param))
+        return ((Param *) node)->paramkind != PARAM_EXTERN;
+    return IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, SubLink) ||
+           IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, PlaceHolderVar) ||
+           IsA(node, CaseTestExpr) || expression_tree_walker(node, varies_by_row, context);
+}
+
+static bool takes_no_args(const Node *expr)
+{
+    if (!IsA(expr, FuncExpr))
+        return IsA(expr, Param) || IsA(expr, SQLValueFunction);
+    return ((const FuncExpr *) expr)->args == NIL;
+}
+
+/* Whether the coordinator should evaluate it once, so that all nodes agree on now() and the like.
+ * Behind a guard, that must not raise an error which PostgreSQL would never have reached. */
+static bool is_param(const DamsonTranslator *t, Node *expr)
+{
+    if (IsA(expr, Const) || IsA(expr, List) || IsA(expr, CaseWhen) || varies_by_row(expr, NULL))
+        return false;
+    return (!t->is_guarded || takes_no_args(expr)) && !contain_volatile_functions(expr) &&
+           get_typtype(exprType(expr)) != TYPTYPE_PSEUDO;
+}
+
+bool damson_is_leaf(DamsonTranslator *t, Node *expr)
+{
+    if (IsA(expr, Const))
+        return !((Const *) expr)->constisnull && t->plan->segment_count > 0 &&
+               !damson_type_is_portable(((Const *) expr)->consttype);
+    return IsA(expr, Var) || IsA(expr, Aggref) || IsA(expr, SubLink) || IsA(expr, Param) ||
+           group_value(t->level, expr) || is_param(t, expr);
+}
+
+DmExpr *damson_translate_guarded(DamsonTranslator *t, Node *expr)
+{
+    bool was_guarded = t->is_guarded;
+    t->is_guarded = true;
+    DmExpr *value = damson_translate_expr(t, expr);
+    t->is_guarded = was_guarded;
+    return value;
+}
+
+/* Each argument but the first is evaluated only if those before it left the row open. */
+static DmExprList translate_lazy_args(DamsonTranslator *t, List *args)
+{
+    DmExprList values = {0};
+    ListCell *cell;
+    foreach (cell, args)
+        DM_APPEND(t->plan->arena, values,
+                  values.count == 0 ? damson_translate_expr(t, lfirst(cell))
+                                    : damson_translate_guarded(t, lfirst(cell)));
+    return values;
+}
+
+static DmExpr *translate_logic(DamsonTranslator *t, const BoolExpr *logic)
+{
+    DmExprList args = translate_lazy_args(t, logic->args);
+    if (logic->boolop == NOT_EXPR)
+        return dm_expr_test(t->plan, DM_OP_NOT, args.items[0], NULL);
+    return dm_expr_connect(t->plan, logic->boolop == AND_EXPR ? DM_OP_AND : DM_OP_OR, args);
+}
+
+static DmExpr *negated_if(DamsonTranslator *t, bool negate, DmExpr *test)
+{
+    return negate ? dm_expr_test(t->plan, DM_OP_NOT, test, NULL) : test;
+}
+
+static DmExpr *translate_null_test(DamsonTranslator *t, const NullTest *test)
+{
+    if (test->argisrow)
+        return NULL;
+    DmExpr *arg = damson_translate_expr(t, (Node *) test->arg);
+    return negated_if(t, test->nulltesttype == IS_NOT_NULL,
+                      dm_expr_test(t->plan, DM_OP_IS_NULL, arg, NULL));
+}
+
+static DmExpr *translate_boolean_test(DamsonTranslator *t, const BooleanTest *test)
+{
+    BoolTestType kind = test->booltesttype;
+    DmExpr *arg = negated_if(t, kind == IS_FALSE || kind == IS_NOT_FALSE,
+                             damson_translate_expr(t, (Node *) test->arg));
+    DmOp op = kind == IS_UNKNOWN || kind == IS_NOT_UNKNOWN ? DM_OP_IS_NULL : DM_OP_IS_TRUE;
+    return negated_if(t, kind == IS_NOT_TRUE || kind == IS_NOT_FALSE || kind == IS_NOT_UNKNOWN,
+                      dm_expr_test(t->plan, op, arg, NULL));
+}
+
+/* `stride` is 2 for a CASE, whose results alternate with its tests. */
+static DmExpr *choose_among(DamsonTranslator *t, DmOp op, DmExprList args, uint32_t stride)
+{
+    DmExpr ***results = palloc(sizeof(DmExpr **) * args.count);
+    int count = 0;
+    for (uint32_t at = stride - 1; at < args.count - 1; at += stride)
+        results[count++] = &args.items[at];
+    results[count++] = &args.items[args.count - 1];
+    DmExpr *choice = dm_expr_create(t->plan, op, damson_unify(t, results, count), NULL, NULL);
+    choice->args = args;
+    return choice;
+}
+
+static Node *insert_subject(Node *node, void *subject)
+{
+    if (node && IsA(node, CaseTestExpr))
+        return subject;
+    if (!node || (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || IsA(node, ArrayCoerceExpr))
+        return node; /* the placeholders in there are its own */
+    return expression_tree_mutator(node, insert_subject, subject);
+}
+
+static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
+{
+    List *args = NIL;
+    ListCell *cell;
+    if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque)
+        return NULL;
+    foreach (cell, choice->args) {
+        const CaseWhen *when = lfirst(cell);
+        Node *test = (Node *) when->expr;
+        args = lappend(args, choice->arg ? insert_subject(test, choice->arg) : test);
+        args = lappend(args, when->result);
+    }
+    return choose_among(t, DM_OP_CASE, translate_lazy_args(t, lappend(args, choice->defresult)), 2);
+}
+
+static DmExpr *translate_relabel(DamsonTranslator *t, const RelabelType *relabel)
+{
+    DamsonCodec from = damson_codec(exprType((Node *) relabel->arg), -1);
+    DamsonCodec to = damson_codec(relabel->resulttype, -1);
+    bool is_same_form = from.type == to.type || (!from.opaque && !to.opaque &&
+                                                 from.engine_type.kind == to.engine_type.kind);
+    if (!is_same_form)
+        return NULL;
+    DmExpr *value = damson_translate_expr(t, (Node *) relabel->arg);
+    return to.type == BPCHAROID ? value : damson_padded(t, value);
+}
+
+static DmExpr *translate_param(DamsonTranslator *t, Param *param)
+{
+    if (param->paramkind == PARAM_EXTERN)
+        return damson_param(t, (Node *) param);
+    if (param->paramkind != PARAM_SUBLINK)
+        damson_refuse(t, "values from PostgreSQL's own subplans");
+    return t->sublink_values.items[param->paramid - 1];
+}
+
+/* NULL if the engine has no kernel for the top node. */
+static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
+{
+    switch (nodeTag(expr)) {
+    case T_Var:
+        return translate_var(t, (Var *) expr);
+    case T_Const:
+        return damson_constant(t, (Const *) expr);
+    case T_Param:
+        return translate_param(t, (Param *) expr);
+    case T_Aggref:
+        return damson_translate_aggregate(t, (Aggref *) expr);
+    case T_SubLink:
+        return damson_translate_sublink(t, (SubLink *) expr);
+    case T_OpExpr:
+    case T_DistinctExpr:
+    case T_NullIfExpr:
+        return damson_operator_kernel(t, (OpExpr *) expr);
+    case T_FuncExpr:
+        return damson_function_kernel(t, (FuncExpr *) expr);
+    case T_ScalarArrayOpExpr:
+        return damson_list_kernel(t, (ScalarArrayOpExpr *) expr);
+    case T_BoolExpr:
+        return translate_logic(t, (BoolExpr *) expr);
+    case T_NullTest:
+        return translate_null_test(t, (NullTest *) expr);
+    case T_BooleanTest:
+        return translate_boolean_test(t, (BooleanTest *) expr);
+    case T_CaseExpr:
+        return translate_case(t, (CaseExpr *) expr);
+    case T_CoalesceExpr:
+        return choose_among(t, DM_OP_COALESCE, translate_lazy_args(t, ((CoalesceExpr *) expr)->args), 1);
+    case T_RelabelType:
+        return translate_relabel(t, (RelabelType *) expr);
+    default:
+        return NULL;
+    }
+}
+
+DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr)
+{
+    check_stack_depth();
+    if (++t->depth > MOST_DEPTH)
+        damson_refuse(t, "expressions nested over %d deep", MOST_DEPTH);
+    DmExpr *value = group_value(t->level, expr);
+    if (!value)
+        value = is_param(t, expr) ? damson_param(t, expr) : translate_natively(t, expr);
+    if (!value)
+        value = damson_host_call(t, expr);
+    t->depth--;
+    return value;
+}

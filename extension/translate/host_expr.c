@@ -1,0 +1,146 @@
+/* host_expr.c: expressions that PostgreSQL evaluates for the engine, on whichever node has the rows. */
+#include "postgres.h"
+
+#include "access/transam.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/ruleutils.h"
+
+#include "catalog/codec.h"
+#include "translate/object_names.h"
+#include "translate/translator.h"
+
+typedef struct {
+    DamsonTranslator *t;
+    List **leaves;
+} Cutter;
+
+static Node *cut(Node *node, void *context)
+{
+    const Cutter *cutter = context;
+    DamsonTranslator *t = cutter->t;
+    if (!node)
+        return NULL;
+    if (!damson_is_leaf(t, node)) {
+        bool was_guarded = t->is_guarded;
+        t->is_guarded |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+        Node *copy = expression_tree_mutator(node, cut, context);
+        t->is_guarded = was_guarded;
+        return copy;
+    }
+    return damson_leaf_param(node, cutter->leaves);
+}
+
+Node *damson_leaf_param(Node *leaf, List **leaves)
+{
+    Param *param = makeNode(Param);
+    param->paramkind = PARAM_EXEC;
+    param->paramid = list_length(*leaves);
+    param->paramtype = exprType(leaf);
+    param->paramtypmod = exprTypmod(leaf);
+    param->paramcollid = exprCollation(leaf);
+    param->location = -1;
+    *leaves = lappend(*leaves, leaf);
+    return (Node *) param;
+}
+
+Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves)
+{
+    return cut(expr, &(Cutter){t, leaves});
+}
+
+/* Catalogs, settings and tables may differ between nodes, or be out of a segment's reach. */
+static bool looks_beyond_its_arguments(Oid function)
+{
+    static const char *const marks[] = {"pg_", "has_", "current_", "_to_xml", "txid_", "to_reg",
+                                        "_description", "row_security", "format_type"};
+    const char *name = get_func_name(function);
+    Oid *types;
+    int type_count;
+    get_func_signature(function, &types, &type_count);
+    for (int at = 0; at < type_count; at++) {
+        if (types[at] == OIDOID || types[at] == XIDOID || types[at] == REGCLASSOID)
+            return true;
+    }
+    for (size_t at = 0; at < lengthof(marks); at++) {
+        if (strstr(name, marks[at]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_tied_to_coordinator(Oid function, void *culprit)
+{
+    char volatility = func_volatile(function);
+    bool travels = volatility == PROVOLATILE_IMMUTABLE
+                       ? !damson_is_temporary_function(function)
+                       : volatility == PROVOLATILE_STABLE && function < FirstGenbkiObjectId &&
+                             func_parallel(function) == PROPARALLEL_SAFE &&
+                             !looks_beyond_its_arguments(function);
+    if (!travels)
+        *(const char **) culprit = psprintf("the %s function %s here",
+                                            volatility == PROVOLATILE_VOLATILE ? "volatile" : "local",
+                                            format_procedure(function));
+    return !travels;
+}
+
+static bool find_obstacle(Node *node, void *reason)
+{
+    if (!node)
+        return false;
+    if (!damson_can_name_objects_of(node)) {
+        *(const char **) reason = "this kind of expression";
+        return true;
+    }
+    return check_functions_in_node(node, is_tied_to_coordinator, reason) ||
+           expression_tree_walker(node, find_obstacle, reason);
+}
+
+const char *damson_why_not_shippable(Node *expr)
+{
+    const char *reason = NULL;
+    find_obstacle(expr, (void *) &reason);
+    return reason;
+}
+
+const char *damson_describe_expr(Node *expr)
+{
+    return deparse_expression(expr, NIL, false, false);
+}
+
+/* Deparsing shows an argument as $1, $2 and so on, if it looks like a statement's parameter. */
+static Node *number_args(Node *node, void *context)
+{
+    if (!node || !IsA(node, Param))
+        return expression_tree_mutator(node, number_args, context);
+    Param *param = copyObjectImpl(node);
+    param->paramkind = PARAM_EXTERN;
+    param->paramid++;
+    return (Node *) param;
+}
+
+DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
+{
+    List *leaves = NIL;
+    ListCell *cell;
+    Node *body = damson_cut_leaves(t, expr, &leaves);
+    const char *obstacle = damson_why_not_shippable(body);
+    if (obstacle)
+        damson_refuse(t, "%s", obstacle);
+    fix_opfuncids(body);
+    DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, damson_type_of(t, expr), NULL, NULL);
+    /* A leaf may have been behind a guard within the call. */
+    foreach (cell, leaves) {
+        Node *leaf = lfirst(cell);
+        DM_APPEND(t->plan->arena, call->args,
+                  IsA(leaf, SubLink) ? damson_translate_guarded(t, leaf) : damson_translate_expr(t, leaf));
+    }
+    t->program.host_calls = list_append_unique(t->program.host_calls, body);
+    while (!equal(list_nth(t->program.host_calls, (int) call->id), body))
+        call->id++;
+    call->label = dm_copy_text(t->plan->arena, damson_describe_expr(number_args(body, NULL)));
+    return call;
+}

@@ -1,0 +1,22 @@
+/* program.h: an engine plan, and the PostgreSQL objects that its numbers stand for. All palloc'd. */
+#ifndef DAMSON_PROGRAM_H
+#define DAMSON_PROGRAM_H
+
+#include "nodes/pg_list.h"
+
+typedef struct {
+    bytea *wire;       /* see dm_plan_write */
+    List *tables;      /* an OID for each scan */
+    List *host_calls;  /* expressions, in which a PARAM_EXEC stands for each argument */
+    List *local_types; /* OIDs; a DmType's local_type counts from 1 */
+    /* The rest stays on the coordinator. */
+    List *params;       /* expressions to evaluate once, before the query starts */
+    List *functions;    /* OIDs of those that kernels stand in for */
+    List *table_labels; /* a String for each scan, for EXPLAIN */
+} DamsonProgram;
+
+/* As a node tree, which a cached plan can hold. */
+List *damson_program_to_list(const DamsonProgram *program);
+DamsonProgram *damson_program_from_list(const List *list);
+
+#endif

@@ -1,0 +1,188 @@
+/* sublink.c: subqueries in expressions, as joins to the rows that the expression is about. */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
+
+#include "optimizer/decorrelate.h"
+#include "translate/translator.h"
+
+typedef struct {
+    DamsonRows rows;
+    DmExprList correlation; /* the conditions on outer columns that were lifted out of it */
+} Subquery;
+
+static bool is_one_aggregated_row(const Query *query)
+{
+    return query->hasAggs && !query->groupClause && !query->havingQual && !query->limitCount &&
+           !query->limitOffset;
+}
+
+/* Drops what cannot change whether there is a row. */
+static void reduce_to_existence(DamsonTranslator *t, Query *query)
+{
+    if (query->hasAggs || query->groupClause || query->havingQual || query->setOperations ||
+        query->limitOffset || query->hasTargetSRFs)
+        return;
+    const Const *limit = query->limitCount ? (Const *) damson_simplify(t, query->limitCount) : NULL;
+    if (limit && !(IsA(limit, Const) && !limit->constisnull && DatumGetInt64(limit->constvalue) > 0))
+        return;
+    query->limitCount = NULL;
+    query->targetList = query->distinctClause = query->sortClause = NIL;
+}
+
+static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
+{
+    Query *query = copyObjectImpl(link->subselect);
+    if (!t->level->input)
+        damson_refuse(t, "a subquery in a LIMIT or in an outer join's condition");
+    if (link->subLinkType == EXISTS_SUBLINK)
+        reduce_to_existence(t, query);
+    if (is_one_aggregated_row(query))
+        query->sortClause = query->distinctClause = NIL;
+    return damson_translate_select(t, query, t->level, NULL, NULL);
+}
+
+/* As a join, a subquery sees rows that PostgreSQL might never have asked it about, and it must not
+ * fail on those. The exception is one that PostgreSQL also makes a join of. */
+static DmExprList decorrelate(DamsonTranslator *t, DmNode *node, bool outer_join, bool is_term)
+{
+    DmExprList lifted = {0};
+    if (!dm_decorrelate(t->plan, node, outer_join, &lifted))
+        damson_refuse(t, "a subquery that is correlated in this way");
+    if (!is_term && (lifted.count > 0 || t->is_guarded) && dm_tree_can_fail(node))
+        damson_refuse(t, "a correlated or conditional subquery that could raise an error");
+    return lifted;
+}
+
+static Subquery open_subquery(DamsonTranslator *t, const SubLink *link, bool is_term)
+{
+    Subquery subquery = {.rows = translate_subquery(t, link)};
+    subquery.correlation = decorrelate(t, subquery.rows.node, false, is_term);
+    return subquery;
+}
+
+static DmExpr *test_of(DamsonTranslator *t, const SubLink *link, const Subquery *subquery)
+{
+    DmExprList outer_values = t->sublink_values;
+    t->sublink_values = subquery->rows.values;
+    DmExpr *test = damson_translate_expr(t, link->testexpr);
+    t->sublink_values = outer_values;
+    return link->subLinkType == ALL_SUBLINK ? dm_expr_test(t->plan, DM_OP_NOT, test, NULL) : test;
+}
+
+static DmExpr *is_not_false(DmPlan *plan, DmExpr *test)
+{
+    DmExpr *is_false = dm_expr_test(plan, DM_OP_IS_TRUE, dm_expr_test(plan, DM_OP_NOT, test, NULL), NULL);
+    return dm_expr_test(plan, DM_OP_NOT, is_false, NULL);
+}
+
+/* Whether the test is `outer value = subquery's value`, and nothing else links the two. */
+static bool is_plain_membership(DamsonTranslator *t, const Subquery *subquery, const DmExpr *test)
+{
+    DmColumnList inner = dm_node_available(t->plan, subquery->rows.node);
+    return subquery->correlation.count == 0 && test->op == DM_OP_EQUAL &&
+           !dm_expr_uses_any(dm_arg(test, 0), inner) && dm_expr_uses_any(dm_arg(test, 1), inner) &&
+           dm_expr_uses_only(dm_arg(test, 1), inner);
+}
+
+/* `test` may be NULL. */
+static DmNode *attach(DamsonTranslator *t, DmJoinKind kind, Subquery subquery, DmExpr *test)
+{
+    if (test)
+        dm_expr_split(t->plan, test, &subquery.correlation);
+    *t->level->input =
+        dm_node_join(t->plan, kind, *t->level->input, subquery.rows.node, subquery.correlation);
+    return *t->level->input;
+}
+
+static DmExpr *mark_of(DamsonTranslator *t, DmNode *join)
+{
+    return dm_expr_column(t->plan, dm_node_define(t->plan, join, DM_TYPE(DM_BOOL), "matched", 0, NULL));
+}
+
+/* True if the test is true for some row; else NULL if it is NULL for some row; else false. */
+static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
+{
+    DmPlan *plan = t->plan;
+    Subquery subquery = open_subquery(t, link, false);
+    DmExpr *test = test_of(t, link, &subquery);
+    bool null_aware = is_plain_membership(t, &subquery, test);
+    DmNode *join = attach(t, DM_JOIN_MARK, subquery, test);
+    DmExpr *passes = mark_of(t, join);
+    join->null_aware = null_aware;
+    if (null_aware)
+        return passes;
+    subquery = open_subquery(t, link, false);
+    test = is_not_false(plan, test_of(t, link, &subquery));
+    DmExpr *might_pass = mark_of(t, attach(t, DM_JOIN_MARK, subquery, test));
+    return dm_expr_test(plan, DM_OP_OR, passes,
+                        dm_expr_test(plan, DM_OP_AND, might_pass, dm_expr_null(plan, passes->type)));
+}
+
+/* Counts the rows for each outer row, so that too many are an error only where the value is used. */
+static DmExpr *only_value(DamsonTranslator *t, DamsonRows *rows)
+{
+    DmPlan *plan = t->plan;
+    DmExpr *value = rows->values.items[0];
+    rows->node = dm_node_create(plan, DM_NODE_AGGREGATE, rows->node);
+    DmColumn any = dm_node_define(plan, rows->node, value->type, NULL, DM_ANY_VALUE, value);
+    DmColumn count = dm_node_define(plan, rows->node, DM_TYPE(DM_INT64), NULL, DM_COUNT_ROWS, NULL);
+    return dm_expr_create(plan, DM_OP_SINGLE, value->type, dm_expr_column(plan, any),
+                          dm_expr_column(plan, count));
+}
+
+static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
+{
+    Subquery subquery = {.rows = translate_subquery(t, link)};
+    DamsonRows *rows = &subquery.rows;
+    bool is_one_row = is_one_aggregated_row((Query *) link->subselect) &&
+                      rows->node->kind == DM_NODE_AGGREGATE;
+    DmExpr *value = is_one_row ? rows->values.items[0] : only_value(t, rows);
+    subquery.correlation = decorrelate(t, rows->node, true, false);
+    if (subquery.correlation.count > 0) {
+        attach(t, DM_JOIN_LEFT, subquery, NULL);
+        return value;
+    }
+    /* Computed once, below the join, unless that could raise an error too early. */
+    if (is_one_row && !t->is_guarded &&
+        dm_expr_uses_only(value, dm_node_available(t->plan, rows->node)))
+        value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, value, NULL));
+    attach(t, DM_JOIN_INNER, subquery, NULL);
+    return value;
+}
+
+DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
+{
+    switch (link->subLinkType) {
+    case EXISTS_SUBLINK:
+        return mark_of(t, attach(t, DM_JOIN_MARK, open_subquery(t, link, false), NULL));
+    case ANY_SUBLINK:
+        return any_row_passes(t, link);
+    case ALL_SUBLINK:
+        return dm_expr_test(t->plan, DM_OP_NOT, any_row_passes(t, link), NULL);
+    case EXPR_SUBLINK:
+        return scalar_value(t, link);
+    default:
+        damson_refuse(t, "a subquery that gives an array or a row");
+    }
+}
+
+bool damson_join_sublink(DamsonTranslator *t, Node *term)
+{
+    bool negated = is_notclause(term);
+    const SubLink *link = (SubLink *) (negated ? (Node *) get_notclausearg(term) : term);
+    if (!IsA(link, SubLink) || link->subLinkType > ANY_SUBLINK)
+        return false;
+    bool is_exists = link->subLinkType == EXISTS_SUBLINK;
+    bool wants_match = negated == (link->subLinkType == ALL_SUBLINK);
+    Subquery subquery = open_subquery(t, link, is_exists || wants_match);
+    DmExpr *test = is_exists ? NULL : test_of(t, link, &subquery);
+    if (wants_match || is_exists)
+        attach(t, wants_match ? DM_JOIN_SEMI : DM_JOIN_ANTI, subquery, test);
+    else if (is_plain_membership(t, &subquery, test))
+        attach(t, DM_JOIN_ANTI, subquery, test)->null_aware = true;
+    else
+        attach(t, DM_JOIN_ANTI, subquery, is_not_false(t->plan, test));
+    return true;
+}

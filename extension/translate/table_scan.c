@@ -1,0 +1,175 @@
+/* table_scan.c: a table as a scan node, with the statistics that the optimizer needs. */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_statistic.h"
+#include "nodes/value.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/codec.h"
+#include "catalog/placement.h"
+#include "table/directory.h"
+#include "translate/translator.h"
+
+static HeapTuple find_statistics(Oid table, AttrNumber attribute)
+{
+    return SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table), Int16GetDatum(attribute),
+                           BoolGetDatum(false));
+}
+
+static void describe_column(DmColumnInfo *info, Oid table, AttrNumber attribute, double rows)
+{
+    HeapTuple tuple = find_statistics(table, attribute);
+    if (!tuple)
+        return;
+    const FormData_pg_statistic *figures = (Form_pg_statistic) GETSTRUCT(tuple);
+    info->distinct = figures->stadistinct < 0 ? Max(1, -figures->stadistinct * rows)
+                                              : figures->stadistinct;
+    if (info->type.kind == DM_STRING && figures->stawidth > DM_STRING_INLINE_BYTES)
+        info->width_bytes += figures->stawidth;
+    ReleaseSysCache(tuple);
+}
+
+DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute)
+{
+    DmPlan *plan = t->plan;
+    const RangeTblEntry *table = scan->table;
+    DmExpr **value = &scan->values.items[attribute - 1];
+    if (*value)
+        return *value;
+    Oid type;
+    int32 typmod;
+    Oid collation;
+    get_atttypetypmodcoll(table->relid, attribute, &type, &typmod, &collation);
+    const char *name = quote_qualified_identifier(t->qualifies_names ? table->eref->aliasname : NULL,
+                                                  get_attname(table->relid, attribute, false));
+    DmColumn column =
+        dm_node_define(plan, scan->node, damson_stored_type(t, type, typmod), name, attribute, NULL);
+    describe_column(&plan->columns.items[column], table->relid, attribute, scan->node->rows);
+    /* An estimate from the sample would say something about rows that a policy hides. */
+    if (!table->securityQuals && !t->is_behind_barrier)
+        DM_APPEND(plan->arena, t->sampled, (DamsonSampledColumn){table->relid, attribute, column});
+    *value = dm_expr_column(plan, column);
+    return *value;
+}
+
+static String *label_of(const RangeTblEntry *table)
+{
+    const char *name = get_rel_name(table->relid);
+    if (strcmp(name, table->eref->aliasname) == 0)
+        return makeString(pstrdup(quote_identifier(name)));
+    return makeString(
+        psprintf("%s %s", quote_identifier(name), quote_identifier(table->eref->aliasname)));
+}
+
+/* The engine cannot repeat the hash of an opaque key, so to it those rows lie at random. */
+static void set_key(DamsonTranslator *t, DamsonRows *scan, const DamsonPlacement *placement)
+{
+    for (int key = 0; key < placement->key_count; key++) {
+        if (damson_codec(get_atttype(scan->table->relid, placement->keys[key]), -1).opaque)
+            return;
+    }
+    for (int key = 0; key < placement->key_count; key++)
+        DM_APPEND(t->plan->arena, scan->node->keys,
+                  damson_table_column(t, scan, placement->keys[key]));
+}
+
+DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
+{
+    DamsonRows scan = {.node = dm_node_create(t->plan, DM_NODE_SCAN, NULL), .table = table};
+    Relation relation = table_open(table->relid, NoLock);
+    const DamsonPlacement *placement = damson_placement(relation);
+    scan.node->rows = Max(1, damson_row_estimate(relation));
+    scan.values.count = RelationGetNumberOfAttributes(relation);
+    table_close(relation, NoLock);
+
+    scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
+    scan.node->source = list_length(t->program.tables);
+    t->program.tables = lappend_oid(t->program.tables, table->relid);
+    t->program.table_labels = lappend(t->program.table_labels, label_of(table));
+    if (placement->segment_count == 0)
+        return scan;
+    if ((uint32_t) placement->segment_count != t->plan->segment_count)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("reading a table that is on only some segments is not supported yet"));
+    scan.node->spread = placement->distribution == DAMSON_REPLICATED ? DM_REPLICATED : DM_PARTITIONED;
+    if (placement->distribution == DAMSON_HASHED)
+        set_key(t, &scan, placement);
+    return scan;
+}
+
+typedef struct {
+    DamsonCodec codec;
+    DmArena *arena;
+    char *values;
+    uint8_t *nulls;
+    double *shares;
+    uint32_t count;
+    double covered;
+} SampleBuilder;
+
+static void add_point(SampleBuilder *builder, Datum value, double share)
+{
+    size_t width = dm_kind_bytes(builder->codec.engine_type.kind);
+    damson_encode(&builder->codec, value, builder->values + builder->count * width, builder->arena);
+    builder->shares[builder->count++] = share;
+    builder->covered += share;
+}
+
+static void build_sample(SampleBuilder *builder, HeapTuple statistics, DmColumnSample *sample)
+{
+    AttStatsSlot frequent;
+    AttStatsSlot bounds;
+    get_attstatsslot(&frequent, statistics, STATISTIC_KIND_MCV, InvalidOid,
+                     ATTSTATSSLOT_VALUES | ATTSTATSSLOT_NUMBERS);
+    get_attstatsslot(&bounds, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid, ATTSTATSSLOT_VALUES);
+    int frequent_count = Min(frequent.nvalues, DM_BATCH_ROWS / 2 - 1);
+    int bound_count = Min(bounds.nvalues, DM_BATCH_ROWS / 2);
+    size_t room = 1 + frequent_count + bound_count;
+    builder->values = (char *) DM_NEW_ARRAY(builder->arena, DmValue, room);
+    builder->nulls = DM_NEW_ARRAY(builder->arena, uint8_t, room);
+    builder->shares = DM_NEW_ARRAY(builder->arena, double, room);
+
+    builder->nulls[builder->count] = 1;
+    builder->covered = ((Form_pg_statistic) GETSTRUCT(statistics))->stanullfrac;
+    builder->shares[builder->count++] = builder->covered;
+    for (int at = 0; at < frequent_count; at++)
+        add_point(builder, frequent.values[at], frequent.numbers[at]);
+    sample->frequent_count = builder->count;
+    double rest = Max(0, 1 - builder->covered);
+    for (int64 at = 0; at < bound_count; at++)
+        add_point(builder, bounds.values[at * bounds.nvalues / bound_count], rest / bound_count);
+    free_attstatsslot(&frequent);
+    free_attstatsslot(&bounds);
+}
+
+bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample)
+{
+    const DamsonTranslator *t = translator;
+    const DamsonSampledColumn *stored = NULL;
+    DM_EACH (candidate, t->sampled) {
+        if (candidate->column == column)
+            stored = candidate;
+    }
+    HeapTuple statistics = stored ? find_statistics(stored->table, stored->attribute) : NULL;
+    if (!statistics)
+        return false;
+    Oid type;
+    int32 typmod;
+    Oid collation;
+    get_atttypetypmodcoll(stored->table, stored->attribute, &type, &typmod, &collation);
+    SampleBuilder builder = {.codec = damson_codec(type, typmod), .arena = t->plan->arena};
+    if (!builder.codec.opaque)
+        build_sample(&builder, statistics, sample);
+    ReleaseSysCache(statistics);
+    sample->values = (DmVector){
+        .type = dm_column_type(t->plan, column), .values = builder.values, .nulls = builder.nulls};
+    sample->shares = builder.shares;
+    sample->count = builder.count;
+    return builder.covered > 0.5; /* else it says too little, as for very wide values */
+}

@@ -1,0 +1,197 @@
+#include "postgres.h"
+
+#include "lib/stringinfo.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/planmain.h"
+#include "optimizer/restrictinfo.h"
+#include "parser/parsetree.h"
+#include "utils/memutils.h"
+
+#include "catalog/node.h"
+#include "catalog/settings.h"
+#include "compat/boundary.h"
+#include "plan/wire.h"
+#include "translate/translate.h"
+#include "translate/translator.h"
+
+/* The optimizer adds Motions and stages, and must still stay within DM_MAX_PLAN_DEPTH. */
+#define MOST_LOGICAL_DEPTH (DM_MAX_PLAN_DEPTH / 4)
+
+void damson_refuse(DamsonTranslator *t, const char *format, ...)
+{
+    char reason[256];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(reason, sizeof reason, format, values);
+    va_end(values);
+    t->refusal = pstrdup(reason);
+    longjmp(*t->on_refusal, 1);
+}
+
+static DamsonTranslator *create_translator(PlannerInfo *root)
+{
+    DamsonTranslator *t = palloc0(sizeof *t);
+    DmArena *arena = damson_arena(CurrentMemoryContext);
+    t->root = root;
+    t->plan = DM_NEW(arena, DmPlan);
+    t->plan->arena = arena;
+    t->plan->segment_count = damson_node_segment_count();
+    return t;
+}
+
+/* Returns false if `work` refused. */
+static bool attempt(DamsonTranslator *t, void (*work)(DamsonTranslator *t, void *argument),
+                    void *argument)
+{
+    jmp_buf on_refusal;
+    t->on_refusal = &on_refusal;
+    t->depth = 0;
+    t->is_guarded = false;
+    if (setjmp(on_refusal) != 0) {
+        t->on_refusal = NULL;
+        return false;
+    }
+    work(t, argument);
+    t->on_refusal = NULL;
+    return true;
+}
+
+static void optimize(DamsonTranslator *t)
+{
+    static const DmJoinPreference preferences[] = {
+        [DAMSON_JOIN_AUTO] = DM_MOVE_BY_COST,
+        [DAMSON_JOIN_BROADCAST] = DM_PREFER_BROADCAST,
+        [DAMSON_JOIN_PARTITIONED] = DM_PREFER_PARTITIONED,
+    };
+    DmOptimizerOptions options = {.preference = preferences[damson_join_distribution],
+                                  .broadcast_limit_bytes = damson_broadcast_limit_kb * 1024.0,
+                                  .runtime_filters = damson_runtime_filters,
+                                  .sample = damson_sample_column,
+                                  .context = t};
+    DmBuffer buffer = {.arena = t->plan->arena};
+    extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
+    extract_query_dependencies_walker((Node *) t->program.params, t->root);
+    dm_optimize(t->plan, &options);
+    dm_plan_write(&buffer, t->plan);
+    t->program.wire = palloc(VARHDRSZ + buffer.length);
+    SET_VARSIZE(t->program.wire, VARHDRSZ + buffer.length);
+    memcpy(VARDATA(t->program.wire), buffer.data, buffer.length);
+}
+
+static void set_results(DamsonTranslator *t, DamsonRows rows)
+{
+    DM_EACH (value, rows.values)
+        DM_APPEND(t->plan->arena, t->plan->results,
+                  dm_node_compute(t->plan, &rows.node, *value, NULL));
+    t->plan->root = rows.node;
+}
+
+static void check_depth(DamsonTranslator *t, const DmNode *node, int depth)
+{
+    if (depth > MOST_LOGICAL_DEPTH)
+        damson_refuse(t, "joins and subqueries nested over %d deep", MOST_LOGICAL_DEPTH);
+    DM_EACH (input, node->inputs)
+        check_depth(t, *input, depth + 1);
+}
+
+typedef struct {
+    Query *query;
+    DamsonTranslation *translation;
+} QueryJob;
+
+static void translate_query(DamsonTranslator *t, void *argument)
+{
+    const QueryJob *job = argument;
+    set_results(t, damson_translate_select(t, job->query, NULL, &job->translation->targets,
+                                           &job->translation->results));
+    check_depth(t, t->plan->root, 0);
+    DM_EACH (shared, t->plan->shared)
+        check_depth(t, *shared, 0);
+}
+
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params)
+{
+    PlannerInfo *root = makeNode(PlannerInfo);
+    root->glob = makeNode(PlannerGlobal);
+    root->glob->boundParams = params;
+    root->parse = copyObjectImpl(query);
+    DamsonTranslator *t = create_translator(root);
+    DamsonTranslation translation = {0};
+    t->qualifies_names = list_length(query->rtable) > 1 || query->hasSubLinks;
+    if (attempt(t, translate_query, &(QueryJob){root->parse, &translation})) {
+        optimize(t);
+        translation.program = t->program;
+        translation.rows = t->plan->root->rows;
+        translation.invalidations = root->glob->invalItems;
+    } else {
+        translation = (DamsonTranslation){.refusal = t->refusal};
+    }
+    dm_arena_release(t->plan->arena);
+    return translation;
+}
+
+typedef struct {
+    Node *clause;
+    DmExpr *condition;
+} ClauseJob;
+
+static void translate_clause(DamsonTranslator *t, void *argument)
+{
+    ClauseJob *job = argument;
+    job->condition = damson_translate_expr(t, job->clause);
+}
+
+/* A clause that can fail or call the host could reveal a row, or meet one that it was guarded
+ * from, so it never overtakes another. */
+static void take_clauses(DamsonTranslator *t, DmNode **node, List **clauses)
+{
+    List *left = NIL;
+    ListCell *cell;
+    foreach (cell, *clauses) {
+        RestrictInfo *info = lfirst(cell);
+        ClauseJob job = {.clause = copyObjectImpl(info->clause)};
+        DamsonProgram before = t->program;
+        before.params = list_copy(before.params);
+        before.host_calls = list_copy(before.host_calls);
+        if (attempt(t, translate_clause, &job) && (!left || !dm_expr_can_fail(job.condition))) {
+            DmExprList terms = {0};
+            dm_expr_split(t->plan, job.condition, &terms);
+            *node = dm_node_filter(t->plan, *node, terms);
+        } else {
+            left = lappend(left, info);
+            t->program.params = before.params;
+            t->program.host_calls = before.host_calls;
+        }
+    }
+    *clauses = left;
+}
+
+DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const RelOptInfo *table,
+                                                    List **clauses)
+{
+    DamsonTranslator *t = create_translator(root);
+    DmArena *arena = t->plan->arena;
+    t->level = DM_NEW(arena, DamsonLevel);
+    t->level->query = root->parse;
+    t->level->source_count = (int) table->relid + 1;
+    t->level->sources = DM_NEW_ARRAY(arena, DamsonRows, t->level->source_count);
+    t->is_behind_barrier = root->qual_security_level > 0 || root->query_level > 1;
+    DamsonRows *scan = &t->level->sources[table->relid];
+    *scan = damson_scan_table(t, planner_rt_fetch(table->relid, root));
+    t->plan->root = scan->node;
+    take_clauses(t, &t->plan->root, clauses);
+    return t;
+}
+
+DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List *attributes)
+{
+    DmPlan *plan = translator->plan;
+    DamsonRows *scan = &translator->level->sources[translator->level->source_count - 1];
+    ListCell *cell;
+    foreach (cell, attributes)
+        DM_APPEND(plan->arena, plan->results,
+                  damson_table_column(translator, scan, (AttrNumber) lfirst_int(cell))->id);
+    optimize(translator);
+    dm_arena_release(plan->arena);
+    return translator->program;
+}

@@ -1,0 +1,31 @@
+/* translate.h: PostgreSQL's queries as optimized engine plans. Results are palloc'd. */
+#ifndef DAMSON_TRANSLATE_H
+#define DAMSON_TRANSLATE_H
+
+#include "nodes/pathnodes.h"
+
+#include "translate/program.h"
+
+typedef struct {
+    const char *refusal; /* what the engine lacks; if this is set, nothing else is */
+    DamsonProgram program;
+    double rows;
+    List *results; /* for each of the program's columns, an expression that has its type */
+    /* The query's target list, in which a PARAM_EXEC stands for each of those columns. What only
+     * the coordinator may evaluate is left there. */
+    List *targets;
+    List *invalidations; /* PlanInvalItems for the functions and types that it depends on */
+} DamsonTranslation;
+
+/* Leaves `query` unchanged. `params` may be NULL. */
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params);
+
+typedef struct DamsonTranslator DamsonScanTranslator;
+
+/* Begins a program that reads one table. Takes those of *clauses (RestrictInfos, in their order of
+ * evaluation) that the engine may test, and leaves the rest. */
+DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const RelOptInfo *table,
+                                                    List **clauses);
+DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List *attributes);
+
+#endif

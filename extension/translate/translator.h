@@ -1,0 +1,133 @@
+/* translator.h: what the translator's files share.
+ *
+ * Failure: damson_refuse jumps back to where the translation began, so no caller may hold a
+ *          reference to a relation or a cache entry across a call that may refuse. */
+#ifndef DAMSON_TRANSLATOR_H
+#define DAMSON_TRANSLATOR_H
+
+#include <setjmp.h>
+
+#include "nodes/pathnodes.h"
+
+#include "optimizer/optimize.h"
+#include "plan/exprs.h"
+#include "translate/program.h"
+
+/* Most quotients have this scale, which only speed depends on. */
+#define DAMSON_USUAL_QUOTIENT_SCALE 16
+
+/* A subplan, with a value for each column of the query or range table entry that it stands for. */
+typedef struct {
+    DmNode *node;
+    DmExprList values; /* of a table, NULL until they are needed */
+    const RangeTblEntry *table;
+} DamsonRows;
+
+/* One query, or one subquery. */
+typedef struct DamsonLevel {
+    Query *query;
+    struct DamsonLevel *outer;
+    DamsonRows *sources; /* by range table index */
+    int source_count;
+    DmNode **input; /* what a subquery in an expression is joined to; NULL where none may be */
+    /* Once the level is grouped, expressions are built from its keys and aggregates. */
+    DmNode *aggregate;
+    List *group_exprs;
+    DmExprList group_values;
+    DmExpr *distinct_value;        /* that its DISTINCT aggregates share */
+    DmColumnList distinct_results; /* their columns */
+} DamsonLevel;
+
+typedef struct {
+    Oid table;
+    AttrNumber attribute;
+    DmColumn column;
+} DamsonSampledColumn;
+
+typedef struct {
+    const CommonTableExpr *cte;
+    DmColumnList columns;
+} DamsonSharedCte;
+
+typedef struct DamsonTranslator {
+    DmPlan *plan;
+    DamsonProgram program;
+    PlannerInfo *root; /* for folding constants and recording dependencies */
+    DamsonLevel *level;
+    DmExprList sublink_values; /* what PARAM_SUBLINKs stand for */
+    bool is_guarded;           /* PostgreSQL might not evaluate the expression at hand */
+    bool is_behind_barrier;    /* in a view that hides rows */
+    bool qualifies_names;
+    int depth;
+    DM_LIST(DamsonSampledColumn) sampled;
+    DM_LIST(DamsonSharedCte) ctes; /* in step with the plan's shared subplans */
+    jmp_buf *on_refusal;
+    const char *refusal;
+} DamsonTranslator;
+
+/* translate.c */
+DM_PRINTF(2, 3) _Noreturn void damson_refuse(DamsonTranslator *t, const char *format, ...);
+
+/* select.c. The values may still use outer columns. With `targets`, as DamsonTranslation has them,
+ * the values are the program's results, and `results` gets their expressions. */
+DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLevel *outer,
+                                   List **targets, List **results);
+DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, const Node *expr,
+                        const SortGroupClause *clause);
+
+/* from.c */
+DmNode *damson_translate_from(DamsonTranslator *t, Node *item);
+DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation);
+void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition);
+Node *damson_simplify(DamsonTranslator *t, Node *expr);
+
+/* table_scan.c */
+DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
+DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
+bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
+
+/* expression.c */
+DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr);
+DmExpr *damson_translate_guarded(DamsonTranslator *t, Node *expr);
+/* Whether the engine supplies the expression as it is, even to a host call. */
+bool damson_is_leaf(DamsonTranslator *t, Node *expr);
+
+/* values.c */
+DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod);
+DmType damson_type_of(DamsonTranslator *t, const Node *expr);
+DmExpr *damson_constant(DamsonTranslator *t, const Const *constant);
+DmExpr *damson_param(DamsonTranslator *t, Node *expr);
+DmExpr *damson_cast(DamsonTranslator *t, DmExpr *value, DmKind kind);
+DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string);
+DmExpr *damson_trimmed(DamsonTranslator *t, DmExpr *string);
+/* Brings alternatives for one value to forms that can stand in for the returned type. */
+DmType damson_unify(DamsonTranslator *t, DmExpr **values[], int count);
+/* The form in which the engine compares the value as its type's own operators do, or NULL. */
+DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, Oid type, Oid collation,
+                          bool needs_order);
+bool damson_can_compare(Oid type, Oid collation, bool needs_order);
+
+/* kernels.c. Each returns NULL if the engine has no kernel, before it translates anything. */
+DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call);
+DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call);
+DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call);
+void damson_note_function(DamsonTranslator *t, Oid function);
+
+/* aggregates.c */
+DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *call);
+void damson_expand_distinct_aggregates(DamsonTranslator *t);
+
+/* sublink.c. The second takes a whole term of a WHERE, and returns false if it is no subquery. */
+DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link);
+bool damson_join_sublink(DamsonTranslator *t, Node *term);
+
+/* host_expr.c */
+/* A copy with a PARAM_EXEC in place of each leaf, which is its position in *leaves. */
+Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves);
+Node *damson_leaf_param(Node *leaf, List **leaves);
+const char *damson_describe_expr(Node *expr); /* for EXPLAIN */
+/* Why only the coordinator's own executor may evaluate such a copy, or NULL. */
+const char *damson_why_not_shippable(Node *expr);
+DmExpr *damson_host_call(DamsonTranslator *t, Node *expr);
+
+#endif
