@@ -52,8 +52,7 @@ def demonstrate(cluster: LocalCluster) -> None:
     heading("Loading generated orders, customers and parts")
     load_unless_present(cluster)
 
-    show(cluster, "Each segment holds a share of the rows",
-         "SELECT damson.segment_id() AS segment, count(*) FROM lineitem GROUP BY 1 ORDER BY 1")
+    show(cluster, "Each segment counts its share of the rows", "SELECT count(*) FROM lineitem")
     show(cluster, "A scan with a filter", tpch.query(6, SCALE))
     show(cluster, "A join of six tables", tpch.query(5, SCALE))
     show(cluster, "Its plan: Motions move rows between the nodes",

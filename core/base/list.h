@@ -33,7 +33,7 @@ static inline void *dm_list_make_room(DmArena *arena, void *items, uint32_t coun
 
 /* `item` points at each element in turn. The list must not grow meanwhile. */
 #define DM_EACH(item, list)                                                                        \
-    for (__auto_type item = (list).items; /* NOLINT(bugprone-macro-parentheses) */    \
+    for (__auto_type item = (list).items; /* NOLINT(bugprone-macro-parentheses) */                 \
          (item) && (item) < (list).items + (list).count; (item)++)
 
 #endif

@@ -106,7 +106,8 @@ static void keep_rests(const DmAccumulator *accumulator, char *const *groups, ui
     }
 }
 
-/* Adds to the 64-bit part, unless the result would leave the range in which all values are plain. */
+/* Adds to the 64-bit part, unless the result would leave the range in which all values are plain.
+ */
 DM_INLINE bool add_narrow(char *group, uint32_t offset, uint32_t null_offset, int64_t value)
 {
     const uint64_t bound = UINT64_C(1) << 62;
@@ -206,8 +207,9 @@ DM_INLINE double add_floats(DmKind kind, double a, double b)
 DM_INLINE void add_plain(DmKind kind, DmKind arg_kind, char *sum, char *is_empty, const void *value)
 {
     if (kind == DM_FLOAT32)
-        *(float *) sum = *is_empty ? *(const float *) value
-                                   : (float) add_floats(kind, *(float *) sum, *(const float *) value);
+        *(float *) sum = *is_empty
+                             ? *(const float *) value
+                             : (float) add_floats(kind, *(float *) sum, *(const float *) value);
     else if (kind == DM_FLOAT64)
         *(double *) sum = *is_empty ? *(const double *) value
                                     : add_floats(kind, *(double *) sum, *(const double *) value);

@@ -108,8 +108,8 @@ static Merged merge_partition(const Aggregate *aggregate, uint32_t partition, Dm
     DM_EACH (table, aggregate->tables) {
         DM_EACH (page, (*table)->partitions[partition]) {
             for (uint32_t at = 0; at < page->count; at++)
-                merge_row(aggregate, &merged, page->rows + (size_t) at * aggregate->layout.row_bytes,
-                          arena);
+                merge_row(aggregate, &merged,
+                          page->rows + (size_t) at * aggregate->layout.row_bytes, arena);
         }
     }
     return merged;

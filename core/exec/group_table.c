@@ -86,7 +86,8 @@ static char *add_group(DmGroupTable *table, uint64_t hash)
     return row;
 }
 
-/* Moves each pending row on to an empty slot, which it takes, or to a row that may be its group's. */
+/* Moves each pending row on to an empty slot, which it takes, or to a row that may be its group's.
+ */
 static void probe(DmGroupTable *table, const uint64_t *hashes, uint64_t *slots, Picked *pending,
                   Picked *added)
 {

@@ -21,7 +21,8 @@ typedef struct {
 typedef struct {
     int64_t low; /* above `high` if there are none */
     int64_t high;
-    _Atomic uint64_t *bits; /* one for each value from `low` to `high` + 1; NULL if they are too many */
+    _Atomic uint64_t
+        *bits; /* one for each value from `low` to `high` + 1; NULL if they are too many */
     bool wanted;
 } DmKeySet;
 

@@ -52,11 +52,12 @@ static uint32_t read_batch(const Receiver *receiver, DmWorker *worker, DmReader 
         DmType type = dm_column_type(receiver->base.plan, column);
         worker->columns[column] = vectors[position];
         if (type.local_type)
-            worker->columns[column] = dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_IMPORT,
-                                                                          .type = type,
-                                                                          .args = &vectors[position],
-                                                                          .count = count,
-                                                                          .arena = scratch});
+            worker->columns[column] =
+                dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_IMPORT,
+                                                    .type = type,
+                                                    .args = &vectors[position],
+                                                    .count = count,
+                                                    .arena = scratch});
     }
     return count;
 }

@@ -23,8 +23,8 @@ static void send_buffer(const Sender *sender, DmBuffer *buffers, uint32_t buffer
     buffers[buffer].length = 0;
 }
 
-static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumnList columns, uint32_t count,
-                                  DmArena *scratch)
+static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumnList columns,
+                                  uint32_t count, DmArena *scratch)
 {
     DmVector *vectors = DM_ARRAY(scratch, DmVector, columns.count);
     for (uint32_t position = 0; position < columns.count; position++) {

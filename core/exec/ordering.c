@@ -84,8 +84,8 @@ uint64_t *dm_ordering_prefixes(const DmOrdering *ordering, const DmPlan *plan, D
 }
 
 void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
-                       const uint64_t *prefixes, const DmRow *selection, DmRun into,
-                       DmArena *arena, DmArena *scratch)
+                       const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
+                       DmArena *scratch)
 {
     size_t row_bytes = ordering->layout.row_bytes;
     char *memory = dm_alloc(arena, into.count * row_bytes);

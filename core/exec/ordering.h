@@ -33,8 +33,8 @@ uint64_t *dm_ordering_prefixes(const DmOrdering *ordering, const DmPlan *plan, D
 
 /* Copies the selected rows of the worker's batch to `arena`, and fills in an entry for each. */
 void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
-                       const uint64_t *prefixes, const DmRow *selection, DmRun into,
-                       DmArena *arena, DmArena *scratch);
+                       const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
+                       DmArena *scratch);
 
 void dm_ordering_sort(const DmOrdering *ordering, DmRun run, DmArena *scratch);
 

@@ -65,8 +65,8 @@ static const bool *crew_flags(const DmPlan *plan, DmCrew crew)
 static void shape_channels(const DmPlan *plan, const DmNode *node, DmChannelShape *shapes)
 {
     if (node->kind == DM_NODE_MOTION)
-        shapes[node->source] = (DmChannelShape){
-            crew_flags(plan, node->inputs.items[0]->crew), crew_flags(plan, node->crew)};
+        shapes[node->source] = (DmChannelShape){crew_flags(plan, node->inputs.items[0]->crew),
+                                                crew_flags(plan, node->crew)};
     DM_EACH (input, node->inputs)
         shape_channels(plan, *input, shapes);
 }

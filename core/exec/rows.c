@@ -31,7 +31,8 @@ void dm_layout_finish(DmLayout *layout, uint32_t header_bytes)
 void dm_row_store_grow(DmRowStore *store, uint32_t row_bytes, DmArena *arena)
 {
     uint32_t most_rows = DM_MAX(1, DM_MIN(DM_BATCH_ROWS, LARGEST_PAGE_BYTES / row_bytes));
-    uint32_t rows = store->count > 0 ? store->items[store->count - 1].capacity * 2 : FIRST_PAGE_ROWS;
+    uint32_t rows =
+        store->count > 0 ? store->items[store->count - 1].capacity * 2 : FIRST_PAGE_ROWS;
     rows = DM_MIN(rows, most_rows);
     DM_APPEND(arena, *store, (DmPage){dm_alloc(arena, (size_t) rows * row_bytes), 0, rows});
 }

@@ -103,7 +103,8 @@ static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
         opened->positions[at] = dm_stripe_find_column(opened->stripe, column->source,
                                                       dm_column_type(op->plan, column->column));
         if (opened->positions[at] < 0)
-            dm_raise(DM_DATA_CORRUPTED, "stripe \"%s\" lacks column %u", file->path, column->source);
+            dm_raise(DM_DATA_CORRUPTED, "stripe \"%s\" lacks column %u", file->path,
+                     column->source);
     }
 }
 
@@ -136,7 +137,8 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
             if (!excluding)
                 DM_APPEND(&local->kept, scan->morsels, (Morsel){stripe, group});
             else if (excluding->form == DM_BY_KEY_SET)
-                local->counters.rows_removed_by_runtime_filter += dm_stripe_group_rows(opened, group);
+                local->counters.rows_removed_by_runtime_filter +=
+                    dm_stripe_group_rows(opened, group);
         }
     }
     return scan->morsels.count;
@@ -161,8 +163,9 @@ static DmVector *register_of(const Cursor *cursor, uint32_t column)
 static const DmVector *decode(Cursor *cursor, uint32_t column)
 {
     if (cursor->decoded_at[column] != cursor->count) {
-        cursor->decoded[column] = dm_chunk_decode(chunk_of(cursor, column), cursor->block,
-                                                  cursor->selection, cursor->count, cursor->scratch);
+        cursor->decoded[column] =
+            dm_chunk_decode(chunk_of(cursor, column), cursor->block, cursor->selection,
+                            cursor->count, cursor->scratch);
         cursor->decoded_at[column] = cursor->count;
     }
     *register_of(cursor, column) = cursor->decoded[column];

@@ -36,12 +36,12 @@ static bool as_range(const DmExpr *condition, DmColumn *column, int64_t *low, in
     bool exact;
     DmInt128 floor = floor_of(bound, subject->type, &exact);
     DmInt128 ceiling = floor + !exact;
-    DmInt128 first = op == DM_OP_GREATER                                ? floor + 1
+    DmInt128 first = op == DM_OP_GREATER                              ? floor + 1
                      : op == DM_OP_GREATER_EQUAL || op == DM_OP_EQUAL ? ceiling
-                                                                        : INT64_MIN;
-    DmInt128 last = op == DM_OP_LESS                                 ? ceiling - 1
+                                                                      : INT64_MIN;
+    DmInt128 last = op == DM_OP_LESS                              ? ceiling - 1
                     : op == DM_OP_LESS_EQUAL || op == DM_OP_EQUAL ? floor
-                                                                     : INT64_MAX;
+                                                                  : INT64_MAX;
     *column = subject->id;
     *low = first > last ? INT64_MAX : (int64_t) first;
     *high = first > last ? INT64_MIN : (int64_t) last;

@@ -70,7 +70,8 @@ void dm_query_fail(DmQuery *query, const DmError *error);
 void dm_wake_workers(DmQuery *query); /* call without the lock */
 void dm_wake_host(DmQuery *query);
 
-/* With the lock held: sleeps until something changes. If the query has failed, unlocks and raises. */
+/* With the lock held: sleeps until something changes. If the query has failed, unlocks and raises.
+ */
 void dm_sleep(DmQuery *query);
 
 #endif

@@ -71,7 +71,8 @@ static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
     DmRun *run = run_with_room(sort, local, sorter);
 
     DmArena *scratch = dm_fresh_scratch(op, worker);
-    const uint64_t *prefixes = dm_ordering_prefixes(sort->ordering, op->plan, worker, count, scratch);
+    const uint64_t *prefixes =
+        dm_ordering_prefixes(sort->ordering, op->plan, worker, count, scratch);
     DmRow *hopeful = DM_ARRAY(scratch, DmRow, count);
     uint32_t hopeful_count = 0;
     for (uint32_t row = 0; row < count; row++) {
@@ -80,7 +81,8 @@ static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
     }
     if (hopeful_count > 0)
         dm_ordering_store(sort->ordering, worker, count, prefixes, hopeful,
-                          (DmRun){run->entries + run->count, hopeful_count}, &local->input, scratch);
+                          (DmRun){run->entries + run->count, hopeful_count}, &local->input,
+                          scratch);
     run->count += hopeful_count;
 }
 

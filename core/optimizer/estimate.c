@@ -146,7 +146,8 @@ double dm_distinct_values(const DmPlan *plan, const DmExpr *expr)
         distinct *= dm_distinct_values(plan, *arg);
     if (expr->op != DM_OP_EXTRACT || distinct == 0)
         return distinct;
-    static const double cycle[] = {[DM_FIELD_QUARTER] = 4, [DM_FIELD_MONTH] = 12, [DM_FIELD_DAY] = 31};
+    static const double cycle[] = {
+        [DM_FIELD_QUARTER] = 4, [DM_FIELD_MONTH] = 12, [DM_FIELD_DAY] = 31};
     return expr->id == DM_FIELD_YEAR ? ceil(distinct / DAYS_PER_YEAR) : cycle[expr->id];
 }
 

@@ -226,8 +226,8 @@ static double dependent_factor(const DmJoinGraph *graph, uint32_t position)
     double left_rows = rows_of_largest(graph, relation->requires);
     double domain = fmax(dm_group_count(placer->plan, spec.keys[0], left_rows),
                          dm_group_count(placer->plan, spec.keys[1], relation->unfiltered_rows));
-    double passing_rows = relation->path.node->rows *
-                          dm_selectivity(placer->plan, placer->options, spec.residual);
+    double passing_rows =
+        relation->path.node->rows * dm_selectivity(placer->plan, placer->options, spec.residual);
     double matches_per_row = passing_rows / domain;
     double matched_share = fmin(1, matches_per_row);
     switch (spec.kind) {
@@ -291,8 +291,9 @@ double dm_join_graph_rows(const DmJoinGraph *graph, DmRelations set)
         uint32_t relation = (uint32_t) __builtin_ctzll(rest);
         double correction = 1;
         for (DmRelations later = rest & (rest - 1); later; later &= later - 1)
-            correction = fmax(correction, composite_key_correction(
-                                              graph, relation, (uint32_t) __builtin_ctzll(later)));
+            correction =
+                fmax(correction,
+                     composite_key_correction(graph, relation, (uint32_t) __builtin_ctzll(later)));
         log_rows += log(graph->relations.items[relation].factor * correction);
     }
     DM_EACH (equivalence, graph->equivalences) {

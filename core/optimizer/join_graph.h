@@ -52,7 +52,8 @@ DmJoinGraph *dm_join_graph_create(DmPlacer *placer, DmNode *join);
 /* The estimated rows of a set, which do not depend on the order that it is joined in. */
 double dm_join_graph_rows(const DmJoinGraph *graph, DmRelations set);
 
-/* Whether two sets can be the left and right input of a join, and whether a condition links them. */
+/* Whether two sets can be the left and right input of a join, and whether a condition links them.
+ */
 bool dm_join_graph_allows(const DmJoinGraph *graph, DmRelations left, DmRelations right);
 bool dm_join_graph_links(const DmJoinGraph *graph, DmRelations left, DmRelations right);
 

@@ -11,7 +11,8 @@
 #define MOVE_ROW_COST 1.5
 #define MOVE_BYTE_COST 0.1
 #define MOTION_COST 1000.0
-#define COORDINATOR_PENALTY 2.0 /* it has no more cores than a segment, and serves every session */
+#define COORDINATOR_PENALTY 2.0 /* it has no more cores than a segment, and serves every session   \
+                                 */
 #define LAST_RESORT_COST 1e15
 
 typedef struct {
@@ -130,7 +131,8 @@ static DmDistribution after_move(DmPlan *plan, DmDistribution before, const DmMo
         return before;
     if (move->motion == DM_REDISTRIBUTE)
         return dm_hashed_on(plan, move->keys);
-    return (DmDistribution){.spread = move->motion == DM_GATHER ? DM_ON_COORDINATOR : DM_REPLICATED};
+    return (DmDistribution){.spread =
+                                move->motion == DM_GATHER ? DM_ON_COORDINATOR : DM_REPLICATED};
 }
 
 static void consider(Search *search, DmMove left, DmMove right)
@@ -177,8 +179,8 @@ static DmMove move_unless(const DmJoinInput *input, DmSpread already, DmMotionKi
     return (DmMove){.moves = input->distribution.spread != already, .motion = motion};
 }
 
-uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec, const DmJoinInput inputs[2],
-                         DmJoinMethod methods[DM_MAX_JOIN_METHODS])
+uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec,
+                         const DmJoinInput inputs[2], DmJoinMethod methods[DM_MAX_JOIN_METHODS])
 {
     Search search = {placer, spec, inputs, methods, 0};
     const DmMove stay = {0};

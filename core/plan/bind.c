@@ -104,7 +104,8 @@ static void assign_crew(const Binder *binder, DmNode *node, DmCrew crew)
 {
     node->crew = crew;
     DM_EACH (input, node->inputs)
-        assign_crew(binder, *input, node->kind == DM_NODE_MOTION ? senders_of(binder, *input) : crew);
+        assign_crew(binder, *input,
+                    node->kind == DM_NODE_MOTION ? senders_of(binder, *input) : crew);
 }
 
 void dm_plan_bind(DmPlan *plan, const DmVector *params, uint32_t param_count, uint32_t any_segment)

@@ -111,7 +111,8 @@ static void put_call(DmDescriber *describer, const DmExpr *expr)
     const char *name = dm_op_name(expr->op);
     bool is_function = (*name >= 'a' && *name <= 'z') || expr->op == DM_OP_COALESCE;
     if (expr->op == DM_OP_EXTRACT)
-        put_args(describer, expr->args, 0, dm_format(arena, "EXTRACT(%s FROM ", fields[expr->id]), "", ")");
+        put_args(describer, expr->args, 0, dm_format(arena, "EXTRACT(%s FROM ", fields[expr->id]),
+                 "", ")");
     else if (is_function)
         put_args(describer, expr->args, 0, dm_format(arena, "%s(", name), ", ", ")");
     else if (expr->op == DM_OP_IS_NULL || expr->op == DM_OP_IS_TRUE)
@@ -226,7 +227,8 @@ DmExprList dm_key_equalities(DmPlan *plan, const DmNode *join)
 {
     DmExprList equalities = {0};
     for (uint32_t key = 0; key < join->keys.count; key++)
-        DM_APPEND(plan->arena, equalities,
-                  dm_expr_test(plan, DM_OP_EQUAL, join->keys.items[key], join->build_keys.items[key]));
+        DM_APPEND(
+            plan->arena, equalities,
+            dm_expr_test(plan, DM_OP_EQUAL, join->keys.items[key], join->build_keys.items[key]));
     return equalities;
 }

@@ -113,7 +113,8 @@ void dm_expr_split(DmPlan *plan, DmExpr *condition, DmExprList *terms)
             dm_expr_split(plan, *arg, terms);
         return;
     }
-    bool always = condition->op == DM_OP_CONSTANT && !condition->is_null && condition->value.boolean;
+    bool always =
+        condition->op == DM_OP_CONSTANT && !condition->is_null && condition->value.boolean;
     if (!always && !dm_exprs_contain(*terms, condition))
         DM_APPEND(plan->arena, *terms, condition);
 }
@@ -206,7 +207,8 @@ DmExpr *dm_expr_unwidened(DmExpr *expr)
         return expr;
     DmKind from = dm_arg(expr, 0)->type.kind;
     DmKind to = expr->type.kind;
-    bool widens = (from == DM_INT32 && to == DM_INT64) || (from == DM_DECIMAL && to == DM_NUMERIC) ||
+    bool widens = (from == DM_INT32 && to == DM_INT64) ||
+                  (from == DM_DECIMAL && to == DM_NUMERIC) ||
                   (from == DM_FLOAT32 && to == DM_FLOAT64);
     return widens ? dm_arg(expr, 0) : expr;
 }

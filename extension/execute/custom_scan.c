@@ -94,9 +94,9 @@ static bool fetch_row(EngineScan *scan, Datum *values, bool *nulls)
     foreach (cell, scan->attributes) {
         int result = foreach_current_index(cell);
         int attribute = lfirst_int(cell) - 1;
-        values[attribute] =
-            damson_datum_at(&scan->codecs[result], dm_column_type(plan, plan->results.items[result]),
-                            &scan->batch->vectors[result], scan->next_row, &nulls[attribute]);
+        values[attribute] = damson_datum_at(
+            &scan->codecs[result], dm_column_type(plan, plan->results.items[result]),
+            &scan->batch->vectors[result], scan->next_row, &nulls[attribute]);
     }
     scan->next_row++;
     return true;
@@ -140,7 +140,8 @@ static void start(EngineScan *scan)
     if (scan->run->uses_gang)
         damson_gang_hold(store_the_rest, scan);
     /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
-    if (scan->repeats || (scan->run->uses_gang && GetCurrentTransactionNestLevel() > scan->nest_level))
+    if (scan->repeats ||
+        (scan->run->uses_gang && GetCurrentTransactionNestLevel() > scan->nest_level))
         store_the_rest(scan);
 }
 
@@ -149,7 +150,8 @@ static bool fetch_stored_row(EngineScan *scan, TupleTableSlot *slot)
     if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
         return false;
     slot_getallattrs(scan->stored_row);
-    memcpy(slot->tts_values, scan->stored_row->tts_values, sizeof(Datum) * scan->stored_row->tts_nvalid);
+    memcpy(slot->tts_values, scan->stored_row->tts_values,
+           sizeof(Datum) * scan->stored_row->tts_nvalid);
     memcpy(slot->tts_isnull, scan->stored_row->tts_isnull, scan->stored_row->tts_nvalid);
     return true;
 }
@@ -164,7 +166,8 @@ static TupleTableSlot *next_tuple(ScanState *node)
     if (scan->is_stored) {
         found = fetch_stored_row(scan, slot);
     } else {
-        MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
+        MemoryContext caller =
+            MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
         memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
         found = fetch_row(scan, slot->tts_values, slot->tts_isnull);
         MemoryContextSwitchTo(caller);
@@ -225,7 +228,8 @@ static void explain_scan(CustomScanState *node, List *ancestors, ExplainState *e
     EngineScan *scan = (EngineScan *) node;
     const String *reason = lthird(((CustomScan *) node->ss.ps.plan)->custom_private);
     if (reason)
-        ExplainPropertyText("Fallback Reason", psprintf("the engine lacks %s", reason->sval), explain);
+        ExplainPropertyText("Fallback Reason", psprintf("the engine lacks %s", reason->sval),
+                            explain);
     stop(scan);
     damson_explain(scan->run ? scan->run : damson_launch_prepare(scan->program, &node->ss.ps).run,
                    explain);
@@ -256,8 +260,9 @@ CustomScan *damson_custom_scan_create(const DamsonProgram *program, List *attrib
     CustomScan *scan = makeNode(CustomScan);
     scan->methods = &scan_methods;
     scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-    scan->custom_private = list_make3(damson_program_to_list(program), attributes,
-                                      fallback_reason ? makeString(pstrdup(fallback_reason)) : NULL);
+    scan->custom_private =
+        list_make3(damson_program_to_list(program), attributes,
+                   fallback_reason ? makeString(pstrdup(fallback_reason)) : NULL);
     return scan;
 }
 

@@ -1,14 +1,14 @@
 #include "postgres.h"
 
 #include "access/parallel.h"
-#include "catalog/pg_class.h"
-#include "common/ip.h"
+#include "access/table.h"
 #include "executor/executor.h"
-#include "libpq/libpq-be.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/lsyscache.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
@@ -16,6 +16,7 @@
 #include "execute/distribute.h"
 #include "gang/gang.h"
 #include "plan/bind.h"
+#include "table/columns.h"
 #include "translate/object_names.h"
 #include "vector/batch_wire.h"
 
@@ -53,19 +54,34 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
     return launch;
 }
 
+/* A temporary table has no name on the segments, and is scanned only on the coordinator. */
+static void put_table(DmBuffer *buffer, Oid table_id)
+{
+    Relation table = table_open(table_id, NoLock);
+    dm_put_u32(buffer, RelationUsesLocalBuffers(table));
+    if (!RelationUsesLocalBuffers(table))
+        damson_put_table(buffer, table);
+    table_close(table, NoLock);
+}
+
+static Oid get_table(DmReader *reader)
+{
+    if (dm_get_u32(reader))
+        return InvalidOid;
+    Relation table = damson_open_table(reader, AccessShareLock);
+    Oid table_id = RelationGetRelid(table);
+    table_close(table, NoLock);
+    return table_id;
+}
+
 static void put_program(DmBuffer *buffer, const DamsonProgram *program)
 {
     ListCell *cell;
     dm_put_u32(buffer, VARSIZE(program->wire));
     dm_put_bytes(buffer, program->wire, VARSIZE(program->wire));
     dm_put_u32(buffer, list_length(program->tables));
-    foreach (cell, program->tables) {
-        /* A temporary table has no name on the segments, and is scanned only here. */
-        bool is_temporary = get_rel_persistence(lfirst_oid(cell)) == RELPERSISTENCE_TEMP;
-        dm_put_u32(buffer, is_temporary);
-        if (!is_temporary)
-            damson_put_table(buffer, lfirst_oid(cell));
-    }
+    foreach (cell, program->tables)
+        put_table(buffer, lfirst_oid(cell));
     dm_put_u32(buffer, list_length(program->local_types));
     foreach (cell, program->local_types)
         damson_put_type(buffer, lfirst_oid(cell));
@@ -78,8 +94,7 @@ static DamsonProgram *get_program(DmReader *reader)
     uint32 bytes = dm_get_u32(reader);
     program->wire = memcpy(palloc(bytes), dm_get_bytes(reader, bytes), bytes);
     for (uint32 left = dm_get_u32(reader); left > 0; left--)
-        program->tables =
-            lappend_oid(program->tables, dm_get_u32(reader) ? InvalidOid : damson_get_table(reader));
+        program->tables = lappend_oid(program->tables, get_table(reader));
     for (uint32 left = dm_get_u32(reader); left > 0; left--)
         program->local_types = lappend_oid(program->local_types, damson_get_type(reader));
     program->host_calls = (List *) damson_get_expr(reader);
@@ -146,7 +161,8 @@ void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
                 errhint("Mark the function that reads it PARALLEL UNSAFE."));
     damson_gang_acquire();
     if (!pg_strong_random(mesh.token, sizeof mesh.token))
-        ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR), errmsg("could not generate a random token"));
+        ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
+                errmsg("could not generate a random token"));
     mesh.listen_address = damson_gang_local_address(first);
     run->uses_gang = true;
     damson_run_start(run, snapshot, -1, &mesh);
@@ -165,21 +181,17 @@ void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
         damson_gang_send(segment, &request);
 }
 
-static const char *numeric_address(const SockAddr *address)
+/* `function` gives one end of the connection from the coordinator. */
+static const char *address_from(Oid function)
 {
-    char *host = palloc(NI_MAXHOST);
-    int problem = pg_getnameinfo_all(&address->addr, (int) address->salen, host, NI_MAXHOST, NULL, 0,
-                                     NI_NUMERICHOST);
-    if (problem != 0)
-        ereport(ERROR, errmsg("could not find a connection's address: %s", gai_strerror(problem)));
-    return host;
+    return TextDatumGetCString(OidFunctionCall1(F_HOST, OidFunctionCall0(function)));
 }
 
 void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo reply)
 {
     DmReader reader = {payload, payload_bytes, "plan"};
-    DmMeshConfig mesh = {.listen_address = numeric_address(&MyProcPort->laddr),
-                         .coordinator_address = numeric_address(&MyProcPort->raddr)};
+    DmMeshConfig mesh = {.listen_address = address_from(F_INET_SERVER_ADDR),
+                         .coordinator_address = address_from(F_INET_CLIENT_ADDR)};
     memcpy(mesh.token, dm_get_bytes(&reader, sizeof mesh.token), sizeof mesh.token);
     mesh.coordinator_port = (uint16_t) dm_get_u32(&reader);
     uint32 any_segment = dm_get_u32(&reader);

@@ -35,12 +35,15 @@ static const char *type_name(const DmNode *node)
 
 static const char *join_name(const DmNode *join)
 {
-    static const char *const names[DM_JOIN_KIND_COUNT] = {
-        [DM_JOIN_INNER] = "Inner",         [DM_JOIN_LEFT] = "Left",
-        [DM_JOIN_FULL] = "Full",           [DM_JOIN_SEMI] = "Semi",
-        [DM_JOIN_ANTI] = "Anti",           [DM_JOIN_MARK] = "Mark",
-        [DM_JOIN_RIGHT] = "Right",         [DM_JOIN_RIGHT_SEMI] = "Right Semi",
-        [DM_JOIN_RIGHT_ANTI] = "Right Anti"};
+    static const char *const names[DM_JOIN_KIND_COUNT] = {[DM_JOIN_INNER] = "Inner",
+                                                          [DM_JOIN_LEFT] = "Left",
+                                                          [DM_JOIN_FULL] = "Full",
+                                                          [DM_JOIN_SEMI] = "Semi",
+                                                          [DM_JOIN_ANTI] = "Anti",
+                                                          [DM_JOIN_MARK] = "Mark",
+                                                          [DM_JOIN_RIGHT] = "Right",
+                                                          [DM_JOIN_RIGHT_SEMI] = "Right Semi",
+                                                          [DM_JOIN_RIGHT_ANTI] = "Right Anti"};
     return psprintf("%s%s", join->null_aware ? "Null-Aware " : "", names[join->join]);
 }
 
@@ -75,7 +78,8 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
         appendStringInfo(out, " on %s", source_name(printer, node));
     if (node->kind == DM_NODE_MOTION)
         appendStringInfo(out, " %u:%u (slice%u; segments: %u)", crew_size(node->inputs.items[0]),
-                         crew_size(node), node->source + 1, node->inputs.items[0]->crew.segment_count);
+                         crew_size(node), node->source + 1,
+                         node->inputs.items[0]->crew.segment_count);
     if (printer->state->costs)
         appendStringInfo(out, "  (rows=%.0f)", node->rows);
     if (printer->run->has_finished)
@@ -131,9 +135,12 @@ static void print_details(const Printer *printer, const DmNode *node)
     if (node->kind == DM_NODE_JOIN)
         print_conditions(printer, "Hash Cond", dm_key_equalities(printer->run->plan, node));
     if (is_motion || node->kind == DM_NODE_AGGREGATE)
-        print_list(printer, is_motion ? "Hash Key" : "Group Key", dm_describe_exprs(describer, node->keys));
-    print_list(printer, is_motion ? "Merge Key" : "Sort Key", dm_describe_order(describer, node->order));
-    print_conditions(printer, node->kind == DM_NODE_JOIN ? "Join Filter" : "Filter", node->conditions);
+        print_list(printer, is_motion ? "Hash Key" : "Group Key",
+                   dm_describe_exprs(describer, node->keys));
+    print_list(printer, is_motion ? "Merge Key" : "Sort Key",
+               dm_describe_order(describer, node->order));
+    print_conditions(printer, node->kind == DM_NODE_JOIN ? "Join Filter" : "Filter",
+                     node->conditions);
     print_list(printer, "Runtime Filter", dm_describe_runtime_filters(describer, node));
     if (node->runtime_filters.count > 0 && printer->run->has_finished)
         ExplainPropertyUInteger("Rows Removed by Runtime Filter", NULL,

@@ -46,7 +46,8 @@ static List *children_of(const Survey *survey, const Plan *plan)
     case T_SubqueryScan:
         return list_make1(((const SubqueryScan *) plan)->subplan);
     case T_CteScan:
-        return list_make1(list_nth(survey->statement->subplans, ((const CteScan *) plan)->ctePlanId - 1));
+        return list_make1(
+            list_nth(survey->statement->subplans, ((const CteScan *) plan)->ctePlanId - 1));
     default:
         return list_make2(plan->lefttree, plan->righttree);
     }
@@ -78,9 +79,10 @@ void damson_check_fallback(const PlannedStmt *statement, const char *refusal)
             survey.work = "join"; /* it runs once for each outer row */
     }
     if (survey.work)
-        ereport(damson_fallback == DAMSON_FALLBACK_ERROR ? ERROR : WARNING,
-                errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("query needs PostgreSQL's executor to %s Damson rows", survey.work),
-                refusal ? errdetail("The engine lacks %s.", refusal) : 0,
-                errhint("Set \"damson.fallback\" to \"allow\" to run such queries without complaint."));
+        ereport(
+            damson_fallback == DAMSON_FALLBACK_ERROR ? ERROR : WARNING,
+            errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("query needs PostgreSQL's executor to %s Damson rows", survey.work),
+            refusal ? errdetail("The engine lacks %s.", refusal) : 0,
+            errhint("Set \"damson.fallback\" to \"allow\" to run such queries without complaint."));
 }

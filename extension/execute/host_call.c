@@ -75,8 +75,8 @@ static DmVector evaluate(DamsonHost *host, const DmHostRequest *request)
         ResetExprContext(host->context);
         for (uint32 arg = 0; arg < call->args.count; arg++)
             callee->values[arg].value =
-                damson_datum_at(&callee->args[arg], dm_arg(call, arg)->type, &request->args[arg], row,
-                                &callee->values[arg].isnull);
+                damson_datum_at(&callee->args[arg], dm_arg(call, arg)->type, &request->args[arg],
+                                row, &callee->values[arg].isnull);
         Datum result = ExecEvalExpr(callee->state, host->context, &nulls[row]);
         if (!nulls[row])
             damson_encode(&callee->result, result, values + row * width, request->arena);
@@ -84,8 +84,9 @@ static DmVector evaluate(DamsonHost *host, const DmHostRequest *request)
     }
     DmVector results = {
         .type = call->type, .values = values, .nulls = has_nulls ? (uint8_t *) nulls : NULL};
-    return call->type.kind == DM_NUMERIC ? dm_vector_narrow(&results, request->count, request->arena)
-                                         : results;
+    return call->type.kind == DM_NUMERIC
+               ? dm_vector_narrow(&results, request->count, request->arena)
+               : results;
 }
 
 void damson_host_serve(DamsonHost *host, DmHostRequest *request)

@@ -1,4 +1,5 @@
-/* host_call.h: answers the engine's requests with PostgreSQL's own functions. Backend thread only. */
+/* host_call.h: answers the engine's requests with PostgreSQL's own functions. Backend thread only.
+ */
 #ifndef DAMSON_HOST_CALL_H
 #define DAMSON_HOST_CALL_H
 

@@ -52,8 +52,8 @@ static Plan *plan_engine(PlannerInfo *root, RelOptInfo *relation, CustomPath *pa
     foreach (cell, translation->results) {
         const Node *result = lfirst(cell);
         AttrNumber attribute = (AttrNumber) (foreach_current_index(cell) + 1);
-        Var *column = makeVar((int) relation->relid, attribute, exprType(result), exprTypmod(result),
-                              exprCollation(result), 0);
+        Var *column = makeVar((int) relation->relid, attribute, exprType(result),
+                              exprTypmod(result), exprCollation(result), 0);
         attributes = lappend_int(attributes, attribute);
         columns = lappend(columns, makeTargetEntry((Expr *) column, attribute, NULL, false));
     }
@@ -67,7 +67,8 @@ static Plan *plan_engine(PlannerInfo *root, RelOptInfo *relation, CustomPath *pa
 void damson_set_engine_path(PlannerInfo *root, RelOptInfo *relation,
                             const DamsonTranslation *translation)
 {
-    static const CustomPathMethods methods = {.CustomName = "Damson", .PlanCustomPath = plan_engine};
+    static const CustomPathMethods methods = {.CustomName = "Damson",
+                                              .PlanCustomPath = plan_engine};
     EnginePath *path = palloc0(sizeof *path);
     path->translation = translation;
     set_only_path(root, relation, path, &methods);
@@ -78,13 +79,15 @@ static List *attributes_used(const RelOptInfo *relation, Oid table, List *exprs)
     Bitmapset *used = NULL;
     List *attributes = NIL;
     pull_varattnos((Node *) exprs, relation->relid, &used);
-    for (AttrNumber attribute = FirstLowInvalidHeapAttributeNumber + 1; attribute < 0; attribute++) {
+    for (AttrNumber attribute = FirstLowInvalidHeapAttributeNumber + 1; attribute < 0;
+         attribute++) {
         if (attribute != TableOidAttributeNumber &&
             bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used))
             ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                     errmsg("system column \"%s\" of Damson table \"%s\" is not supported yet",
                            get_attname(table, attribute, false), get_rel_name(table)),
-                    errdetail("An UPDATE, DELETE, MERGE or row lock also needs it of the tables that it joins."));
+                    errdetail("An UPDATE, DELETE, MERGE or row lock also needs it of the tables "
+                              "that it joins."));
     }
     bool uses_whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, used);
     for (AttrNumber attribute = 1; attribute <= relation->max_attr; attribute++) {
@@ -112,7 +115,8 @@ static Plan *plan_table(PlannerInfo *root, RelOptInfo *relation, CustomPath *pat
         attributes_used(relation, table, list_make2(relation->reltarget->exprs, conditions));
     DamsonProgram program = damson_end_scan_translation(translator, attributes);
 
-    CustomScan *scan = damson_custom_scan_create(&program, attributes, ((EnginePath *) path)->refusal);
+    CustomScan *scan =
+        damson_custom_scan_create(&program, attributes, ((EnginePath *) path)->refusal);
     scan->scan.scanrelid = relation->relid;
     scan->scan.plan.targetlist = targets;
     scan->scan.plan.qual = conditions;

@@ -163,7 +163,8 @@ static void delegate(Query *query, bool even_a_scan)
         if (!translation->refusal) {
             replace_by_stand_in(query, translation, list_length(current->translations));
             current->translations = lappend(current->translations, translation);
-            current->invalidations = list_concat(current->invalidations, translation->invalidations);
+            current->invalidations =
+                list_concat(current->invalidations, translation->invalidations);
             return;
         }
         if (!current->refusal)
@@ -185,8 +186,9 @@ PlannedStmt *damson_plan_statement(planner_hook_type plan, Query *query, const c
     {
         delegate(query, true);
         /* The engine has threads of its own, and a gang belongs to one process. */
-        statement = plan(query, text,
-                         planning->reads_damson ? options & ~CURSOR_OPT_PARALLEL_OK : options, params);
+        statement =
+            plan(query, text, planning->reads_damson ? options & ~CURSOR_OPT_PARALLEL_OK : options,
+                 params);
     }
     PG_FINALLY();
     {

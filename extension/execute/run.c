@@ -91,7 +91,8 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     ends_with_process = true;
 
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
-    DmTableFiles *tables = DM_NEW_ARRAY(&run->arena, DmTableFiles, list_length(run->program->tables));
+    DmTableFiles *tables =
+        DM_NEW_ARRAY(&run->arena, DmTableFiles, list_length(run->program->tables));
     find_tables(run, run->plan->root, snapshot, segment, tables);
     DM_EACH (shared, run->plan->shared)
         find_tables(run, *shared, snapshot, segment, tables);

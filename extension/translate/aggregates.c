@@ -57,12 +57,14 @@ static DmExpr *average(const Call *call)
     if (call->arg->type.kind == DM_FLOAT32 || call->arg->type.kind == DM_FLOAT64) {
         /* Unlike sum, PostgreSQL's avg starts from 0, which turns -0 into 0. */
         type = DM_TYPE(DM_FLOAT64);
-        total = dm_expr_create(t->plan, DM_OP_ADD, type, sum(call, damson_cast(t, call->arg, type.kind)),
+        total = dm_expr_create(t->plan, DM_OP_ADD, type,
+                               sum(call, damson_cast(t, call->arg, type.kind)),
                                damson_cast(t, dm_expr_bigint(t->plan, 0), type.kind));
     } else {
         total = damson_cast(t, sum(call, call->arg), type.kind);
     }
-    return dm_expr_create(t->plan, DM_OP_DIVIDE, type, total, damson_cast(t, count(call), type.kind));
+    return dm_expr_create(t->plan, DM_OP_DIVIDE, type, total,
+                          damson_cast(t, count(call), type.kind));
 }
 
 /* The argument and the filter see the rows before grouping. */
@@ -74,11 +76,13 @@ static DmExpr *translate_argument(DamsonTranslator *t, const Aggref *aggref)
     bool was_guarded = t->is_guarded;
     level->aggregate = NULL;
     level->input = aggregate->inputs.items;
-    DmExpr *filter = aggref->aggfilter ? damson_translate_expr(t, (Node *) aggref->aggfilter) : NULL;
+    DmExpr *filter =
+        aggref->aggfilter ? damson_translate_expr(t, (Node *) aggref->aggfilter) : NULL;
     t->is_guarded |= filter != NULL;
-    DmExpr *arg = aggref->args
-                      ? damson_translate_expr(t, (Node *) linitial_node(TargetEntry, aggref->args)->expr)
-                      : NULL;
+    DmExpr *arg =
+        aggref->args
+            ? damson_translate_expr(t, (Node *) linitial_node(TargetEntry, aggref->args)->expr)
+            : NULL;
     t->is_guarded = was_guarded;
     level->aggregate = aggregate;
     level->input = input;
@@ -97,9 +101,9 @@ static void note_distinct(Call *call, const Aggref *aggref, Oid type)
     call->is_distinct = true;
     call->arg = damson_comparable(t, call->arg, type, aggref->inputcollid, false);
     if (!call->arg)
-        damson_refuse(t, "DISTINCT over values of this type or collation");
+        damson_decline(t, "DISTINCT over values of this type or collation");
     if (t->level->distinct_value && !dm_expr_equal(t->level->distinct_value, call->arg))
-        damson_refuse(t, "DISTINCT aggregates over different values");
+        damson_decline(t, "DISTINCT aggregates over different values");
     t->level->distinct_value = call->arg;
 }
 
@@ -117,13 +121,15 @@ static bool is_summable(Oid type)
 DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
 {
     if (aggref->agglevelsup > 0 || !t->level->aggregate)
-        damson_refuse(t, "an outer query's aggregates");
-    const char *name = aggref->aggfnoid < FirstGenbkiObjectId ? get_func_name(aggref->aggfnoid) : "";
+        damson_decline(t, "an outer query's aggregates");
+    const char *name =
+        aggref->aggfnoid < FirstGenbkiObjectId ? get_func_name(aggref->aggfnoid) : "";
     bool is_least = is_one_of(name, "min", "bool_and", "every");
     bool is_greatest = is_one_of(name, "max", "bool_or", "");
-    if (!*name || aggref->aggorder || !(is_least || is_greatest || is_one_of(name, "count", "sum", "avg")))
-        damson_refuse(t, "the aggregate %s%s", format_procedure(aggref->aggfnoid),
-                      aggref->aggorder ? " with ORDER BY" : "");
+    if (!*name || aggref->aggorder ||
+        !(is_least || is_greatest || is_one_of(name, "count", "sum", "avg")))
+        damson_decline(t, "the aggregate %s%s", format_procedure(aggref->aggfnoid),
+                       aggref->aggorder ? " with ORDER BY" : "");
     Oid type = aggref->args ? getBaseType(linitial_oid(aggref->aggargtypes)) : InvalidOid;
     Call call = {.t = t, .arg = translate_argument(t, aggref)};
     damson_note_function(t, aggref->aggfnoid);
@@ -138,7 +144,8 @@ DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
             return count(&call);
         return strcmp(name, "sum") == 0 ? sum(&call, call.arg) : average(&call);
     }
-    damson_refuse(t, "the aggregate %s over this type or collation", format_procedure(aggref->aggfnoid));
+    damson_decline(t, "the aggregate %s over this type or collation",
+                   format_procedure(aggref->aggfnoid));
 }
 
 /* A first aggregate groups by the distinct value too, and computes parts of the other results. */

@@ -29,15 +29,15 @@ static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
     for (Index up = 0; level && up < var->varlevelsup; up++)
         level = level->outer;
     if (!level || var->varno >= level->source_count || !level->sources[var->varno].node)
-        damson_refuse(t, "columns of an outer query");
+        damson_decline(t, "columns of an outer query");
     if (var->varattno <= 0)
-        damson_refuse(t, "whole rows and system columns");
+        damson_decline(t, "whole rows and system columns");
     if (level->aggregate) {
         Var local = *var;
         local.varlevelsup = 0;
         DmExpr *key = group_value(level, (Node *) &local);
         if (!key)
-            damson_refuse(t, "columns that are neither grouped nor aggregated");
+            damson_decline(t, "columns that are neither grouped nor aggregated");
         return key;
     }
     DamsonRows *source = &level->sources[var->varno];
@@ -189,7 +189,7 @@ static DmExpr *translate_param(DamsonTranslator *t, Param *param)
     if (param->paramkind == PARAM_EXTERN)
         return damson_param(t, (Node *) param);
     if (param->paramkind != PARAM_SUBLINK)
-        damson_refuse(t, "values from PostgreSQL's own subplans");
+        damson_decline(t, "values from PostgreSQL's own subplans");
     return t->sublink_values.items[param->paramid - 1];
 }
 
@@ -224,7 +224,8 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
     case T_CaseExpr:
         return translate_case(t, (CaseExpr *) expr);
     case T_CoalesceExpr:
-        return choose_among(t, DM_OP_COALESCE, translate_lazy_args(t, ((CoalesceExpr *) expr)->args), 1);
+        return choose_among(t, DM_OP_COALESCE,
+                            translate_lazy_args(t, ((CoalesceExpr *) expr)->args), 1);
     case T_RelabelType:
         return translate_relabel(t, (RelabelType *) expr);
     default:
@@ -236,7 +237,7 @@ DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr)
 {
     check_stack_depth();
     if (++t->depth > MOST_DEPTH)
-        damson_refuse(t, "expressions nested over %d deep", MOST_DEPTH);
+        damson_decline(t, "expressions nested over %d deep", MOST_DEPTH);
     DmExpr *value = group_value(t->level, expr);
     if (!value)
         value = is_param(t, expr) ? damson_param(t, expr) : translate_natively(t, expr);

@@ -89,7 +89,7 @@ static DamsonRows subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
     DmColumnList own = dm_node_available(t->plan, rows.node);
     DM_EACH (value, rows.values) {
         if (!dm_expr_uses_only(*value, own))
-            damson_refuse(t, "a subquery in FROM that outputs an outer query's columns");
+            damson_decline(t, "a subquery in FROM that outputs an outer query's columns");
         *value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows.node, *value, NULL));
     }
     return rows;
@@ -105,7 +105,7 @@ static uint32_t share(DamsonTranslator *t, const CommonTableExpr *cte, DamsonLev
     DamsonSharedCte entry = {.cte = cte};
     DmExprList lifted = {0};
     if (!dm_decorrelate(t->plan, rows.node, false, &lifted) || lifted.count > 0)
-        damson_refuse(t, "a shared WITH query that uses an outer query's columns");
+        damson_decline(t, "a shared WITH query that uses an outer query's columns");
     DM_EACH (value, rows.values)
         DM_APPEND(t->plan->arena, entry.columns, (*value)->id);
     DM_APPEND(t->plan->arena, t->ctes, entry);
@@ -126,7 +126,7 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
             cte = lfirst(cell);
     }
     if (!cte || cte->cterecursive)
-        damson_refuse(t, "%s", cte ? "WITH RECURSIVE" : "an outer query's WITH query");
+        damson_decline(t, "%s", cte ? "WITH RECURSIVE" : "an outer query's WITH query");
     if (cte->ctematerialized == CTEMaterializeNever ||
         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1))
         return subquery_rows(t, (Query *) cte->ctequery, owner);
@@ -144,9 +144,9 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
     if (!damson_is_table(entry->relid))
-        damson_refuse(t, "a table that is not Damson's: %s", get_rel_name(entry->relid));
+        damson_decline(t, "a table that is not Damson's: %s", get_rel_name(entry->relid));
     if (entry->tablesample)
-        damson_refuse(t, "TABLESAMPLE");
+        damson_decline(t, "TABLESAMPLE");
     *source = damson_scan_table(t, entry);
     DmNode *node = source->node;
     ListCell *cell;
@@ -161,7 +161,7 @@ static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, Da
 {
     bool was_behind_barrier = t->is_behind_barrier;
     if (entry->lateral)
-        damson_refuse(t, "LATERAL");
+        damson_decline(t, "LATERAL");
     t->is_behind_barrier |= entry->security_barrier;
     *source = subquery_rows(t, entry->subquery, t->level);
     t->is_behind_barrier = was_behind_barrier;
@@ -181,7 +181,7 @@ static DmNode *entry_node(DamsonTranslator *t, int index)
         *source = cte_rows(t, entry);
         return source->node;
     default:
-        damson_refuse(t, "functions or VALUES in FROM");
+        damson_decline(t, "functions or VALUES in FROM");
     }
 }
 
@@ -236,7 +236,8 @@ static Node *column_param(const Node *operation, const Query *query, int column)
         param->paramtypmod = list_nth_int(set->colTypmods, column);
         param->paramcollid = list_nth_oid(set->colCollations, column);
     } else {
-        const Query *leaf = rt_fetch(((const RangeTblRef *) operation)->rtindex, query->rtable)->subquery;
+        const Query *leaf =
+            rt_fetch(((const RangeTblRef *) operation)->rtindex, query->rtable)->subquery;
         const Node *expr = (Node *) list_nth_node(TargetEntry, leaf->targetList, column)->expr;
         param->paramtype = exprType(expr);
         param->paramtypmod = exprTypmod(expr);
@@ -251,8 +252,8 @@ static void collect_branches(DamsonTranslator *t, const SetOperationStmt *top, N
 {
     const SetOperationStmt *inner = (SetOperationStmt *) branch;
     check_stack_depth();
-    if (IsA(branch, SetOperationStmt) && inner->op == SETOP_UNION &&
-        (inner->all || inner == top) && equal(inner->colTypes, top->colTypes)) {
+    if (IsA(branch, SetOperationStmt) && inner->op == SETOP_UNION && (inner->all || inner == top) &&
+        equal(inner->colTypes, top->colTypes)) {
         collect_branches(t, top, inner->larg, branches);
         collect_branches(t, top, inner->rarg, branches);
         return;
@@ -282,7 +283,8 @@ static DamsonRows append_branches(DamsonTranslator *t, List *branches, int colum
         DM_APPEND(plan->arena, rows.node->inputs, ((DamsonRows *) lfirst(cell))->node);
     for (int column = 0; column < column_count; column++) {
         foreach (cell, branches)
-            places[foreach_current_index(cell)] = &((DamsonRows *) lfirst(cell))->values.items[column];
+            places[foreach_current_index(cell)] =
+                &((DamsonRows *) lfirst(cell))->values.items[column];
         DmType type = damson_unify(t, places, list_length(branches));
         DM_APPEND(plan->arena, rows.values,
                   dm_expr_column(plan, dm_node_define(plan, rows.node, type, NULL, 0, NULL)));
@@ -302,17 +304,17 @@ DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
     const SetOperationStmt *set = (SetOperationStmt *) operation;
     List *branches = NIL;
     if (set->op != SETOP_UNION)
-        damson_refuse(t, "INTERSECT and EXCEPT");
+        damson_decline(t, "INTERSECT and EXCEPT");
     if (!set->all && !set->groupClauses)
-        damson_refuse(t, "a UNION without columns");
+        damson_decline(t, "a UNION without columns");
     collect_branches(t, set, operation, &branches);
     DamsonRows rows = append_branches(t, branches, list_length(set->colTypes));
     if (set->all)
         return rows;
     rows.node = dm_node_create(t->plan, DM_NODE_AGGREGATE, rows.node);
     for (int column = 0; column < list_length(set->groupClauses); column++)
-        rows.values.items[column] =
-            damson_group_by(t, rows.node, rows.values.items[column],
-                            column_param(operation, NULL, column), list_nth(set->groupClauses, column));
+        rows.values.items[column] = damson_group_by(t, rows.node, rows.values.items[column],
+                                                    column_param(operation, NULL, column),
+                                                    list_nth(set->groupClauses, column));
     return rows;
 }

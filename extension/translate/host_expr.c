@@ -1,4 +1,5 @@
-/* host_expr.c: expressions that PostgreSQL evaluates for the engine, on whichever node has the rows. */
+/* host_expr.c: expressions that PostgreSQL evaluates for the engine, on whichever node has the
+ * rows. */
 #include "postgres.h"
 
 #include "access/transam.h"
@@ -55,7 +56,8 @@ Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves)
 /* Catalogs, settings and tables may differ between nodes, or be out of a segment's reach. */
 static bool looks_beyond_its_arguments(Oid function)
 {
-    static const char *const marks[] = {"pg_", "has_", "current_", "_to_xml", "txid_", "to_reg",
+    static const char *const marks[] = {"pg_",          "has_",         "current_",
+                                        "_to_xml",      "txid_",        "to_reg",
                                         "_description", "row_security", "format_type"};
     const char *name = get_func_name(function);
     Oid *types;
@@ -81,9 +83,9 @@ static bool is_tied_to_coordinator(Oid function, void *culprit)
                              func_parallel(function) == PROPARALLEL_SAFE &&
                              !looks_beyond_its_arguments(function);
     if (!travels)
-        *(const char **) culprit = psprintf("the %s function %s here",
-                                            volatility == PROVOLATILE_VOLATILE ? "volatile" : "local",
-                                            format_procedure(function));
+        *(const char **) culprit = psprintf(
+            "the %s function %s here", volatility == PROVOLATILE_VOLATILE ? "volatile" : "local",
+            format_procedure(function));
     return !travels;
 }
 
@@ -129,14 +131,15 @@ DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
     Node *body = damson_cut_leaves(t, expr, &leaves);
     const char *obstacle = damson_why_not_shippable(body);
     if (obstacle)
-        damson_refuse(t, "%s", obstacle);
+        damson_decline(t, "%s", obstacle);
     fix_opfuncids(body);
     DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, damson_type_of(t, expr), NULL, NULL);
     /* A leaf may have been behind a guard within the call. */
     foreach (cell, leaves) {
         Node *leaf = lfirst(cell);
         DM_APPEND(t->plan->arena, call->args,
-                  IsA(leaf, SubLink) ? damson_translate_guarded(t, leaf) : damson_translate_expr(t, leaf));
+                  IsA(leaf, SubLink) ? damson_translate_guarded(t, leaf)
+                                     : damson_translate_expr(t, leaf));
     }
     t->program.host_calls = list_append_unique(t->program.host_calls, body);
     while (!equal(list_nth(t->program.host_calls, (int) call->id), body))

@@ -165,10 +165,12 @@ static DmExpr *arithmetic(DamsonTranslator *t, DmOp op, List *args, Oid result_t
     foreach (cell, args) {
         DmExpr *arg = damson_translate_expr(t, lfirst(cell));
         scale = op == DM_OP_MULTIPLY ? scale + arg->type.scale : Max(scale, arg->type.scale);
-        DM_APPEND(t->plan->arena, result->args, kind == DM_NUMERIC ? arg : damson_cast(t, arg, kind));
+        DM_APPEND(t->plan->arena, result->args,
+                  kind == DM_NUMERIC ? arg : damson_cast(t, arg, kind));
     }
     if (kind == DM_NUMERIC)
-        result->type.scale = op == DM_OP_DIVIDE ? DAMSON_USUAL_QUOTIENT_SCALE : Min(scale, UINT8_MAX);
+        result->type.scale =
+            op == DM_OP_DIVIDE ? DAMSON_USUAL_QUOTIENT_SCALE : Min(scale, UINT8_MAX);
     if (result_type == INT2OID)
         return dm_expr_create(t->plan, DM_OP_CHECK_SMALLINT, result->type, result, NULL);
     return result;
@@ -226,8 +228,9 @@ static DmExpr *round_numeric(DamsonTranslator *t, List *args)
 static DmExpr *blank_padded_as_text(DamsonTranslator *t, Node *arg)
 {
     DmExpr *value = damson_trimmed(t, damson_translate_expr(t, arg));
-    return value->type.pad == 0 ? value
-                                : dm_expr_create(t->plan, DM_OP_CAST, DM_TYPE(DM_STRING), value, NULL);
+    return value->type.pad == 0
+               ? value
+               : dm_expr_create(t->plan, DM_OP_CAST, DM_TYPE(DM_STRING), value, NULL);
 }
 
 static DmExpr *number_cast(DamsonTranslator *t, Node *arg, Oid to)
@@ -250,8 +253,8 @@ static DmExpr *plain_function(DamsonTranslator *t, Oid function, List *args, Oid
         if (plain_functions[at].function != function ||
             (plain_functions[at].counts_characters && GetDatabaseEncoding() != PG_UTF8))
             continue;
-        DmExpr *call = dm_expr_create(t->plan, plain_functions[at].op, DM_TYPE(kind_of(result_type)),
-                                      NULL, NULL);
+        DmExpr *call = dm_expr_create(t->plan, plain_functions[at].op,
+                                      DM_TYPE(kind_of(result_type)), NULL, NULL);
         ListCell *cell;
         foreach (cell, args)
             DM_APPEND(t->plan->arena, call->args, damson_translate_expr(t, lfirst(cell)));
@@ -316,7 +319,8 @@ DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call)
 DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call)
 {
     DmExpr *kernel = NULL;
-    bool is_cast = call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST;
+    bool is_cast =
+        call->funcformat == COERCE_EXPLICIT_CAST || call->funcformat == COERCE_IMPLICIT_CAST;
     if (is_cast && is_built_in(call->funcid) && list_length(call->args) == 1)
         kernel = number_cast(t, linitial(call->args), call->funcresulttype);
     if (!kernel)

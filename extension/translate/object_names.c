@@ -25,8 +25,15 @@ typedef struct {
 
 #define AT(Node, field) offsetof(Node, field)
 #define OPERATOR_FIELDS                                                                            \
-    AT(OpExpr, opfuncid), {AT(OpExpr, opresulttype)}, {AT(OpExpr, opcollid), AT(OpExpr, inputcollid)}
-#define RESULT_FIELDS(Node) 0, {AT(Node, resulttype)}, {AT(Node, resultcollid)}
+    AT(OpExpr, opfuncid), {AT(OpExpr, opresulttype)},                                              \
+    {                                                                                              \
+        AT(OpExpr, opcollid), AT(OpExpr, inputcollid)                                              \
+    }
+#define RESULT_FIELDS(Node)                                                                        \
+    0, {AT(Node, resulttype)},                                                                     \
+    {                                                                                              \
+        AT(Node, resultcollid)                                                                     \
+    }
 
 static const Fields known_nodes[] = {
     {.tag = T_List},
@@ -36,12 +43,17 @@ static const Fields known_nodes[] = {
     {.tag = T_CaseWhen},
     {T_Const, 0, {AT(Const, consttype)}, {AT(Const, constcollid)}},
     {T_Param, 0, {AT(Param, paramtype)}, {AT(Param, paramcollid)}},
-    {T_FuncExpr, AT(FuncExpr, funcid), {AT(FuncExpr, funcresulttype)},
+    {T_FuncExpr,
+     AT(FuncExpr, funcid),
+     {AT(FuncExpr, funcresulttype)},
      {AT(FuncExpr, funccollid), AT(FuncExpr, inputcollid)}},
     {T_OpExpr, OPERATOR_FIELDS},
     {T_DistinctExpr, OPERATOR_FIELDS},
     {T_NullIfExpr, OPERATOR_FIELDS},
-    {T_ScalarArrayOpExpr, AT(ScalarArrayOpExpr, opfuncid), {0}, {AT(ScalarArrayOpExpr, inputcollid)}},
+    {T_ScalarArrayOpExpr,
+     AT(ScalarArrayOpExpr, opfuncid),
+     {0},
+     {AT(ScalarArrayOpExpr, inputcollid)}},
     {T_RelabelType, RESULT_FIELDS(RelabelType)},
     {T_CoerceViaIO, RESULT_FIELDS(CoerceViaIO)},
     {T_ArrayCoerceExpr, RESULT_FIELDS(ArrayCoerceExpr)},
@@ -50,12 +62,17 @@ static const Fields known_nodes[] = {
     {T_CaseExpr, 0, {AT(CaseExpr, casetype)}, {AT(CaseExpr, casecollid)}},
     {T_CaseTestExpr, 0, {AT(CaseTestExpr, typeId)}, {AT(CaseTestExpr, collation)}},
     {T_CoalesceExpr, 0, {AT(CoalesceExpr, coalescetype)}, {AT(CoalesceExpr, coalescecollid)}},
-    {T_MinMaxExpr, 0, {AT(MinMaxExpr, minmaxtype)},
+    {T_MinMaxExpr,
+     0,
+     {AT(MinMaxExpr, minmaxtype)},
      {AT(MinMaxExpr, minmaxcollid), AT(MinMaxExpr, inputcollid)}},
-    {T_ArrayExpr, 0, {AT(ArrayExpr, array_typeid), AT(ArrayExpr, element_typeid)},
+    {T_ArrayExpr,
+     0,
+     {AT(ArrayExpr, array_typeid), AT(ArrayExpr, element_typeid)},
      {AT(ArrayExpr, array_collid)}},
     {T_RowExpr, 0, {AT(RowExpr, row_typeid)}, {0}},
-    {T_SubscriptingRef, 0,
+    {T_SubscriptingRef,
+     0,
      {AT(SubscriptingRef, refcontainertype), AT(SubscriptingRef, refelemtype),
       AT(SubscriptingRef, refrestype)},
      {AT(SubscriptingRef, refcollid)}},
@@ -132,18 +149,6 @@ static Oid found(Oid object, const char *kind, const char *name)
     return object;
 }
 
-void damson_put_table(DmBuffer *buffer, Oid table)
-{
-    put_name(buffer, get_rel_namespace(table), get_rel_name(table));
-}
-
-Oid damson_get_table(DmReader *reader)
-{
-    Oid schema;
-    const char *name = get_name(reader, &schema);
-    return found(get_relname_relid(name, schema), "table", name);
-}
-
 /* An array goes by its element, since its own name is generated. */
 void damson_put_type(DmBuffer *buffer, Oid type)
 {
@@ -209,7 +214,8 @@ static Oid get_collation(DmReader *reader)
     Oid schema;
     const char *name = get_name(reader, &schema);
     return found(GetSysCacheOid3(COLLNAMEENCNSP, Anum_pg_collation_oid, PointerGetDatum(name),
-                                 Int32GetDatum((int32) dm_get_u32(reader)), ObjectIdGetDatum(schema)),
+                                 Int32GetDatum((int32) dm_get_u32(reader)),
+                                 ObjectIdGetDatum(schema)),
                  "collation", name);
 }
 

@@ -14,11 +14,9 @@ bool damson_can_name_objects_of(Node *node);
 bool damson_is_temporary_type(Oid type);
 bool damson_is_temporary_function(Oid function);
 
-void damson_put_table(DmBuffer *buffer, Oid table);
 void damson_put_type(DmBuffer *buffer, Oid type);
 void damson_put_expr(DmBuffer *buffer, Node *expr);
 
-Oid damson_get_table(DmReader *reader);
 Oid damson_get_type(DmReader *reader);
 Node *damson_get_expr(DmReader *reader);
 

@@ -1,4 +1,5 @@
-/* program.h: an engine plan, and the PostgreSQL objects that its numbers stand for. All palloc'd. */
+/* program.h: an engine plan, and the PostgreSQL objects that its numbers stand for. All palloc'd.
+ */
 #ifndef DAMSON_PROGRAM_H
 #define DAMSON_PROGRAM_H
 

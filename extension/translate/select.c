@@ -40,10 +40,11 @@ static DmExpr *key_form(DamsonTranslator *t, DmExpr *value, const Node *expr,
     bool is_usual = descending
                         ? clause->sortop == operators->lt_opr || clause->sortop == operators->gt_opr
                         : clause->eqop == operators->eq_opr;
-    DmExpr *key = is_usual ? damson_comparable(t, value, type, exprCollation(expr), descending) : NULL;
+    DmExpr *key =
+        is_usual ? damson_comparable(t, value, type, exprCollation(expr), descending) : NULL;
     if (!key)
-        damson_refuse(t, "%s values of this type, operator or collation: %s",
-                      descending ? "sorting" : "grouping", format_type_be(type));
+        damson_decline(t, "%s values of this type, operator or collation: %s",
+                       descending ? "sorting" : "grouping", format_type_be(type));
     if (descending)
         *descending = clause->sortop == operators->gt_opr;
     return key;
@@ -73,8 +74,9 @@ static void start_grouping(DamsonTranslator *t, DmNode **node)
     level->input = aggregate->inputs.items;
     foreach (cell, level->query->groupClause) {
         Node *expr = get_sortgroupclause_expr(lfirst(cell), level->query->targetList);
-        DM_APPEND(t->plan->arena, level->group_values,
-                  damson_group_by(t, aggregate, damson_translate_expr(t, expr), expr, lfirst(cell)));
+        DM_APPEND(
+            t->plan->arena, level->group_values,
+            damson_group_by(t, aggregate, damson_translate_expr(t, expr), expr, lfirst(cell)));
         exprs = lappend(exprs, expr);
     }
     level->group_exprs = exprs;
@@ -116,7 +118,8 @@ static List *split_targets(DamsonTranslator *t, List **results)
     }
     query->targetList = NIL;
     foreach (cell, *results)
-        query->targetList = lappend(query->targetList, makeTargetEntry(lfirst(cell), 0, NULL, false));
+        query->targetList =
+            lappend(query->targetList, makeTargetEntry(lfirst(cell), 0, NULL, false));
     foreach (cell, hidden) {
         lfirst_node(TargetEntry, cell)->resjunk = true;
         query->targetList = lappend(query->targetList, lfirst(cell));
@@ -170,7 +173,8 @@ static void apply_distinct(DamsonTranslator *t, DamsonRows *rows)
     foreach (cell, query->distinctClause) {
         DmExpr *value = value_of_clause(query, before, lfirst(cell));
         Node *expr = get_sortgroupclause_expr(lfirst(cell), query->targetList);
-        replace_value(rows->values, value, damson_group_by(t, aggregate, value, expr, lfirst(cell)));
+        replace_value(rows->values, value,
+                      damson_group_by(t, aggregate, value, expr, lfirst(cell)));
     }
     rows->node = aggregate;
 }
@@ -188,9 +192,9 @@ static void apply_order(DamsonTranslator *t, DamsonRows *rows)
     foreach (cell, query->sortClause) {
         SortGroupClause *clause = lfirst(cell);
         DmSortKey key = {.nulls_first = clause->nulls_first};
-        DmExpr *form = key_form(t, value_of_clause(query, rows->values, clause),
-                                get_sortgroupclause_expr(clause, query->targetList), clause,
-                                &key.descending);
+        DmExpr *form =
+            key_form(t, value_of_clause(query, rows->values, clause),
+                     get_sortgroupclause_expr(clause, query->targetList), clause, &key.descending);
         key.column = dm_node_compute(plan, &rows->node, form, NULL);
         DM_APPEND(plan->arena, order, key);
     }
@@ -206,7 +210,7 @@ static DmExpr *row_count(DamsonTranslator *t, Node *expr)
     t->level->input = NULL;
     DmExpr *count = damson_translate_expr(t, expr);
     if (count->op != DM_OP_CONSTANT && count->op != DM_OP_PARAM)
-        damson_refuse(t, "a LIMIT or OFFSET that is computed from rows");
+        damson_decline(t, "a LIMIT or OFFSET that is computed from rows");
     return count;
 }
 
@@ -240,7 +244,7 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
 {
     check_stack_depth();
     if (missing_feature(query))
-        damson_refuse(t, "%s", missing_feature(query));
+        damson_decline(t, "%s", missing_feature(query));
     DamsonLevel *caller = t->level;
     DamsonLevel *level = DM_NEW(t->plan->arena, DamsonLevel);
     *level = (DamsonLevel){.query = query, .outer = outer};

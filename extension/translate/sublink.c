@@ -25,7 +25,8 @@ static void reduce_to_existence(DamsonTranslator *t, Query *query)
         query->limitOffset || query->hasTargetSRFs)
         return;
     const Const *limit = query->limitCount ? (Const *) damson_simplify(t, query->limitCount) : NULL;
-    if (limit && !(IsA(limit, Const) && !limit->constisnull && DatumGetInt64(limit->constvalue) > 0))
+    if (limit &&
+        !(IsA(limit, Const) && !limit->constisnull && DatumGetInt64(limit->constvalue) > 0))
         return;
     query->limitCount = NULL;
     query->targetList = query->distinctClause = query->sortClause = NIL;
@@ -35,7 +36,7 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
 {
     Query *query = copyObjectImpl(link->subselect);
     if (!t->level->input)
-        damson_refuse(t, "a subquery in a LIMIT or in an outer join's condition");
+        damson_decline(t, "a subquery in a LIMIT or in an outer join's condition");
     if (link->subLinkType == EXISTS_SUBLINK)
         reduce_to_existence(t, query);
     if (is_one_aggregated_row(query))
@@ -49,9 +50,9 @@ static DmExprList decorrelate(DamsonTranslator *t, DmNode *node, bool outer_join
 {
     DmExprList lifted = {0};
     if (!dm_decorrelate(t->plan, node, outer_join, &lifted))
-        damson_refuse(t, "a subquery that is correlated in this way");
+        damson_decline(t, "a subquery that is correlated in this way");
     if (!is_term && (lifted.count > 0 || t->is_guarded) && dm_tree_can_fail(node))
-        damson_refuse(t, "a correlated or conditional subquery that could raise an error");
+        damson_decline(t, "a correlated or conditional subquery that could raise an error");
     return lifted;
 }
 
@@ -73,7 +74,8 @@ static DmExpr *test_of(DamsonTranslator *t, const SubLink *link, const Subquery 
 
 static DmExpr *is_not_false(DmPlan *plan, DmExpr *test)
 {
-    DmExpr *is_false = dm_expr_test(plan, DM_OP_IS_TRUE, dm_expr_test(plan, DM_OP_NOT, test, NULL), NULL);
+    DmExpr *is_false =
+        dm_expr_test(plan, DM_OP_IS_TRUE, dm_expr_test(plan, DM_OP_NOT, test, NULL), NULL);
     return dm_expr_test(plan, DM_OP_NOT, is_false, NULL);
 }
 
@@ -98,7 +100,8 @@ static DmNode *attach(DamsonTranslator *t, DmJoinKind kind, Subquery subquery, D
 
 static DmExpr *mark_of(DamsonTranslator *t, DmNode *join)
 {
-    return dm_expr_column(t->plan, dm_node_define(t->plan, join, DM_TYPE(DM_BOOL), "matched", 0, NULL));
+    return dm_expr_column(t->plan,
+                          dm_node_define(t->plan, join, DM_TYPE(DM_BOOL), "matched", 0, NULL));
 }
 
 /* True if the test is true for some row; else NULL if it is NULL for some row; else false. */
@@ -116,11 +119,13 @@ static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
     subquery = open_subquery(t, link, false);
     test = is_not_false(plan, test_of(t, link, &subquery));
     DmExpr *might_pass = mark_of(t, attach(t, DM_JOIN_MARK, subquery, test));
-    return dm_expr_test(plan, DM_OP_OR, passes,
-                        dm_expr_test(plan, DM_OP_AND, might_pass, dm_expr_null(plan, passes->type)));
+    return dm_expr_test(
+        plan, DM_OP_OR, passes,
+        dm_expr_test(plan, DM_OP_AND, might_pass, dm_expr_null(plan, passes->type)));
 }
 
-/* Counts the rows for each outer row, so that too many are an error only where the value is used. */
+/* Counts the rows for each outer row, so that too many are an error only where the value is used.
+ */
 static DmExpr *only_value(DamsonTranslator *t, DamsonRows *rows)
 {
     DmPlan *plan = t->plan;
@@ -136,8 +141,8 @@ static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
 {
     Subquery subquery = {.rows = translate_subquery(t, link)};
     DamsonRows *rows = &subquery.rows;
-    bool is_one_row = is_one_aggregated_row((Query *) link->subselect) &&
-                      rows->node->kind == DM_NODE_AGGREGATE;
+    bool is_one_row =
+        is_one_aggregated_row((Query *) link->subselect) && rows->node->kind == DM_NODE_AGGREGATE;
     DmExpr *value = is_one_row ? rows->values.items[0] : only_value(t, rows);
     subquery.correlation = decorrelate(t, rows->node, true, false);
     if (subquery.correlation.count > 0) {
@@ -164,7 +169,7 @@ DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
     case EXPR_SUBLINK:
         return scalar_value(t, link);
     default:
-        damson_refuse(t, "a subquery that gives an array or a row");
+        damson_decline(t, "a subquery that gives an array or a row");
     }
 }
 

@@ -28,8 +28,8 @@ static void describe_column(DmColumnInfo *info, Oid table, AttrNumber attribute,
     if (!tuple)
         return;
     const FormData_pg_statistic *figures = (Form_pg_statistic) GETSTRUCT(tuple);
-    info->distinct = figures->stadistinct < 0 ? Max(1, -figures->stadistinct * rows)
-                                              : figures->stadistinct;
+    info->distinct =
+        figures->stadistinct < 0 ? Max(1, -figures->stadistinct * rows) : figures->stadistinct;
     if (info->type.kind == DM_STRING && figures->stawidth > DM_STRING_INLINE_BYTES)
         info->width_bytes += figures->stawidth;
     ReleaseSysCache(tuple);
@@ -46,10 +46,11 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
     int32 typmod;
     Oid collation;
     get_atttypetypmodcoll(table->relid, attribute, &type, &typmod, &collation);
-    const char *name = quote_qualified_identifier(t->qualifies_names ? table->eref->aliasname : NULL,
-                                                  get_attname(table->relid, attribute, false));
-    DmColumn column =
-        dm_node_define(plan, scan->node, damson_stored_type(t, type, typmod), name, attribute, NULL);
+    const char *name =
+        quote_qualified_identifier(t->qualifies_names ? table->eref->aliasname : NULL,
+                                   get_attname(table->relid, attribute, false));
+    DmColumn column = dm_node_define(plan, scan->node, damson_stored_type(t, type, typmod), name,
+                                     attribute, NULL);
     describe_column(&plan->columns.items[column], table->relid, attribute, scan->node->rows);
     /* An estimate from the sample would say something about rows that a policy hides. */
     if (!table->securityQuals && !t->is_behind_barrier)
@@ -97,7 +98,8 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
     if ((uint32_t) placement->segment_count != t->plan->segment_count)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("reading a table that is on only some segments is not supported yet"));
-    scan.node->spread = placement->distribution == DAMSON_REPLICATED ? DM_REPLICATED : DM_PARTITIONED;
+    scan.node->spread =
+        placement->distribution == DAMSON_REPLICATED ? DM_REPLICATED : DM_PARTITIONED;
     if (placement->distribution == DAMSON_HASHED)
         set_key(t, &scan, placement);
     return scan;
@@ -127,7 +129,8 @@ static void build_sample(SampleBuilder *builder, HeapTuple statistics, DmColumnS
     AttStatsSlot bounds;
     get_attstatsslot(&frequent, statistics, STATISTIC_KIND_MCV, InvalidOid,
                      ATTSTATSSLOT_VALUES | ATTSTATSSLOT_NUMBERS);
-    get_attstatsslot(&bounds, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid, ATTSTATSSLOT_VALUES);
+    get_attstatsslot(&bounds, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid,
+                     ATTSTATSSLOT_VALUES);
     int frequent_count = Min(frequent.nvalues, DM_BATCH_ROWS / 2 - 1);
     int bound_count = Min(bounds.nvalues, DM_BATCH_ROWS / 2);
     size_t room = 1 + frequent_count + bound_count;

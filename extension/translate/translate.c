@@ -17,7 +17,7 @@
 /* The optimizer adds Motions and stages, and must still stay within DM_MAX_PLAN_DEPTH. */
 #define MOST_LOGICAL_DEPTH (DM_MAX_PLAN_DEPTH / 4)
 
-void damson_refuse(DamsonTranslator *t, const char *format, ...)
+void damson_decline(DamsonTranslator *t, const char *format, ...)
 {
     char reason[256];
     va_list values;
@@ -89,7 +89,7 @@ static void set_results(DamsonTranslator *t, DamsonRows rows)
 static void check_depth(DamsonTranslator *t, const DmNode *node, int depth)
 {
     if (depth > MOST_LOGICAL_DEPTH)
-        damson_refuse(t, "joins and subqueries nested over %d deep", MOST_LOGICAL_DEPTH);
+        damson_decline(t, "joins and subqueries nested over %d deep", MOST_LOGICAL_DEPTH);
     DM_EACH (input, node->inputs)
         check_depth(t, *input, depth + 1);
 }

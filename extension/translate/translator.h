@@ -1,6 +1,6 @@
 /* translator.h: what the translator's files share.
  *
- * Failure: damson_refuse jumps back to where the translation began, so no caller may hold a
+ * Failure: damson_decline jumps back to where the translation began, so no caller may hold a
  *          reference to a relation or a cache entry across a call that may refuse. */
 #ifndef DAMSON_TRANSLATOR_H
 #define DAMSON_TRANSLATOR_H
@@ -66,7 +66,7 @@ typedef struct DamsonTranslator {
 } DamsonTranslator;
 
 /* translate.c */
-DM_PRINTF(2, 3) _Noreturn void damson_refuse(DamsonTranslator *t, const char *format, ...);
+DM_PRINTF(2, 3) _Noreturn void damson_decline(DamsonTranslator *t, const char *format, ...);
 
 /* select.c. The values may still use outer columns. With `targets`, as DamsonTranslation has them,
  * the values are the program's results, and `results` gets their expressions. */

@@ -22,7 +22,8 @@ DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod)
     DamsonCodec codec = damson_codec(type, typmod);
     if (t->plan->segment_count == 0 || !codec.opaque || damson_type_is_portable(codec.type))
         return codec.engine_type;
-    List *known = t->program.local_types = list_append_unique_oid(t->program.local_types, codec.type);
+    List *known = t->program.local_types =
+        list_append_unique_oid(t->program.local_types, codec.type);
     while (list_nth_oid(known, codec.engine_type.local_type++) != codec.type) {
     }
     return codec.engine_type;
@@ -32,7 +33,7 @@ DmType damson_type_of(DamsonTranslator *t, const Node *expr)
 {
     Oid type = exprType(expr);
     if (get_typtype(type) == TYPTYPE_PSEUDO || damson_is_temporary_type(type))
-        damson_refuse(t, "values of type %s", format_type_be(type));
+        damson_decline(t, "values of type %s", format_type_be(type));
     return damson_stored_type(t, type, exprTypmod(expr));
 }
 
@@ -68,7 +69,8 @@ DmExpr *damson_constant(DamsonTranslator *t, const Const *constant)
 
     int64_t decimal;
     uint32_t scale;
-    if (expr->type.kind == DM_NUMERIC && dm_numeric_to_decimal(expr->value.numeric, &decimal, &scale) &&
+    if (expr->type.kind == DM_NUMERIC &&
+        dm_numeric_to_decimal(expr->value.numeric, &decimal, &scale) &&
         scale <= DM_DECIMAL_MAX_SCALE) {
         expr->type = (DmType){.kind = DM_DECIMAL, .scale = (uint8_t) scale};
         expr->value = (DmValue){.int64 = decimal};
@@ -95,7 +97,8 @@ DmExpr *damson_cast(DamsonTranslator *t, DmExpr *value, DmKind kind)
         return value;
     if (value->op != DM_OP_CONSTANT || value->type.kind != DM_INT32 || kind != DM_INT64)
         return dm_expr_create(t->plan, DM_OP_CAST, type, value, NULL);
-    return value->is_null ? dm_expr_null(t->plan, type) : dm_expr_bigint(t->plan, value->value.int32);
+    return value->is_null ? dm_expr_null(t->plan, type)
+                          : dm_expr_bigint(t->plan, value->value.int32);
 }
 
 DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string)
