@@ -258,3 +258,41 @@ def test_crashes_leave_no_transaction_in_doubt(private_cluster):
     with cluster.connect() as db:
         db.execute(INSERT.format(30))
         assert (prepared(cluster), stored_rows(cluster, db)) == ([0, 0], 100)
+
+
+def test_a_cursor_does_not_see_later_writes(table):
+    """The first FETCH, which is when the segments are asked, comes after all the writes."""
+    table.execute("BEGIN")
+    for number in range(3):
+        table.execute(f"DECLARE c{number} CURSOR FOR SELECT count(*) FROM t; {INSERT.format(20)}")
+    assert [scalar(table, f"FETCH c{number}") for number in range(3)] == [0, 20, 40]
+    assert scalar(table, "SELECT count(*) FROM t") == 60
+
+
+def test_a_cursor_outlives_savepoints_and_exception_blocks(table):
+    table.execute(INSERT.format(50000))
+    table.execute("BEGIN; DECLARE c CURSOR FOR SELECT a FROM t; SAVEPOINT s")
+    rows = table.execute("FETCH 10 c").fetchall()
+    table.execute("ROLLBACK TO s")
+    rows += table.execute("FETCH ALL c").fetchall()
+    assert sorted(rows) == [(a,) for a in range(1, 50001)]
+    table.execute("""DO $$ DECLARE r record; seen int = 0; BEGIN
+        FOR r IN SELECT a FROM t LOOP
+            seen = seen + 1;
+            CONTINUE WHEN seen % 10000 <> 0;
+            BEGIN
+                IF seen > 10000 THEN INSERT INTO t VALUES (0); END IF;
+                IF seen < 30000 THEN RAISE 'undo'; END IF;
+            EXCEPTION WHEN raise_exception THEN END;
+        END LOOP;
+        ASSERT seen = 50000;
+    END $$""")
+    assert scalar(table, "SELECT count(*) FROM t") == 50003
+
+
+@pytest.mark.parametrize("level, seen", [("READ COMMITTED", 20), ("REPEATABLE READ", 0)])
+def test_the_isolation_level_reaches_the_segments(table, level, seen):
+    table.execute(f"BEGIN ISOLATION LEVEL {level}; SELECT count(*) FROM t")
+    with connect_like(table) as other:
+        other.execute(INSERT.format(20))
+    assert scalar(table, "SELECT count(*) FROM t") == seen
