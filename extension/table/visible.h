@@ -1,0 +1,20 @@
+/* visible.h: the cold rows that a snapshot sees on this node. Hot rows are in the table's heap. */
+#ifndef DAMSON_VISIBLE_H
+#define DAMSON_VISIBLE_H
+
+#include "utils/relcache.h"
+#include "utils/snapshot.h"
+
+#include "stripe/stripe.h"
+
+typedef struct {
+    DmStripeFile file;
+    uint64 first_row;      /* the number of its first row; the others follow */
+    const uint64 *deleted; /* a bit for each row, lowest first; NULL if none is set */
+} DamsonVisibleStripe;
+
+/* Oldest first, palloc'd. The files stay for as long as the snapshot does, and the caller's lock on
+ * the table. A column's id in a stripe is its attribute number. */
+DamsonVisibleStripe *damson_visible_rows(Relation table, Snapshot snapshot, uint32 *stripe_count);
+
+#endif
