@@ -151,8 +151,26 @@ static void collect_options(List *options, const char *values[OPTION_COUNT])
     }
 }
 
+static void choose_from_primary_key(Relation table, DamsonPlacement *placement)
+{
+    HeapTuple row =
+        SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(RelationGetPrimaryKeyIndex(table)));
+    if (!HeapTupleIsValid(row))
+        return;
+    Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
+    for (int i = 0; i < index->indnkeyatts; i++) {
+        Form_pg_attribute column =
+            TupleDescAttr(RelationGetDescr(table), index->indkey.values[i] - 1);
+        if (has_hash(column) && is_deterministic(column))
+            placement->keys[placement->key_count++] = column->attnum;
+    }
+}
+
 static void choose_default_key(Relation table, bool must_hash, DamsonPlacement *placement)
 {
+    choose_from_primary_key(table, placement);
+    if (placement->key_count > 0)
+        return;
     for (int i = 0; i < RelationGetNumberOfAttributes(table); i++) {
         Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
         if (!column->attisdropped && has_hash(column) && is_deterministic(column)) {

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
+#include "ddl/constraints.h"
 #include "ddl/label.h"
 #include "table/directory.h"
 
@@ -38,7 +39,9 @@ static void check_label(const ObjectAddress *object, const char *label)
                 errmsg("cannot remove the placement label of a Damson table"));
 
     Relation table = relation_open(object->objectId, AccessExclusiveLock);
-    const char *wanted = damson_placement_label(table, damson_placement_from_label(table, label));
+    const DamsonPlacement *placement = damson_placement_from_label(table, label);
+    const char *wanted = damson_placement_label(table, placement);
+    damson_check_unique_indexes(table, placement);
     if (strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&
         has_rows_here(table))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),

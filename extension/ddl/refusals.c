@@ -3,6 +3,7 @@
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_publication.h"
 #include "commands/defrem.h"
@@ -13,7 +14,6 @@
 #include "ddl/refusals.h"
 
 #define COPY_HINT "Make a changed copy of the table with CREATE TABLE AS."
-#define HEAP_HINT "Use a heap table where this must be enforced."
 
 void damson_refuse(const char *feature, const char *hint)
 {
@@ -50,13 +50,14 @@ static void check_constraint(const Constraint *constraint, bool table_is_new)
 {
     switch (constraint->contype) {
     case CONSTR_PRIMARY:
-        damson_refuse("a primary key", HEAP_HINT);
     case CONSTR_UNIQUE:
-        damson_refuse("a unique constraint", HEAP_HINT);
+        if (constraint->deferrable)
+            damson_refuse("a deferrable unique constraint", "Declare it NOT DEFERRABLE.");
+        return;
     case CONSTR_EXCLUSION:
-        damson_refuse("an exclusion constraint", HEAP_HINT);
+        damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
     case CONSTR_FOREIGN:
-        damson_refuse("a foreign key", HEAP_HINT);
+        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
     default:
         if (!table_is_new && !constraint->skip_validation)
             damson_refuse("checking existing rows against a constraint",
@@ -66,12 +67,55 @@ static void check_constraint(const Constraint *constraint, bool table_is_new)
 
 static void check_index(const IndexStmt *index)
 {
-    if (!index->isconstraint)
-        damson_refuse("an index", "With order_by, scans skip the rows outside a range.");
-    ConstrType type = index->primary  ? CONSTR_PRIMARY
-                      : index->unique ? CONSTR_UNIQUE
-                                      : CONSTR_EXCLUSION;
-    check_constraint(&(Constraint){.contype = type}, false);
+    if (index->excludeOpNames)
+        damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
+    if (strcmp(index->accessMethod, "btree") != 0)
+        damson_refuse(psprintf("index method \"%s\"", index->accessMethod), "Use a B-tree.");
+    if (index->concurrent)
+        damson_refuse("CREATE INDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
+}
+
+Oid damson_reindexed_table(const ReindexStmt *tree)
+{
+    Oid relid = tree->relation ? RangeVarGetRelid(tree->relation, NoLock, true) : InvalidOid;
+    if (tree->kind == REINDEX_OBJECT_INDEX)
+        relid = IndexGetRelation(relid, true);
+    return damson_is_table(relid) ? relid : InvalidOid;
+}
+
+static bool is_on(List *options, const char *name)
+{
+    bool on = false;
+    ListCell *cell;
+    foreach (cell, options)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+            on = defGetBoolean(lfirst_node(DefElem, cell));
+    return on;
+}
+
+static bool has_index(Oid relid)
+{
+    Relation table = try_table_open(relid, AccessShareLock);
+    if (table == NULL)
+        return false;
+    bool found = RelationGetIndexList(table) != NIL;
+    table_close(table, AccessShareLock);
+    return found;
+}
+
+/* The forms for many tables commit after each, which a replayed statement cannot. */
+static void check_reindex(const ReindexStmt *tree)
+{
+    if (OidIsValid(damson_reindexed_table(tree)) && is_on(tree->params, "concurrently"))
+        damson_refuse("REINDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
+    if (tree->kind != REINDEX_OBJECT_SCHEMA && tree->kind != REINDEX_OBJECT_DATABASE)
+        return;
+    ListCell *cell;
+    foreach (cell, all_damson_tables())
+        if ((tree->kind == REINDEX_OBJECT_DATABASE ||
+             get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(tree->name, true)) &&
+            has_index(lfirst_oid(cell)))
+            damson_refuse("REINDEX of a schema or database", "Use REINDEX TABLE.");
 }
 
 static void check_options(List *options)
@@ -91,6 +135,7 @@ static void check_change_of_damson_table(const AlterTableCmd *change, bool table
     case AT_CookedColumnDefault:
     case AT_DisableRowSecurity:
     case AT_DisableRule:
+    case AT_DisableTrig:
     case AT_DisableTrigAll:
     case AT_DisableTrigUser:
     case AT_DropColumn:
@@ -99,9 +144,12 @@ static void check_change_of_damson_table(const AlterTableCmd *change, bool table
     case AT_DropIdentity:
     case AT_DropNotNull:
     case AT_EnableAlwaysRule:
+    case AT_EnableAlwaysTrig:
     case AT_EnableReplicaRule:
+    case AT_EnableReplicaTrig:
     case AT_EnableRowSecurity:
     case AT_EnableRule:
+    case AT_EnableTrig:
     case AT_EnableTrigAll:
     case AT_EnableTrigUser:
     case AT_ForceRowSecurity:
@@ -155,7 +203,7 @@ static void check_change_of_other_table(const AlterTableCmd *change)
         damson_refuse("partitioning", NULL);
     if (change->subtype == AT_AddConstraint &&
         is_damson(castNode(Constraint, change->def)->pktable))
-        damson_refuse("a foreign key", HEAP_HINT);
+        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
 }
 
 static void check_alter_table(const AlterTableStmt *tree, bool table_is_new)
@@ -180,13 +228,10 @@ static void check_parents(const CreateStmt *tree)
 
 static void check_vacuum(const VacuumStmt *tree)
 {
-    bool full = false, has_damson = false;
-    ListCell *cell;
-    foreach (cell, tree->options)
-        if (strcmp(lfirst_node(DefElem, cell)->defname, "full") == 0)
-            full = defGetBoolean(lfirst_node(DefElem, cell));
-    if (!full)
+    if (!is_on(tree->options, "full"))
         return;
+    bool has_damson = false;
+    ListCell *cell;
     foreach (cell, tree->rels)
         has_damson |= is_damson(lfirst_node(VacuumRelation, cell)->relation);
     if (tree->rels ? has_damson : all_damson_tables() != NIL)
@@ -203,8 +248,8 @@ void damson_refuse_unsupported(Node *tree, bool table_is_new)
         check_vacuum((VacuumStmt *) tree);
     else if (IsA(tree, IndexStmt) && is_damson(((IndexStmt *) tree)->relation))
         check_index((IndexStmt *) tree);
-    else if (IsA(tree, CreateTrigStmt) && is_damson(((CreateTrigStmt *) tree)->relation))
-        damson_refuse("a trigger", NULL);
+    else if (IsA(tree, ReindexStmt))
+        check_reindex((ReindexStmt *) tree);
     else if (IsA(tree, ClusterStmt) && is_damson(((ClusterStmt *) tree)->relation))
         damson_refuse("CLUSTER", "The option order_by sorts rows as they are loaded.");
 }

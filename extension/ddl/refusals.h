@@ -3,13 +3,18 @@
 #ifndef DAMSON_REFUSALS_H
 #define DAMSON_REFUSALS_H
 
-#include "nodes/nodes.h"
+#include "nodes/parsenodes.h"
+
+#define DAMSON_HEAP_HINT "Use a heap table where this must be enforced."
 
 /* `feature` is a singular noun. `hint` may be NULL. */
 _Noreturn void damson_refuse(const char *feature, const char *hint);
 
 /* Before a statement runs. `table_is_new` says that it is part of its table's CREATE TABLE. */
 void damson_refuse_unsupported(Node *tree, bool table_is_new);
+
+/* The Damson table that a REINDEX names, itself or through an index; else InvalidOid. */
+Oid damson_reindexed_table(const ReindexStmt *tree);
 
 /* After a statement ran. A publication would silently leave out a Damson table's rows. */
 void damson_refuse_published(Node *tree);

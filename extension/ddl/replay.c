@@ -69,6 +69,9 @@ static void adapt_change(AlterTableCmd *change)
     /* Only a concurrent detach leaves its partition's bounds behind as a constraint. */
     if (change->subtype == AT_DropConstraint)
         change->missing_ok = true;
+    /* Triggers fire on the coordinator alone, and a replayed TRUNCATE would fire these. */
+    if (change->subtype == AT_EnableAlwaysTrig || change->subtype == AT_EnableReplicaTrig)
+        change->subtype = AT_EnableTrig;
     if (change->subtype == AT_SetIdentity)
         change->def = (Node *) with_restart((List *) change->def);
     if (change->subtype == AT_DetachPartitionFinalize)
@@ -132,6 +135,9 @@ static bool adapt(Node *tree)
     case T_IndexStmt:
         ((IndexStmt *) tree)->tableSpace = NULL;
         ((IndexStmt *) tree)->concurrent = false;
+        return true;
+    case T_ReindexStmt:
+        ((ReindexStmt *) tree)->params = NIL;
         return true;
     case T_RenameStmt:
         check_rename((RenameStmt *) tree);

@@ -12,6 +12,7 @@
 
 #include "catalog/placement.h"
 #include "ddl/create.h"
+#include "ddl/refusals.h"
 #include "ddl/scope.h"
 
 static bool type_is_shared(ObjectType type)
@@ -269,6 +270,9 @@ static DamsonScope scope_unless(bool local)
 
 DamsonScope damson_scope(Node *tree)
 {
+    if (IsA(tree, ReindexStmt))
+        return scope_unless(!OidIsValid(damson_reindexed_table((ReindexStmt *) tree)) ||
+                            relation_is_temporary(((ReindexStmt *) tree)->relation));
     if (!damson_changes_cluster(tree))
         return scope_unless(true);
     if (damson_statement_objects(tree))

@@ -2,12 +2,14 @@
 
 #include "access/xact.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "ddl/constraints.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
 #include "ddl/label.h"
@@ -31,6 +33,7 @@ typedef struct Statement {
     bool has_changed_catalog;
     ObjectAddress first_object; /* that it created or altered in a schema */
     Oid created_relation;
+    List *new_objects; /* relations and constraints, its subcommands' too */
     List *column_changes;
     SubTransactionId published_in;
     void (*start_receiver)(DestReceiver *, int, TupleDesc);
@@ -74,6 +77,9 @@ static void publish(Statement *statement)
     if (OidIsValid(statement->created_relation) && damson_is_table(statement->created_relation))
         damson_finish_creation(statement->created_relation, statement->placement_options);
     damson_finish_column_changes(statement->column_changes);
+    ListCell *cell;
+    foreach (cell, statement->new_objects)
+        damson_check_new_object(lfirst(cell));
     if (statement->scope.form != DAMSON_REPLAY_NOTHING)
         replay(statement);
 }
@@ -197,6 +203,15 @@ static void refuse_extension_drop(Oid extension)
                 errdetail("It keeps the catalogs of all nodes alike."));
 }
 
+static void note_new_object(Statement *statement, Oid class_id, Oid object_id)
+{
+    MemoryContext caller = MemoryContextSwitchTo(statement->memory);
+    ObjectAddress *object = palloc(sizeof *object);
+    ObjectAddressSet(*object, class_id, object_id);
+    statement->new_objects = lappend(statement->new_objects, object);
+    MemoryContextSwitchTo(caller);
+}
+
 void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id)
 {
     Statement *whole = whole_statement(current);
@@ -210,6 +225,9 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
     if (access != OAT_DROP && !OidIsValid(whole->first_object.classId) &&
         damson_class_has_schema(class_id))
         ObjectAddressSet(whole->first_object, class_id, object_id);
+    if (access == OAT_POST_CREATE && sub_id == 0 &&
+        (class_id == RelationRelationId || class_id == ConstraintRelationId))
+        note_new_object(whole, class_id, object_id);
     if (class_id != RelationRelationId)
         return;
     if (access == OAT_POST_CREATE && sub_id == 0 && !OidIsValid(current->created_relation))

@@ -8,33 +8,19 @@
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
-#include "storage/proc.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
 #include "gang/dispatch.h"
-#include "gang/envelope.h"
-
-/* Where the writes of one of the coordinator's commands start on this segment. */
-typedef struct {
-    CommandId coordinator;
-    CommandId local;
-} CommandPair;
-
-/* In ascending order, in the memory of the transaction that it names. */
-static struct {
-    LocalTransactionId transaction;
-    CommandPair *pairs;
-    size_t count, capacity;
-} commands;
+#include "gang/snapshot.h"
 
 static DamsonRequestHandler handlers[DAMSON_REQUEST_KIND_COUNT];
 static bool in_dispatch;
 static bool gang_connection;
+static CommandId request_command;
 
 void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler handler)
 {
@@ -59,46 +45,10 @@ void damson_define_dispatch_settings(void)
                              NULL);
 }
 
-/* An outer command that writes after a nested one counts as part of it. */
-static void record_write(CommandId coordinator)
+CommandId damson_request_command(void)
 {
-    if (commands.count > 0 && commands.pairs[commands.count - 1].coordinator >= coordinator)
-        return;
-    if (commands.count == commands.capacity) {
-        size_t capacity = Max(16, commands.capacity * 2);
-        size_t bytes = capacity * sizeof(CommandPair);
-        commands.pairs = commands.pairs ? repalloc_huge(commands.pairs, bytes)
-                                        : MemoryContextAlloc(TopTransactionContext, bytes);
-        commands.capacity = capacity;
-    }
-    commands.pairs[commands.count++] = (CommandPair){coordinator, GetCurrentCommandId(false)};
-}
-
-/* The first local command that a snapshot taken at the coordinator's command must not see. */
-static CommandId first_hidden_command(CommandId coordinator)
-{
-    size_t low = 0, high = commands.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (commands.pairs[middle].coordinator < coordinator)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low < commands.count ? commands.pairs[low].local : GetCurrentCommandId(false);
-}
-
-static void push_snapshot(const DamsonEnvelope *envelope)
-{
-    if (commands.transaction != MyProc->lxid) {
-        memset(&commands, 0, sizeof commands);
-        commands.transaction = MyProc->lxid;
-    }
-    CommandCounterIncrement();
-    if (envelope->writes)
-        record_write(envelope->write_command);
-    PushCopiedSnapshot(GetTransactionSnapshot());
-    GetActiveSnapshot()->curcid = first_hidden_command(envelope->snapshot_command);
+    Assert(in_dispatch);
+    return request_command;
 }
 
 static void run_handler(DamsonEnvelope *envelope, const bytea *payload, StringInfo reply)
@@ -107,7 +57,9 @@ static void run_handler(DamsonEnvelope *envelope, const bytea *payload, StringIn
     const char *aligned = memcpy(palloc(bytes), VARDATA_ANY(payload), bytes);
     int settings_level = NewGUCNestLevel();
     damson_envelope_apply_settings(envelope);
-    push_snapshot(envelope);
+    damson_follow_commands(envelope->current_command);
+    request_command = damson_local_command(envelope->write_command);
+    damson_push_request_snapshot(envelope);
     handlers[envelope->kind](aligned, bytes, reply);
     PopActiveSnapshot();
     AtEOXact_GUC(false, settings_level);

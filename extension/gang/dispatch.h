@@ -2,12 +2,27 @@
 #ifndef DAMSON_DISPATCH_H
 #define DAMSON_DISPATCH_H
 
+#include "gang/commands.h"
+
 /* Whether a coordinator's request is running in this backend. */
 bool damson_in_dispatch(void);
 
 /* Whether this session is a coordinator's connection, which also sends the few commands that
  * cannot run inside a transaction. */
 bool damson_is_gang_connection(void);
+
+/* For handlers. The command id to write with: the same for every request of one of the
+ * coordinator's commands. GetCurrentCommandId may be a later one. */
+CommandId damson_request_command(void);
+
+/* For handlers that have locked a table in order to change or lock its rows: a writer's snapshot
+ * must be no older than its lock. At READ COMMITTED, replaces the active snapshot unless that is
+ * the pinned one. */
+void damson_refresh_snapshot(void);
+
+/* For handlers. Keeps the active snapshot for damson_gang_use_pinned_snapshot, until the next pin
+ * or the end of the (sub)transaction. */
+void damson_pin_snapshot(void);
 
 void damson_define_dispatch_settings(void);
 

@@ -75,15 +75,18 @@ static void write_settings(StringInfo out)
             write_setting(out, settings[i]->name, !(settings[i]->flags & GUC_CUSTOM_PLACEHOLDER));
 }
 
-void damson_envelope_write(const DamsonRequest *request, StringInfo out)
+void damson_envelope_write(const DamsonRequest *request, bool wants_pinned, StringInfo out)
 {
     bool has_snapshot = request->snapshot && request->snapshot->snapshot_type == SNAPSHOT_MVCC;
     pq_sendbyte(out, ENVELOPE_VERSION);
     pq_sendbyte(out, request->kind);
     pq_sendbyte(out, request->writes);
+    pq_sendbyte(out, wants_pinned);
     pq_sendint32(out, has_snapshot ? request->snapshot->curcid : InvalidCommandId);
     /* Marked as used, so that the next statement gets a later id though nothing is written here. */
-    pq_sendint32(out, request->command ? *request->command : GetCurrentCommandId(request->writes));
+    CommandId current = GetCurrentCommandId(request->writes);
+    pq_sendint32(out, request->command ? *request->command : current);
+    pq_sendint32(out, current);
     write_string(out, GetUserNameFromId(GetUserId(), false));
     write_string(out, GetUserNameFromId(GetSessionUserId(), false));
     write_settings(out);
@@ -99,8 +102,10 @@ DamsonEnvelope damson_envelope_read(char *bytes, int length)
                 errhint("Run the same release on every node."));
     envelope.kind = pq_getmsgbyte(&in);
     envelope.writes = pq_getmsgbyte(&in);
+    envelope.wants_pinned = pq_getmsgbyte(&in);
     envelope.snapshot_command = pq_getmsgint(&in, 4);
     envelope.write_command = pq_getmsgint(&in, 4);
+    envelope.current_command = pq_getmsgint(&in, 4);
     envelope.role = pq_getmsgrawstring(&in);
     envelope.session_role = pq_getmsgrawstring(&in);
     envelope.settings = in;

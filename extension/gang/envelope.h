@@ -9,15 +9,17 @@
 typedef struct {
     DamsonRequestKind kind;
     bool writes;
-    /* The coordinator's command ids: the first whose writes are hidden, and the one that writes. */
-    CommandId snapshot_command;
+    bool wants_pinned;
+    /* The coordinator's command ids. */
+    CommandId snapshot_command; /* the first whose writes are hidden, or InvalidCommandId */
     CommandId write_command;
+    CommandId current_command;
     const char *role;
     const char *session_role;
     StringInfoData settings;
 } DamsonEnvelope;
 
-void damson_envelope_write(const DamsonRequest *request, StringInfo out);
+void damson_envelope_write(const DamsonRequest *request, bool wants_pinned, StringInfo out);
 
 /* The result points into `bytes`. */
 DamsonEnvelope damson_envelope_read(char *bytes, int length);

@@ -26,6 +26,14 @@ static struct {
 /* The nesting level at which a holder is finishing, or 0. */
 static int finishing_level;
 
+/* The nesting level at which requests began to use pinned snapshots, or 0. */
+static int pinned_level;
+
+void damson_gang_use_pinned_snapshot(bool use)
+{
+    pinned_level = use ? GetCurrentTransactionNestLevel() : 0;
+}
+
 void damson_gang_hold(void (*finish)(void *), void *holder)
 {
     if (hold.finish && hold.holder == holder) {
@@ -58,6 +66,8 @@ void damson_gang_acquire(void)
 
 void damson_gang_end_level(int level, bool committed)
 {
+    if (pinned_level >= level)
+        pinned_level = 0;
     if (hold.finish && hold.level >= level) {
         hold.level = level - 1;
         if (!committed)
@@ -155,7 +165,7 @@ void damson_gang_send(int segment, const DamsonRequest *request)
 
     StringInfoData envelope;
     initStringInfo(&envelope);
-    damson_envelope_write(request, &envelope);
+    damson_envelope_write(request, pinned_level > 0, &envelope);
     const char *values[] = {envelope.data, request->payload ? request->payload : ""};
     int lengths[] = {envelope.len, (int) request->payload_bytes};
 

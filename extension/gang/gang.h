@@ -46,6 +46,10 @@ void damson_gang_acquire(void);
 void damson_gang_hold(void (*finish)(void *holder), void *holder);
 void damson_gang_drop_hold(void *holder);
 
+/* While it is on, a request runs under the snapshot that its segment pinned for a request whose
+ * snapshot had the same command id, if there is one. The end of the nesting level turns it off. */
+void damson_gang_use_pinned_snapshot(bool use);
+
 /* For the transaction manager, when a nesting level ends. Never raises. */
 void damson_gang_end_level(int level, bool committed);
 

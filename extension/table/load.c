@@ -9,6 +9,7 @@
 #include "utils/rel.h"
 
 #include "catalog/node.h"
+#include "gang/dispatch.h"
 #include "table/load.h"
 #include "table/route.h"
 #include "table/store.h"
@@ -210,7 +211,7 @@ static Load *received_load(Relation table, uint32 number)
     dlist_foreach (position, &loads)
         if (load_at(position)->received_number == number)
             return load_at(position);
-    Load *load = begin_load(table, damson_placement(table), GetCurrentCommandId(true));
+    Load *load = begin_load(table, damson_placement(table), damson_request_command());
     load->received_number = number;
     return load;
 }

@@ -1,0 +1,94 @@
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/index.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_constraint.h"
+#include "commands/defrem.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "ddl/constraints.h"
+#include "ddl/refusals.h"
+
+/* Whether values that the index takes for equal in this column hash to the same segment. */
+static bool covers(Relation index, Form_pg_attribute column)
+{
+    for (int at = 0; at < IndexRelationGetNumberOfKeyAttributes(index); at++) {
+        Oid collation = index->rd_indcollation[at];
+        if (index->rd_index->indkey.values[at] == column->attnum &&
+            get_index_column_opclass(RelationGetRelid(index), at + 1) ==
+                GetDefaultOpClass(column->atttypid, BTREE_AM_OID) &&
+            (!OidIsValid(collation) || get_collation_isdeterministic(collation)))
+            return true;
+    }
+    return false;
+}
+
+static _Noreturn void refuse_unique(Relation table, Relation index, const char *reason)
+{
+    ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("cannot enforce unique index \"%s\" on table \"%s\"",
+                   RelationGetRelationName(index), RelationGetRelationName(table)),
+            errdetail("%s, so equal rows could be on different segments.", reason),
+            errhint("Include every column of distributed_by, with its default operator class and a "
+                    "deterministic collation, or use distribution = 'replicated'."));
+}
+
+static void check_unique(Relation table, Relation index, const DamsonPlacement *placement)
+{
+    if (!index->rd_index->indisunique)
+        return;
+    if (!index->rd_index->indimmediate)
+        damson_refuse("a deferrable unique constraint", "Declare it NOT DEFERRABLE.");
+    if (placement->distribution == DAMSON_RANDOM)
+        refuse_unique(table, index, "The table has no distribution key");
+    for (int key = 0; key < placement->key_count; key++) {
+        Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), placement->keys[key] - 1);
+        if (!covers(index, column))
+            refuse_unique(table, index,
+                          psprintf("It does not compare column \"%s\" of the distribution key",
+                                   NameStr(column->attname)));
+    }
+}
+
+void damson_check_unique_indexes(Relation table, const DamsonPlacement *placement)
+{
+    ListCell *cell;
+    foreach (cell, RelationGetIndexList(table)) {
+        Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+        check_unique(table, index, placement);
+        index_close(index, AccessShareLock);
+    }
+}
+
+static void check_new_relation(Oid relid)
+{
+    Oid indexed = IndexGetRelation(relid, true);
+    if (!OidIsValid(indexed) || !damson_is_table(indexed))
+        return;
+    Relation table = table_open(indexed, NoLock);
+    damson_check_unique_indexes(table, damson_placement(table));
+    table_close(table, NoLock);
+}
+
+static void check_new_constraint(Oid id)
+{
+    HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(id));
+    if (!HeapTupleIsValid(row))
+        return;
+    Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
+    if (constraint->contype == CONSTRAINT_FOREIGN && damson_is_table(constraint->confrelid))
+        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
+}
+
+void damson_check_new_object(const ObjectAddress *object)
+{
+    if (object->classId == RelationRelationId)
+        check_new_relation(object->objectId);
+    else
+        check_new_constraint(object->objectId);
+}

@@ -1,0 +1,16 @@
+/* constraints.h: the indexes and constraints that a table's placement can enforce.
+ *
+ * They are checked in the catalog, once made, because many statements can make one. */
+#ifndef DAMSON_CONSTRAINTS_H
+#define DAMSON_CONSTRAINTS_H
+
+#include "catalog/objectaddress.h"
+
+#include "catalog/placement.h"
+
+/* Any new relation or constraint. It may be gone again. */
+void damson_check_new_object(const ObjectAddress *object);
+
+void damson_check_unique_indexes(Relation table, const DamsonPlacement *placement);
+
+#endif
