@@ -12,14 +12,39 @@
 #include "utils/snapshot.h"
 
 #include "stripe/stripe.h"
+#include "table/side_table.h"
 
-/* Names a table's present contents. TRUNCATE and rewrites give it another. */
 typedef struct {
-    Oid filenode;
-    Oid tablespace; /* InvalidOid for the database's own */
-} DamsonStorage;
+    uint64 id;
+    uint64 first_row;
+    uint32 rows;
+    uint64 bytes;
+    DamsonStamp inserter;
+    DamsonStamp deleter;
+} DamsonEntry;
 
-DamsonStorage damson_storage(Relation table);
+/* The path is palloc'd. */
+DmStripeFile damson_entry_file(const DamsonEntry *entry);
+
+/* In the order of their rows, palloc'd. Without a snapshot, all that any transaction can or could
+ * yet see. */
+DamsonEntry *damson_directory_list(Relation table, Snapshot snapshot, uint32 *count);
+
+/* The stripe that holds a cold row, unless no transaction can see it any more. */
+bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry);
+
+/* Deletes a stripe's entry and marks, but leaves its file and index entries to older snapshots. The
+ * caller holds ExclusiveLock on the table. */
+void damson_directory_remove_stripe(Relation table, uint64 first_row);
+
+/* Every new storage needs its counter of row numbers, which a rollback does not turn back. */
+void damson_directory_add_counter(DamsonStorage storage);
+
+/* Returns the first of `count` new numbers. */
+uint64 damson_take_row_numbers(DamsonStorage storage, uint64 count);
+
+/* Gives back unused numbers, from `first` up to `end`, if none has been taken since. */
+void damson_return_row_numbers(DamsonStorage storage, uint64 first, uint64 end);
 
 /* The stripes that `snapshot` sees, oldest first, palloc'd. Their files stay for as long as the
  * caller holds its lock on the table. A column's id in a stripe is its attribute number. */

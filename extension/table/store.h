@@ -1,4 +1,5 @@
-/* store.h: writes the rows of one load into stripes on this node, sorted if the table asks for it.
+/* store.h: writes the rows of one load on this node: into stripes, sorted if the table asks for
+ * it, or into the heap if they are few.
  *
  * Ownership: a store lives in the memory context that it began in, and may span statements within
  *            its savepoint. Deleting the context abandons it. */
@@ -10,10 +11,21 @@
 
 typedef struct DamsonStore DamsonStore;
 
-/* The stripes are entered in the directory as written by `command`. */
+/* A load with fewer rows goes to the heap. */
+#define DAMSON_STRIPE_MIN_ROWS 1000
+
+/* The rows are written by `command`, with their index entries. Without a placement they keep their
+ * order. */
 DamsonStore *damson_store_begin(Relation table, const DamsonPlacement *placement,
                                 CommandId command);
 void damson_store_row(DamsonStore *store, TupleTableSlot *slot);
+
+/* Before the first row: however few they are, they go to a stripe. */
+void damson_store_keep_cold(DamsonStore *store);
+
+/* The number that the next row will have. Those of the next `count` are consecutive. Only for a
+ * store that keeps its rows cold and in order, and only if it is called before every row. */
+uint64 damson_store_promise(DamsonStore *store, uint32 count);
 
 /* Reads batches from another node, to the end of the input. */
 void damson_store_batches(DamsonStore *store, DmReader *reader);

@@ -11,6 +11,7 @@ typedef struct {
     DmStripeFile file;
     uint64 first_row;      /* the number of its first row; the others follow */
     const uint64 *deleted; /* a bit for each row, lowest first; NULL if none is set */
+    uint32 deleted_count;
 } DamsonVisibleStripe;
 
 /* Oldest first, palloc'd. The files stay for as long as the snapshot does, and the caller's lock on
