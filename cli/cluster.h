@@ -4,9 +4,9 @@
  *   password                    of the superuser on every node
  *   coordinator/, segmentN/     data directories, each with a .log beside it
  *
- * The layout says "creating" until every node is complete and durable. No server runs before it
- * says "ready", so an unfinished cluster holds no data and may be made again, while a finished one
- * never has a missing node replaced by an empty one. */
+ * The layout says "creating" until every node is complete and durable. No node takes clients before
+ * it says "ready", so an unfinished cluster holds no data and may be made again, while a finished
+ * one never has a missing node replaced by an empty one. */
 #ifndef CLI_CLUSTER_H
 #define CLI_CLUSTER_H
 

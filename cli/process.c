@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -29,15 +31,6 @@ static bool child_succeeds(pid_t child)
     return WIFEXITED(status) && WEXITSTATUS(status) == 0;
 }
 
-static int pipe_holding(const char *input)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) != 0 || dprintf(ends[1], "%s", input) < 0)
-        fail("could not fill a pipe: %s", strerror(errno));
-    close(ends[1]);
-    return ends[0];
-}
-
 static const char *log_tail(int log, off_t start)
 {
     off_t end = lseek(log, 0, SEEK_END);
@@ -50,8 +43,9 @@ static const char *log_tail(int log, off_t start)
 
 /* pg_ctl and initdb put their arguments through a shell, so the data directory travels in the
  * environment, and other paths are relative to the cluster's folder. */
-static _Noreturn void execute(const Node *node, int input, int log, const char *const *words)
+static _Noreturn void execute(const Node *node, int log, const char *const *words)
 {
+    int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
     const char *program = format("%s/%s", PG_BINDIR, words[0]);
     if (dup2(input, STDIN_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 &&
         dup2(log, STDERR_FILENO) >= 0 && chdir(node->cluster->folder) == 0 &&
@@ -70,22 +64,45 @@ static _Noreturn void execute(const Node *node, int input, int log, const char *
     fail("could not run \"%s\": %s", program, strerror(errno));
 }
 
-void run_for_node(const Node *node, const char *purpose, const char *input,
-                  const char *const *words)
+Program program_start(const Node *node, const char *purpose, const char *const *words)
 {
     int log = open(node->log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
         fail("could not open \"%s\": %s", node->log_path, strerror(errno));
-    off_t start = lseek(log, 0, SEEK_END);
-    int source = pipe_holding(input);
-    pid_t child = fork_or_fail();
-    if (child == 0)
-        execute(node, source, log, words);
-    close(source);
-    if (!child_succeeds(child))
-        fail("could not %s %s; \"%s\" says:\n%s", purpose, node->name, node->log_path,
-             log_tail(log, start));
-    close(log);
+    Program program = {node, purpose, .log = log, .log_start = lseek(log, 0, SEEK_END)};
+    pid_t parent = getpid();
+    program.pid = fork_or_fail();
+    if (program.pid != 0)
+        return program;
+    prctl(PR_SET_PDEATHSIG, SIGQUIT);
+    if (getppid() != parent)
+        _exit(EXIT_FAILURE);
+    execute(node, log, words);
+}
+
+static _Noreturn void fail_with_log(const Program *program)
+{
+    fail("could not %s %s; \"%s\" says:\n%s", program->purpose, program->node->name,
+         program->node->log_path, log_tail(program->log, program->log_start));
+}
+
+void program_require_running(const Program *program)
+{
+    if (waitpid(program->pid, NULL, WNOHANG) != 0)
+        fail_with_log(program);
+}
+
+void program_await(const Program *program)
+{
+    if (!child_succeeds(program->pid))
+        fail_with_log(program);
+    close(program->log);
+}
+
+void run_for_node(const Node *node, const char *purpose, const char *const *words)
+{
+    Program program = program_start(node, purpose, words);
+    program_await(&program);
 }
 
 bool for_each_node(const Cluster *cluster, int first_id, int end_id, void (*work)(const Node *))

@@ -2,13 +2,29 @@
 #ifndef CLI_PROCESS_H
 #define CLI_PROCESS_H
 
+#include <sys/types.h>
+
 #include "cluster.h"
 
-/* Runs one of PostgreSQL's programs on the node's data directory, with `input` (at most a few
- * kilobytes) on its standard input and its output in the node's log. If it fails, so does the
- * caller, with "could not <purpose> <node>" and what the log gained. `words` ends with NULL. */
-void run_for_node(const Node *node, const char *purpose, const char *input,
-                  const char *const *words);
+typedef struct {
+    const Node *node;
+    const char *purpose;
+    pid_t pid;
+    int log;
+    off_t log_start;
+} Program;
+
+/* Starts one of PostgreSQL's programs on the node's data directory, with its output in the node's
+ * log. It gets SIGQUIT if the caller ends first. `words` ends with NULL. */
+Program program_start(const Node *node, const char *purpose, const char *const *words);
+
+/* These fail with "could not <purpose> <node>" and what the log gained: the first if the program
+ * has ended, the second unless it ends well. */
+void program_require_running(const Program *program);
+void program_await(const Program *program);
+
+/* Starts and awaits. */
+void run_for_node(const Node *node, const char *purpose, const char *const *words);
 
 #define WORDS(...) ((const char *const[]){__VA_ARGS__, NULL})
 

@@ -169,7 +169,7 @@ void server_start(const Node *node)
     clear_remains(node);
     await_free_port(node);
     setup_write_settings(node);
-    run_for_node(node, "start", "",
+    run_for_node(node, "start",
                  WORDS("pg_ctl", "start", "--silent", format("--timeout=%d", START_WAIT_SECONDS),
                        "--log", format("%s.log", node->name)));
 }

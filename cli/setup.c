@@ -1,9 +1,12 @@
 #include "setup.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+#include <libpq-fe.h>
 
 #include "owner.h"
 #include "process.h"
@@ -92,26 +95,51 @@ static const char *cluster_file_text(const Node *node)
     return text;
 }
 
+/* The data directory's own path may be too long for a socket's address. */
+static const char *private_url(const Node *node, const char *database)
+{
+    return format("postgresql://" SUPERUSER ":%s@/%s?host=/proc/self/cwd&port=%d",
+                  node->cluster->password, database, node->port);
+}
+
 static void create_extension(const Node *node, const char *database)
 {
-    run_for_node(node, "create the extension on", "CREATE EXTENSION damson\n",
-                 WORDS("postgres", "--single", "-F", "-c", "exit_on_error=on", database));
+    PGconn *connection = PQconnectdb(private_url(node, database));
+    if (PQstatus(connection) != CONNECTION_OK ||
+        PQresultStatus(PQexec(connection, "CREATE EXTENSION damson")) != PGRES_COMMAND_OK)
+        fail("could not create the extension on %s: %s", node->name, PQerrorMessage(connection));
+    PQfinish(connection);
+}
+
+/* Single-user mode would give the extension a built-in object's OID, which pg_dump leaves out. So
+ * a real server runs, with only a socket in its data directory, where no client finds it. */
+static void create_extensions(const Node *node)
+{
+    if (chdir(node->data_dir) != 0)
+        fail("could not enter \"%s\": %s", node->data_dir, strerror(errno));
+    Program server = program_start(node, "create the extension on",
+                                   WORDS("postgres", "-F", "-h", "", "-k", "."));
+    for (const char *url = private_url(node, "postgres"); PQping(url) != PQPING_OK; pause_briefly())
+        program_require_running(&server);
+    create_extension(node, "template1");
+    create_extension(node, "postgres");
+    kill(server.pid, SIGINT);
+    program_await(&server);
 }
 
 /* The extension comes before the cluster file: without one the node is a lone coordinator, which
  * neither refuses the statement nor passes it on. */
 static void create_node(const Node *node)
 {
-    run_for_node(node, "create", "",
+    run_for_node(node, "create",
                  WORDS("initdb", "--no-sync", "--no-instructions", "--locale=C.UTF-8",
                        "--encoding=UTF8", "--auth=scram-sha-256", "--username", SUPERUSER,
                        "--pwfile", cluster_password_path(node->cluster)));
     append_file(format("%s/postgresql.conf", node->data_dir), "include '" SETTINGS_FILE "'\n");
     setup_write_settings(node);
-    create_extension(node, "template1");
-    create_extension(node, "postgres");
+    create_extensions(node);
     replace_file(format("%s/damson.cluster", node->data_dir), cluster_file_text(node));
-    run_for_node(node, "sync", "", WORDS("initdb", "--sync-only"));
+    run_for_node(node, "sync", WORDS("initdb", "--sync-only"));
     unlink(node->log_path);
 }
 

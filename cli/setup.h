@@ -10,7 +10,7 @@ void setup_require_extension(void);
 /* Removes what an interrupted setup_create left. */
 void setup_discard(const Cluster *unfinished);
 
-/* Makes every node and marks the cluster ready. Starts no server. */
+/* Makes every node and marks the cluster ready. Leaves no server running. */
 void setup_create(Cluster *cluster);
 
 /* Writes the settings that follow the machine and the installation; done before each start. */

@@ -19,7 +19,7 @@ static inline void *dm_list_make_room(DmArena *arena, void *items, uint32_t coun
     uint32_t larger_capacity = DM_MAX(count * 2, 4);
     void *larger = dm_alloc(arena, larger_capacity * item_bytes);
     *capacity = larger_capacity;
-    return count > 0 ? memcpy(larger, items, count * item_bytes) : larger;
+    return items ? memcpy(larger, items, count * item_bytes) : larger;
 }
 
 /* The item is evaluated first, so it may itself append to the list. */

@@ -219,7 +219,7 @@ static void walk_chains(Probe *probe, DmArena *arena)
         count = advance(picks, chains, one_match_settles ? probe->matched : NULL, count);
     }
     flush_pairs(probe);
-    if (!op->node->null_aware || table->row_count == 0)
+    if (!probe->matched || !op->node->null_aware || table->row_count == 0)
         return;
     for (uint32_t row = 0; row < probe->count; row++) {
         if (!probe->matched[row] && (table->has_null_key || dm_vector_is_null(keys, row)))

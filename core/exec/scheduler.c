@@ -144,9 +144,10 @@ static bool take_task(DmWorker *worker, uint32_t *task)
         if (tasks_left(&query->seats[seat]) > tasks_left(busiest))
             busiest = &query->seats[seat];
     }
-    if (busiest != own)
-        *task = --busiest->end_task;
-    return busiest != own;
+    if (busiest == own)
+        return false;
+    *task = --busiest->end_task;
+    return true;
 }
 
 /* Returns false if there is nothing to do but wait. */
