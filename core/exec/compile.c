@@ -57,7 +57,7 @@ void *dm_operator_create(DmSite site, const DmNode *node, size_t bytes)
         local->scratch.budget = local->input.budget = local->kept.budget = &query->budget;
     }
     DM_APPEND(arena, query->operators, op);
-    if (!query->by_node[node->id])
+    if (site.consumer && !query->by_node[node->id])
         query->by_node[node->id] = op;
     return op;
 }
@@ -65,6 +65,11 @@ void *dm_operator_create(DmSite site, const DmNode *node, size_t bytes)
 DmOperator *dm_operator_of(DmSite site, uint32_t node_id)
 {
     return site.query->by_node[node_id];
+}
+
+DmOperator *dm_shared_sink_of(DmSite site, uint32_t shared)
+{
+    return site.query->shared_sinks.items[shared];
 }
 
 void dm_operator_release(DmOperator *op)
@@ -124,6 +129,7 @@ void dm_compile_plan(DmSite site)
     const DmPlan *plan = site.config->plan;
     DM_EACH (shared, plan->shared) {
         DmSite apart = dm_site_below(site, dm_shared_sink_create(site, *shared));
+        DM_APPEND(plan->arena, site.query->shared_sinks, apart.consumer);
         apart.scope = dm_scope_create(site, NULL); /* other nodes may need its rows to the end */
         prepare_tree(plan->arena, *shared);
         dm_compile(apart, *shared);

@@ -86,7 +86,9 @@ void *dm_operator_create(DmSite site, const DmNode *node, size_t bytes);
 void dm_add_phase(DmSite site, DmOperator *op, const DmPhaseMethods *methods);
 void dm_add_release_phase(DmSite site, DmOperator *op); /* frees the locals' arenas */
 DmScope *dm_scope_create(DmSite site, const DmScope *outer);
-DmOperator *dm_operator_of(DmSite site, uint32_t node_id); /* the first made for it, or NULL */
+/* The first made for the node, or NULL. The sink above a plan's top node does not count. */
+DmOperator *dm_operator_of(DmSite site, uint32_t node_id);
+DmOperator *dm_shared_sink_of(DmSite site, uint32_t shared);
 void dm_watch_channel(DmSite site, uint32_t channel, DmScope *stopped_if_unwanted);
 
 static inline DmSite dm_site_below(DmSite site, DmOperator *consumer)

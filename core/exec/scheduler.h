@@ -37,6 +37,7 @@ struct DmQuery {
     DM_LIST(DmPhase) phases;
     DM_LIST(DmOperator *) operators;
     DmOperator **by_node;
+    DM_LIST(DmOperator *) shared_sinks;
     DmScope **senders; /* by channel; NULL where this node does not send */
     DmScope *top_scope;
     DmSeat *seats;

@@ -3,8 +3,10 @@
 
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
@@ -56,6 +58,11 @@ static bool varies_by_row(Node *node, void *context)
            IsA(node, CaseTestExpr) || expression_tree_walker(node, varies_by_row, context);
 }
 
+bool damson_is_fixed(Node *expr)
+{
+    return !varies_by_row(expr, NULL) && !contain_volatile_functions(expr);
+}
+
 static bool takes_no_args(const Node *expr)
 {
     if (!IsA(expr, FuncExpr))
@@ -67,10 +74,26 @@ static bool takes_no_args(const Node *expr)
  * Behind a guard, that must not raise an error which PostgreSQL would never have reached. */
 static bool is_param(const DamsonTranslator *t, Node *expr)
 {
-    if (IsA(expr, Const) || IsA(expr, List) || IsA(expr, CaseWhen) || varies_by_row(expr, NULL))
+    if (IsA(expr, Const) || IsA(expr, List) || IsA(expr, CaseWhen) || !damson_is_fixed(expr))
         return false;
-    return (!t->is_guarded || takes_no_args(expr)) && !contain_volatile_functions(expr) &&
-           get_typtype(exprType(expr)) != TYPTYPE_PSEUDO;
+    return (!t->is_guarded || takes_no_args(expr)) && get_typtype(exprType(expr)) != TYPTYPE_PSEUDO;
+}
+
+/* In `$1 <> 0 AND a > 10 / $1`, PostgreSQL never divides if the first term fails. */
+static Node *behind_gates(const DamsonLevel *level, Node *param)
+{
+    if (!level->gates || takes_no_args(param))
+        return param;
+    CaseWhen *when = makeNode(CaseWhen);
+    CaseExpr *choice = makeNode(CaseExpr);
+    when->expr = make_ands_explicit(list_copy(level->gates));
+    when->result = (Expr *) param;
+    choice->casetype = exprType(param);
+    choice->casecollid = exprCollation(param);
+    choice->args = list_make1(when);
+    choice->defresult =
+        (Expr *) makeNullConst(choice->casetype, exprTypmod(param), choice->casecollid);
+    return (Node *) choice;
 }
 
 bool damson_is_leaf(DamsonTranslator *t, Node *expr)
@@ -82,7 +105,7 @@ bool damson_is_leaf(DamsonTranslator *t, Node *expr)
            group_value(t->level, expr) || is_param(t, expr);
 }
 
-DmExpr *damson_translate_guarded(DamsonTranslator *t, Node *expr)
+static DmExpr *translate_guarded(DamsonTranslator *t, Node *expr)
 {
     bool was_guarded = t->is_guarded;
     t->is_guarded = true;
@@ -99,7 +122,7 @@ static DmExprList translate_lazy_args(DamsonTranslator *t, List *args)
     foreach (cell, args)
         DM_APPEND(t->plan->arena, values,
                   values.count == 0 ? damson_translate_expr(t, lfirst(cell))
-                                    : damson_translate_guarded(t, lfirst(cell)));
+                                    : translate_guarded(t, lfirst(cell)));
     return values;
 }
 
@@ -161,8 +184,9 @@ static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
 {
     List *args = NIL;
     ListCell *cell;
-    if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque)
-        return NULL;
+    if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque &&
+        !checkExprHasSubLink((Node *) choice))
+        return NULL; /* one host call, rather than one for each test */
     foreach (cell, choice->args) {
         const CaseWhen *when = lfirst(cell);
         Node *test = (Node *) when->expr;
@@ -240,7 +264,8 @@ DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr)
         damson_decline(t, "expressions nested over %d deep", MOST_DEPTH);
     DmExpr *value = group_value(t->level, expr);
     if (!value)
-        value = is_param(t, expr) ? damson_param(t, expr) : translate_natively(t, expr);
+        value = is_param(t, expr) ? damson_param(t, behind_gates(t->level, expr))
+                                  : translate_natively(t, expr);
     if (!value)
         value = damson_host_call(t, expr);
     t->depth--;

@@ -29,6 +29,8 @@ static double cost_of(DamsonTranslator *t, Node *term)
     QualCost cost;
     if (checkExprHasSubLink(term))
         return DBL_MAX;
+    if (damson_is_fixed(term))
+        return -1; /* tested once, before any row */
     cost_qual_eval_node(&cost, term, t->root);
     return cost.per_tuple;
 }
@@ -65,6 +67,8 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
             continue;
         DmExprList terms = {0};
         dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &terms);
+        if (damson_is_fixed(lfirst(cell)) && !t->is_guarded)
+            t->level->gates = lappend(t->level->gates, lfirst(cell));
         if ((*node)->kind != DM_NODE_FILTER || (*node)->barrier) {
             *node = dm_node_filter(t->plan, *node, terms);
         } else {
@@ -73,6 +77,7 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
         }
     }
     t->level->input = input;
+    t->level->gates = NIL;
 }
 
 static DmNode *behind_barrier(DamsonTranslator *t, DmNode *node)

@@ -6,6 +6,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/ruleutils.h"
@@ -19,15 +20,21 @@ typedef struct {
     List **leaves;
 } Cutter;
 
+static bool is_lazy(const Node *node)
+{
+    return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+}
+
+/* Leaves are evaluated for every row, so a subquery takes its guard along to the engine. */
 static Node *cut(Node *node, void *context)
 {
     const Cutter *cutter = context;
     DamsonTranslator *t = cutter->t;
     if (!node)
         return NULL;
-    if (!damson_is_leaf(t, node)) {
+    if (!damson_is_leaf(t, node) && !(is_lazy(node) && checkExprHasSubLink(node))) {
         bool was_guarded = t->is_guarded;
-        t->is_guarded |= IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+        t->is_guarded |= is_lazy(node);
         Node *copy = expression_tree_mutator(node, cut, context);
         t->is_guarded = was_guarded;
         return copy;
@@ -89,12 +96,32 @@ static bool is_tied_to_coordinator(Oid function, void *culprit)
     return !travels;
 }
 
+/* Such a value is an OID, which means another object on another node, or none. Text search
+ * configurations are let through, since they arrive by name and every node has them. */
+static bool names_catalog_object(Oid type)
+{
+    static const Oid types[] = {REGCLASSOID,    REGCOLLATIONOID, REGNAMESPACEOID, REGOPEROID,
+                                REGOPERATOROID, REGPROCOID,      REGPROCEDUREOID, REGROLEOID,
+                                REGTYPEOID,     ACLITEMOID};
+    Oid element = get_base_element_type(type);
+    type = getBaseType(OidIsValid(element) ? element : type);
+    for (size_t at = 0; at < lengthof(types); at++) {
+        if (types[at] == type)
+            return true;
+    }
+    return false;
+}
+
 static bool find_obstacle(Node *node, void *reason)
 {
     if (!node)
         return false;
     if (!damson_can_name_objects_of(node)) {
         *(const char **) reason = "this kind of expression";
+        return true;
+    }
+    if (!IsA(node, List) && !IsA(node, CaseWhen) && names_catalog_object(exprType(node))) {
+        *(const char **) reason = "expressions over the names of catalog objects";
         return true;
     }
     return check_functions_in_node(node, is_tied_to_coordinator, reason) ||
@@ -134,13 +161,8 @@ DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
         damson_decline(t, "%s", obstacle);
     fix_opfuncids(body);
     DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, damson_type_of(t, expr), NULL, NULL);
-    /* A leaf may have been behind a guard within the call. */
-    foreach (cell, leaves) {
-        Node *leaf = lfirst(cell);
-        DM_APPEND(t->plan->arena, call->args,
-                  IsA(leaf, SubLink) ? damson_translate_guarded(t, leaf)
-                                     : damson_translate_expr(t, leaf));
-    }
+    foreach (cell, leaves)
+        DM_APPEND(t->plan->arena, call->args, damson_translate_expr(t, lfirst(cell)));
     t->program.host_calls = list_append_unique(t->program.host_calls, body);
     while (!equal(list_nth(t->program.host_calls, (int) call->id), body))
         call->id++;

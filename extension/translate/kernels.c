@@ -136,7 +136,7 @@ static DmExpr *comparison(DamsonTranslator *t, const OpExpr *call, DmOp op)
     DmPlan *plan = t->plan;
     Oid types[2];
     op_input_types(call->opno, &types[0], &types[1]);
-    List *args = with_dates_for_midnights(call->args, types);
+    List *args = IsA(call, NullIfExpr) ? call->args : with_dates_for_midnights(call->args, types);
     if (!compares_natively(op, types, call->inputcollid))
         return NULL;
     DmExpr *first = damson_translate_expr(t, linitial(args));

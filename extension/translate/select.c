@@ -136,7 +136,7 @@ static DmExprList translate_targets(DamsonTranslator *t)
     foreach (cell, targets) {
         const TargetEntry *target = lfirst(cell);
         DmExpr *value = NULL;
-        for (uint32_t at = 0; target->ressortgroupref != 0 && !value && at < values.count; at++) {
+        for (uint32_t at = 0; !value && at < values.count; at++) {
             if (equal(list_nth_node(TargetEntry, targets, (int) at)->expr, target->expr))
                 value = values.items[at];
         }
@@ -179,6 +179,19 @@ static void apply_distinct(DamsonTranslator *t, DamsonRows *rows)
     rows->node = aggregate;
 }
 
+/* PostgreSQL computes a dear value only for the rows that a LIMIT keeps. */
+static bool waits_for_limit(const Query *query, const DmExpr *value)
+{
+    return query->limitCount &&
+           (dm_expr_contains_op(value, DM_OP_HOST) || dm_expr_contains_op(value, DM_OP_SINGLE));
+}
+
+static void compute_value(DamsonTranslator *t, DamsonRows *rows, DmExpr *value)
+{
+    replace_value(rows->values, value,
+                  dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, value, NULL)));
+}
+
 static void apply_order(DamsonTranslator *t, DamsonRows *rows)
 {
     DmPlan *plan = t->plan;
@@ -186,11 +199,13 @@ static void apply_order(DamsonTranslator *t, DamsonRows *rows)
     DmOrder order = {0};
     ListCell *cell;
     /* Values are computed where the rows are, before a Gather has brought them together. */
-    DM_EACH (value, rows->values)
-        replace_value(rows->values, *value,
-                      dm_expr_column(plan, dm_node_compute(plan, &rows->node, *value, NULL)));
+    DM_EACH (value, rows->values) {
+        if (!waits_for_limit(query, *value))
+            compute_value(t, rows, *value);
+    }
     foreach (cell, query->sortClause) {
         SortGroupClause *clause = lfirst(cell);
+        compute_value(t, rows, value_of_clause(query, rows->values, clause));
         DmSortKey key = {.nulls_first = clause->nulls_first};
         DmExpr *form =
             key_form(t, value_of_clause(query, rows->values, clause),

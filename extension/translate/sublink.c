@@ -10,6 +10,7 @@
 typedef struct {
     DamsonRows rows;
     DmExprList correlation; /* the conditions on outer columns that were lifted out of it */
+    bool is_joined_by_postgres;
 } Subquery;
 
 static bool is_one_aggregated_row(const Query *query)
@@ -44,22 +45,30 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
     return damson_translate_select(t, query, t->level, NULL, NULL);
 }
 
+static _Noreturn void decline_early_error(DamsonTranslator *t)
+{
+    damson_decline(t, "a correlated or conditional subquery that could raise an error");
+}
+
 /* As a join, a subquery sees rows that PostgreSQL might never have asked it about, and it must not
  * fail on those. The exception is one that PostgreSQL also makes a join of. */
-static DmExprList decorrelate(DamsonTranslator *t, DmNode *node, bool outer_join, bool is_term)
+static void decorrelate(DamsonTranslator *t, Subquery *subquery, bool outer_join)
 {
-    DmExprList lifted = {0};
-    if (!dm_decorrelate(t->plan, node, outer_join, &lifted))
+    DmNode *node = subquery->rows.node;
+    if (!dm_decorrelate(t->plan, node, outer_join, &subquery->correlation))
         damson_decline(t, "a subquery that is correlated in this way");
-    if (!is_term && (lifted.count > 0 || t->is_guarded) && dm_tree_can_fail(node))
-        damson_decline(t, "a correlated or conditional subquery that could raise an error");
-    return lifted;
+    if (!subquery->is_joined_by_postgres && (subquery->correlation.count > 0 || t->is_guarded) &&
+        dm_tree_can_fail(node))
+        decline_early_error(t);
 }
 
 static Subquery open_subquery(DamsonTranslator *t, const SubLink *link, bool is_term)
 {
-    Subquery subquery = {.rows = translate_subquery(t, link)};
-    subquery.correlation = decorrelate(t, subquery.rows.node, false, is_term);
+    const Query *query = (Query *) link->subselect;
+    Subquery subquery = {.rows = translate_subquery(t, link),
+                         .is_joined_by_postgres = is_term && link->subLinkType == EXISTS_SUBLINK &&
+                                                  !query->hasAggs && !query->havingQual};
+    decorrelate(t, &subquery, false);
     return subquery;
 }
 
@@ -93,6 +102,15 @@ static DmNode *attach(DamsonTranslator *t, DmJoinKind kind, Subquery subquery, D
 {
     if (test)
         dm_expr_split(t->plan, test, &subquery.correlation);
+    DM_EACH (condition, subquery.correlation) {
+        if (subquery.is_joined_by_postgres || !dm_expr_can_fail(*condition))
+            continue;
+        if (t->is_guarded)
+            decline_early_error(t);
+        /* As a hash key it would be computed for every row, before the conditions that guard it. */
+        if (condition != subquery.correlation.items)
+            *condition = dm_expr_test(t->plan, DM_OP_IS_TRUE, *condition, NULL);
+    }
     *t->level->input =
         dm_node_join(t->plan, kind, *t->level->input, subquery.rows.node, subquery.correlation);
     return *t->level->input;
@@ -124,8 +142,7 @@ static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
         dm_expr_test(plan, DM_OP_AND, might_pass, dm_expr_null(plan, passes->type)));
 }
 
-/* Counts the rows for each outer row, so that too many are an error only where the value is used.
- */
+/* Counts the rows for each outer row, so that too many fail only where the value is used. */
 static DmExpr *only_value(DamsonTranslator *t, DamsonRows *rows)
 {
     DmPlan *plan = t->plan;
@@ -144,7 +161,7 @@ static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
     bool is_one_row =
         is_one_aggregated_row((Query *) link->subselect) && rows->node->kind == DM_NODE_AGGREGATE;
     DmExpr *value = is_one_row ? rows->values.items[0] : only_value(t, rows);
-    subquery.correlation = decorrelate(t, rows->node, true, false);
+    decorrelate(t, &subquery, true);
     if (subquery.correlation.count > 0) {
         attach(t, DM_JOIN_LEFT, subquery, NULL);
         return value;
@@ -181,7 +198,7 @@ bool damson_join_sublink(DamsonTranslator *t, Node *term)
         return false;
     bool is_exists = link->subLinkType == EXISTS_SUBLINK;
     bool wants_match = negated == (link->subLinkType == ALL_SUBLINK);
-    Subquery subquery = open_subquery(t, link, is_exists || wants_match);
+    Subquery subquery = open_subquery(t, link, true);
     DmExpr *test = is_exists ? NULL : test_of(t, link, &subquery);
     if (wants_match || is_exists)
         attach(t, wants_match ? DM_JOIN_SEMI : DM_JOIN_ANTI, subquery, test);

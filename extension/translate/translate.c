@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "lib/stringinfo.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/planmain.h"
 #include "optimizer/restrictinfo.h"
@@ -56,6 +57,58 @@ static bool attempt(DamsonTranslator *t, void (*work)(DamsonTranslator *t, void 
     return true;
 }
 
+typedef struct {
+    Bitmapset *params;
+    Bitmapset *host_calls;
+} Uses;
+
+static void note_uses(DmExpr **expr, void *context)
+{
+    Uses *uses = context;
+    if ((*expr)->op == DM_OP_PARAM)
+        uses->params = bms_add_member(uses->params, (int) (*expr)->id);
+    else if ((*expr)->op == DM_OP_HOST)
+        uses->host_calls = bms_add_member(uses->host_calls, (int) (*expr)->id);
+    DM_EACH (arg, (*expr)->args)
+        note_uses(arg, uses);
+}
+
+static void find_uses(DmNode *node, Uses *uses)
+{
+    dm_node_visit_exprs(node, note_uses, uses);
+    DM_EACH (input, node->inputs)
+        find_uses(*input, uses);
+}
+
+static bool note_functions(Node *node, void *t)
+{
+    if (node && IsA(node, FuncExpr))
+        damson_note_function(t, ((FuncExpr *) node)->funcid);
+    else if (node && IsA(node, OpExpr))
+        damson_note_function(t, ((OpExpr *) node)->opfuncid);
+    return expression_tree_walker(node, note_functions, t);
+}
+
+/* A view's column that nobody reads must raise no error. A function in one that is read needs its
+ * privilege even if no row reaches it. */
+static void settle_uses(DamsonTranslator *t)
+{
+    Uses uses = {0};
+    ListCell *cell;
+    find_uses(t->plan->root, &uses);
+    DM_EACH (shared, t->plan->shared)
+        find_uses(*shared, &uses);
+    foreach (cell, t->program.params) {
+        const Node *param = lfirst(cell);
+        if (!bms_is_member(foreach_current_index(cell), uses.params))
+            lfirst(cell) = makeNullConst(exprType(param), exprTypmod(param), exprCollation(param));
+    }
+    foreach (cell, t->program.host_calls) {
+        if (bms_is_member(foreach_current_index(cell), uses.host_calls))
+            note_functions(lfirst(cell), t);
+    }
+}
+
 static void optimize(DamsonTranslator *t)
 {
     static const DmJoinPreference preferences[] = {
@@ -72,6 +125,7 @@ static void optimize(DamsonTranslator *t)
     extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
     extract_query_dependencies_walker((Node *) t->program.params, t->root);
     dm_optimize(t->plan, &options);
+    settle_uses(t);
     dm_plan_write(&buffer, t->plan);
     t->program.wire = palloc(VARHDRSZ + buffer.length);
     SET_VARSIZE(t->program.wire, VARHDRSZ + buffer.length);

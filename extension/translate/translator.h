@@ -30,6 +30,7 @@ typedef struct DamsonLevel {
     DamsonRows *sources; /* by range table index */
     int source_count;
     DmNode **input; /* what a subquery in an expression is joined to; NULL where none may be */
+    List *gates;    /* the fixed terms of the condition at hand, which guard the others */
     /* Once the level is grouped, expressions are built from its keys and aggregates. */
     DmNode *aggregate;
     List *group_exprs;
@@ -88,7 +89,8 @@ bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sam
 
 /* expression.c */
 DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr);
-DmExpr *damson_translate_guarded(DamsonTranslator *t, Node *expr);
+/* Whether it has one value for the whole statement. */
+bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */
 bool damson_is_leaf(DamsonTranslator *t, Node *expr);
 
