@@ -10,16 +10,33 @@ CREATE ACCESS METHOD damson TYPE TABLE HANDLER damson._table_handler;
 CREATE TABLE damson._stripes (
     filenode oid NOT NULL,
     tablespace oid NOT NULL,
+    first_row bigint NOT NULL,
     stripe_id bigint NOT NULL,
     row_count bigint NOT NULL,
     byte_count bigint NOT NULL,
     version integer NOT NULL
 ) USING heap;
-CREATE INDEX _stripes_filenode ON damson._stripes (filenode);
-CREATE FUNCTION damson._guard_stripes() RETURNS trigger
-    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_guard_directory';
+CREATE INDEX _stripes_key ON damson._stripes (filenode, tablespace, first_row);
+
+-- What has happened to rows in stripes. extension/table/marks.c knows this layout.
+CREATE TABLE damson._marks (
+    filenode oid NOT NULL,
+    tablespace oid NOT NULL,
+    key bigint NOT NULL,
+    version smallint NOT NULL,
+    kind smallint NOT NULL,
+    mode smallint NOT NULL,
+    successor tid NOT NULL,
+    rows bytea NOT NULL
+) USING heap WITH (autovacuum_vacuum_scale_factor = 0.05);
+CREATE INDEX _marks_key ON damson._marks (filenode, tablespace, key);
+
+CREATE FUNCTION damson._guard() RETURNS trigger
+    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_guard_side_table';
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._stripes
-    EXECUTE FUNCTION damson._guard_stripes();
+    EXECUTE FUNCTION damson._guard();
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._marks
+    EXECUTE FUNCTION damson._guard();
 
 CREATE FUNCTION damson._segments(OUT segment_id integer, OUT host text, OUT port integer)
     RETURNS SETOF record LANGUAGE c STABLE ROWS 8 AS 'MODULE_PATHNAME', 'damson_segments';

@@ -1,7 +1,7 @@
 /* access_method.c: the table access method "damson".
  *
- * Queries reach the rows through the custom scan alone. Every other way to read or change them ends
- * in an error here, so that nothing can take a shell, or the heap fork, for an empty table. */
+ * These are the callbacks of a node that stores the rows. Those that would touch a shell's rows end
+ * in an error, so that nothing can take it for an empty table. */
 #include "postgres.h"
 
 #include <math.h>
@@ -17,7 +17,11 @@
 
 #include "table/analyze.h"
 #include "table/directory.h"
+#include "table/index_build.h"
+#include "table/index_fetch.h"
 #include "table/load.h"
+#include "table/local.h"
+#include "table/scan.h"
 #include "table/vacuum.h"
 
 PG_FUNCTION_INFO_V1(damson_table_handler);
@@ -31,26 +35,23 @@ static _Noreturn void refuse(Relation table, const char *what)
 
 static const TupleTableSlotOps *slot_callbacks(Relation table)
 {
-    return &TTSOpsVirtual;
+    return damson_is_shell(table) ? &TTSOpsVirtual : &TTSOpsBufferHeapTuple;
 }
 
 static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count, ScanKey keys,
                                 ParallelTableScanDesc parallel, uint32 flags)
 {
-    if (!(flags & SO_TYPE_ANALYZE))
-        refuse(table, "this way of reading rows");
-    return damson_analyze_begin(table, flags);
+    if (flags & SO_TYPE_ANALYZE)
+        return damson_analyze_begin(table, flags);
+    return damson_scan_begin(table, snapshot, key_count, keys, parallel, flags);
 }
 
-static void scan_rescan(TableScanDesc scan, ScanKey keys, bool set_parameters, bool allow_strategy,
-                        bool allow_sync, bool allow_page_mode)
+static void scan_end(TableScanDesc scan)
 {
-    refuse(scan->rs_rd, "this way of reading rows");
-}
-
-static bool scan_getnextslot(TableScanDesc scan, ScanDirection direction, TupleTableSlot *slot)
-{
-    refuse(scan->rs_rd, "this way of reading rows");
+    if (scan->rs_flags & SO_TYPE_ANALYZE)
+        damson_analyze_end(scan);
+    else
+        damson_scan_end(scan);
 }
 
 static bool scan_sample_next_block(TableScanDesc scan, struct SampleScanState *state)
@@ -64,72 +65,14 @@ static bool scan_sample_next_tuple(TableScanDesc scan, struct SampleScanState *s
     refuse(scan->rs_rd, "TABLESAMPLE");
 }
 
-static IndexFetchTableData *index_fetch_begin(Relation table)
+static void index_fetch_reset(IndexFetchTableData *fetch)
 {
-    refuse(table, "an index");
+    GetHeapamTableAmRoutine()->index_fetch_reset(fetch);
 }
 
-static void index_fetch_stop(IndexFetchTableData *fetch)
+static void index_fetch_end(IndexFetchTableData *fetch)
 {
-}
-
-static bool index_fetch_tuple(IndexFetchTableData *fetch, ItemPointer tid, Snapshot snapshot,
-                              TupleTableSlot *slot, bool *call_again, bool *all_dead)
-{
-    refuse(fetch->rel, "an index");
-}
-
-static TransactionId index_delete_tuples(Relation table, TM_IndexDeleteOp *deletion)
-{
-    refuse(table, "an index");
-}
-
-static double index_build_range_scan(Relation table, Relation index, struct IndexInfo *info,
-                                     bool allow_sync, bool any_visible, bool progress,
-                                     BlockNumber first_block, BlockNumber block_count,
-                                     IndexBuildCallback callback, void *callback_state,
-                                     TableScanDesc scan)
-{
-    refuse(table, "an index, primary key or unique constraint");
-}
-
-static void index_validate_scan(Relation table, Relation index, struct IndexInfo *info,
-                                Snapshot snapshot, struct ValidateIndexState *state)
-{
-    refuse(table, "an index");
-}
-
-static bool tuple_fetch_row_version(Relation table, ItemPointer tid, Snapshot snapshot,
-                                    TupleTableSlot *slot)
-{
-    refuse(table, "fetching a row by its ctid");
-}
-
-static bool tuple_tid_valid(TableScanDesc scan, ItemPointer tid)
-{
-    refuse(scan->rs_rd, "fetching a row by its ctid");
-}
-
-static void tuple_get_latest_tid(TableScanDesc scan, ItemPointer tid)
-{
-    refuse(scan->rs_rd, "fetching a row by its ctid");
-}
-
-static bool tuple_satisfies_snapshot(Relation table, TupleTableSlot *slot, Snapshot snapshot)
-{
-    refuse(table, "checking a single row's visibility");
-}
-
-static void tuple_insert(Relation table, TupleTableSlot *slot, CommandId command, int options,
-                         struct BulkInsertStateData *bulk)
-{
-    damson_load_rows(table, &slot, 1, command);
-}
-
-static void multi_insert(Relation table, TupleTableSlot **slots, int count, CommandId command,
-                         int options, struct BulkInsertStateData *bulk)
-{
-    damson_load_rows(table, slots, count, command);
+    GetHeapamTableAmRoutine()->index_fetch_end(fetch);
 }
 
 static void finish_bulk_insert(Relation table, int options)
@@ -137,43 +80,16 @@ static void finish_bulk_insert(Relation table, int options)
     damson_finish_loads_of(RelationGetRelid(table));
 }
 
-static void tuple_insert_speculative(Relation table, TupleTableSlot *slot, CommandId command,
-                                     int options, struct BulkInsertStateData *bulk, uint32 token)
-{
-    refuse(table, "ON CONFLICT");
-}
-
 static void tuple_complete_speculative(Relation table, TupleTableSlot *slot, uint32 token,
                                        bool succeeded)
 {
-    refuse(table, "ON CONFLICT");
+    GetHeapamTableAmRoutine()->tuple_complete_speculative(table, slot, token, succeeded);
 }
 
-static TM_Result tuple_delete(Relation table, ItemPointer tid, CommandId command, Snapshot snapshot,
-                              Snapshot crosscheck, bool wait, TM_FailureData *failure,
-                              bool changing_partition)
-{
-    refuse(table, "DELETE");
-}
-
-static TM_Result tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot,
-                              CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
-                              TM_FailureData *failure, LockTupleMode *mode, bool *update_indexes)
-{
-    refuse(table, "UPDATE");
-}
-
-static TM_Result tuple_lock(Relation table, ItemPointer tid, Snapshot snapshot,
-                            TupleTableSlot *slot, CommandId command, LockTupleMode mode,
-                            LockWaitPolicy wait, uint8 flags, TM_FailureData *failure)
-{
-    refuse(table, "locking a row");
-}
-
-static void drop_rows(Relation table)
+static void drop_rows(Relation table, bool keep_counter)
 {
     damson_finish_loads_of(RelationGetRelid(table));
-    damson_directory_clear(table);
+    damson_directory_clear(table, keep_counter);
 }
 
 /* `table` still has its old filenode, unless it is being created. */
@@ -187,14 +103,15 @@ static void relation_set_new_filenode(Relation table, const RelFileNode *node, c
     if (IsBinaryUpgrade)
         refuse(table, "pg_upgrade");
     if (!RelFileNodeEquals(table->rd_node, *node))
-        drop_rows(table);
+        drop_rows(table, false);
+    damson_directory_add_counter(damson_storage_at(node));
     GetHeapamTableAmRoutine()->relation_set_new_filenode(table, node, persistence, frozen_xid,
                                                          oldest_multi);
 }
 
 static void relation_nontransactional_truncate(Relation table)
 {
-    drop_rows(table);
+    drop_rows(table, true);
     RelationTruncate(table, 0);
 }
 
@@ -211,10 +128,10 @@ static void relation_copy_for_cluster(Relation table, Relation copy, Relation in
     refuse(table, "VACUUM FULL");
 }
 
-/* Stripes hold values of any size. */
+/* For hot rows. Stripes hold values of any size. */
 static bool relation_needs_toast_table(Relation table)
 {
-    return false;
+    return !damson_is_shell(table) && GetHeapamTableAmRoutine()->relation_needs_toast_table(table);
 }
 
 static Oid relation_toast_am(Relation table)
@@ -231,43 +148,44 @@ static void relation_estimate_size(Relation table, int32 *column_widths, BlockNu
     *all_visible_share = 0;
 }
 
-/* Bitmap and TID range scans have no callbacks, so the planner never picks them. */
+/* Bitmap scans would lose cold rows. They and TID range scans have no callbacks, so the planner
+ * never picks them. */
 static const TableAmRoutine routine = {
     .type = T_TableAmRoutine,
     .slot_callbacks = slot_callbacks,
 
     .scan_begin = scan_begin,
-    .scan_end = damson_analyze_end,
-    .scan_rescan = scan_rescan,
-    .scan_getnextslot = scan_getnextslot,
+    .scan_end = scan_end,
+    .scan_rescan = damson_scan_restart,
+    .scan_getnextslot = damson_scan_next,
     .scan_sample_next_block = scan_sample_next_block,
     .scan_sample_next_tuple = scan_sample_next_tuple,
     .scan_analyze_next_block = damson_analyze_next_block,
     .scan_analyze_next_tuple = damson_analyze_next_tuple,
-    .parallelscan_estimate = table_block_parallelscan_estimate,
-    .parallelscan_initialize = table_block_parallelscan_initialize,
-    .parallelscan_reinitialize = table_block_parallelscan_reinitialize,
+    .parallelscan_estimate = damson_parallel_scan_size,
+    .parallelscan_initialize = damson_parallel_scan_prepare,
+    .parallelscan_reinitialize = damson_parallel_scan_restart,
 
-    .index_fetch_begin = index_fetch_begin,
-    .index_fetch_reset = index_fetch_stop,
-    .index_fetch_end = index_fetch_stop,
-    .index_fetch_tuple = index_fetch_tuple,
-    .index_delete_tuples = index_delete_tuples,
-    .index_build_range_scan = index_build_range_scan,
-    .index_validate_scan = index_validate_scan,
+    .index_fetch_begin = damson_index_fetch_begin,
+    .index_fetch_reset = index_fetch_reset,
+    .index_fetch_end = index_fetch_end,
+    .index_fetch_tuple = damson_index_fetch,
+    .index_delete_tuples = damson_find_deletable_entries,
+    .index_build_range_scan = damson_index_build_scan,
+    .index_validate_scan = damson_index_validate_scan,
 
-    .tuple_fetch_row_version = tuple_fetch_row_version,
-    .tuple_tid_valid = tuple_tid_valid,
-    .tuple_get_latest_tid = tuple_get_latest_tid,
-    .tuple_satisfies_snapshot = tuple_satisfies_snapshot,
-    .tuple_insert = tuple_insert,
-    .multi_insert = multi_insert,
+    .tuple_fetch_row_version = damson_local_fetch,
+    .tuple_tid_valid = damson_scan_tid_is_valid,
+    .tuple_get_latest_tid = damson_scan_latest_tid,
+    .tuple_satisfies_snapshot = damson_local_satisfies,
+    .tuple_insert = damson_local_insert,
+    .multi_insert = damson_local_insert_many,
     .finish_bulk_insert = finish_bulk_insert,
-    .tuple_insert_speculative = tuple_insert_speculative,
+    .tuple_insert_speculative = damson_local_speculate,
     .tuple_complete_speculative = tuple_complete_speculative,
-    .tuple_delete = tuple_delete,
-    .tuple_update = tuple_update,
-    .tuple_lock = tuple_lock,
+    .tuple_delete = damson_local_delete,
+    .tuple_update = damson_local_update,
+    .tuple_lock = damson_local_lock,
 
     .relation_set_new_filenode = relation_set_new_filenode,
     .relation_nontransactional_truncate = relation_nontransactional_truncate,

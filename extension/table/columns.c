@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "storage/lmgr.h"
@@ -106,6 +107,41 @@ void damson_row_to_slot(const DamsonColumns *columns, const DmVector *vectors, u
             damson_decode(&column->codec, held, dm_vector_at(&vectors[at], row));
     }
     ExecStoreVirtualTuple(slot);
+}
+
+DamsonStoredColumns damson_stored_columns(Relation table, const DmStripe *stripe,
+                                          const Bitmapset *unwanted)
+{
+    DamsonColumns all = damson_columns(table);
+    DamsonStoredColumns stored = {.columns = {.items = all.items, .types = all.types},
+                                  .positions = palloc(all.count * sizeof(int32))};
+    for (uint32 at = 0; at < all.count; at++) {
+        AttrNumber number = all.items[at].number;
+        if (bms_is_member(number, unwanted))
+            continue;
+        int32 position = dm_stripe_find_column(stripe, number, all.types[at]);
+        if (position < 0) {
+            stored.added = lappend_int(stored.added, number);
+            continue;
+        }
+        uint32 kept = stored.columns.count++;
+        all.items[kept] = all.items[at];
+        all.types[kept] = all.types[at];
+        stored.positions[kept] = position;
+    }
+    return stored;
+}
+
+void damson_stored_row_to_slot(const DamsonStoredColumns *stored, const DmVector *vectors,
+                               uint32 row, TupleTableSlot *slot)
+{
+    damson_row_to_slot(&stored->columns, vectors, row, slot);
+    ListCell *cell;
+    foreach (cell, stored->added) {
+        int number = lfirst_int(cell);
+        slot->tts_values[number - 1] =
+            getmissingattr(slot->tts_tupleDescriptor, number, &slot->tts_isnull[number - 1]);
+    }
 }
 
 DamsonCollector *damson_collector(const DamsonColumns *columns, DamsonBatchSink sink, void *target)

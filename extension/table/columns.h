@@ -10,6 +10,7 @@
 
 #include "base/bytes.h"
 #include "catalog/codec.h"
+#include "stripe/stripe.h"
 
 typedef struct {
     AttrNumber number;
@@ -40,6 +41,18 @@ uint32 damson_import_batch(const DamsonColumns *columns, DmReader *reader, DmVec
 /* The datums are palloc'd. */
 void damson_row_to_slot(const DamsonColumns *columns, const DmVector *vectors, uint32 row,
                         TupleTableSlot *slot);
+
+/* How a stripe holds a table's columns. */
+typedef struct {
+    DamsonColumns columns; /* those that are wanted and stored */
+    int32 *positions;      /* theirs in the stripe */
+    List *added;           /* the numbers of those that are wanted, and younger than the stripe */
+} DamsonStoredColumns;
+
+DamsonStoredColumns damson_stored_columns(Relation table, const DmStripe *stripe,
+                                          const Bitmapset *unwanted);
+void damson_stored_row_to_slot(const DamsonStoredColumns *stored, const DmVector *vectors,
+                               uint32 row, TupleTableSlot *slot);
 
 /* Collects rows, and hands them on a batch at a time. */
 typedef struct DamsonCollector DamsonCollector;

@@ -1,130 +1,117 @@
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/heapam.h"
 #include "access/htup_details.h"
 #include "access/xact.h"
-#include "catalog/index.h"
-#include "catalog/namespace.h"
-#include "commands/defrem.h"
-#include "fmgr.h"
-#include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "storage/procarray.h"
-#include "utils/fmgroids.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/placement.h"
 #include "table/directory.h"
+#include "table/marks.h"
 #include "table/removal.h"
 #include "table/stripe_files.h"
 
 #define ENTRY_VERSION 1
-#define ENTRY_COLUMNS 6
-#define TALLY_ID 0
+#define ENTRY_COLUMNS 7
+
+/* Keys that are no row's number. A counter keeps the next number where a stripe has its size. */
+#define COUNTER_KEY (-2)
+#define TALLY_KEY (-1)
 
 /* As a heap tuple holds the columns, none of which is ever NULL. */
 typedef struct {
-    Oid filenode;
-    Oid tablespace;
+    DamsonStorage storage;
+    int64 first_row;
     int64 stripe_id;
     int64 rows;
     int64 bytes;
     int32 version;
-} Entry;
+} Row;
 
 typedef struct {
-    Relation directory;
-    LOCKMODE lock;
-    SysScanDesc scan;
-    Oid tablespace;
-    HeapTuple tuple;
-} EntryScan;
+    uint64 first;
+    uint64 end;
+} Range;
 
-PG_FUNCTION_INFO_V1(damson_guard_directory);
-
-Datum damson_guard_directory(PG_FUNCTION_ARGS)
-{
-    ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-            errmsg("the stripe directory cannot be changed directly"));
-}
-
-static Oid find_relation(const char *name)
-{
-    Oid schema = get_namespace_oid(DAMSON_NAME, true);
-    return OidIsValid(schema) ? get_relname_relid(name, schema) : InvalidOid;
-}
-
-/* The access method is the proof that the schema is the extension's. */
 Oid damson_directory_relid(void)
 {
-    if (!OidIsValid(get_am_oid(DAMSON_NAME, true)))
-        return InvalidOid;
-    return find_relation("_stripes");
+    return damson_side_relid(DAMSON_DIRECTORY);
 }
 
-static Oid index_relid(void)
+static const Row *checked(const void *stored)
 {
-    return find_relation("_stripes_filenode");
-}
-
-static Relation open_directory(LOCKMODE lock)
-{
-    Oid relid = damson_directory_relid();
-    if (!OidIsValid(relid))
-        ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
-                errmsg("table \"damson._stripes\" does not exist"));
-    return table_open(relid, lock);
-}
-
-static const Entry *entry_of(HeapTuple tuple)
-{
-    const Entry *entry = (const Entry *) GETSTRUCT(tuple);
-    if (entry->version != ENTRY_VERSION)
+    const Row *row = stored;
+    if (row && row->version != ENTRY_VERSION)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("stripe directory entry has unknown version %d", entry->version));
-    return entry;
+                errmsg("stripe directory entry has unknown version %d", row->version));
+    return row;
 }
 
-DamsonStorage damson_storage(Relation table)
+static void begin_scan(DamsonSideScan *scan, Relation table, int64 low, int64 high,
+                       Snapshot snapshot, LOCKMODE lock)
 {
-    Oid tablespace = table->rd_node.spcNode;
-    return (DamsonStorage){.filenode = table->rd_node.relNode,
-                           .tablespace =
-                               tablespace == MyDatabaseTableSpace ? InvalidOid : tablespace};
+    damson_side_begin(scan, DAMSON_DIRECTORY, damson_storage(table), snapshot, lock);
+    damson_side_seek(scan, low, high);
 }
 
-/* DROP EXTENSION may take the index before it takes the tables. */
-static EntryScan begin_scan(Relation table, Snapshot snapshot, LOCKMODE lock)
+static const Row *next_row(DamsonSideScan *scan)
 {
-    DamsonStorage storage = damson_storage(table);
-    Relation directory = open_directory(lock);
-    Oid index = index_relid();
-    ScanKeyData key;
-    ScanKeyInit(&key, 1, BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(storage.filenode));
-    return (EntryScan){
-        .directory = directory,
-        .lock = lock,
-        .scan = systable_beginscan(directory, index, OidIsValid(index), snapshot, 1, &key),
-        .tablespace = storage.tablespace};
+    return checked(damson_side_next(scan));
 }
 
-static const Entry *next_entry(EntryScan *scan)
+static DamsonEntry entry_at(const DamsonSideScan *scan, const Row *row)
 {
-    while ((scan->tuple = systable_getnext(scan->scan))) {
-        const Entry *entry = entry_of(scan->tuple);
-        if (entry->tablespace == scan->tablespace)
-            return entry;
+    return (DamsonEntry){.id = row->stripe_id,
+                         .first_row = row->first_row,
+                         .rows = (uint32) row->rows,
+                         .bytes = row->bytes,
+                         .inserter = damson_side_inserter(scan),
+                         .deleter = damson_side_deleter(scan)};
+}
+
+DmStripeFile damson_entry_file(const DamsonEntry *entry)
+{
+    return (DmStripeFile){.path = damson_stripe_path(entry->id),
+                          .id = entry->id,
+                          .bytes = entry->bytes,
+                          .rows = entry->rows};
+}
+
+DamsonEntry *damson_directory_list(Relation table, Snapshot snapshot, uint32 *count)
+{
+    uint32 capacity = 16;
+    DamsonEntry *entries = palloc(capacity * sizeof *entries);
+    *count = 0;
+    DamsonSideScan scan;
+    begin_scan(&scan, table, TALLY_KEY, PG_INT64_MAX, snapshot, AccessShareLock);
+    for (const Row *row; (row = next_row(&scan));) {
+        if (row->first_row == TALLY_KEY)
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("the rows of table \"%s\" are on the segments",
+                           RelationGetRelationName(table)));
+        if (*count == capacity) {
+            capacity *= 2;
+            entries = repalloc(entries, capacity * sizeof *entries);
+        }
+        entries[(*count)++] = entry_at(&scan, row);
     }
-    return NULL;
+    damson_side_end(&scan);
+    return entries;
 }
 
-static void end_scan(EntryScan *scan)
+bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry)
 {
-    systable_endscan(scan->scan);
-    table_close(scan->directory, scan->lock == AccessShareLock ? AccessShareLock : NoLock);
+    DamsonSideScan scan;
+    begin_scan(&scan, table, 0, (int64) number, NULL, AccessShareLock);
+    const Row *row = checked(damson_side_previous(&scan));
+    bool found = row && (int64) number < row->first_row + row->rows;
+    if (found)
+        *entry = entry_at(&scan, row);
+    damson_side_end(&scan);
+    return found && entry->inserter.fate != DAMSON_NOBODY;
 }
 
 int damson_compare_stripe_ids(const void *a, const void *b)
@@ -134,34 +121,12 @@ int damson_compare_stripe_ids(const void *a, const void *b)
     return (a_id > b_id) - (a_id < b_id);
 }
 
-static int compare_stripes(const void *a, const void *b)
-{
-    return damson_compare_stripe_ids(&((const DmStripeFile *) a)->id,
-                                     &((const DmStripeFile *) b)->id);
-}
-
 DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *count)
 {
-    uint32 capacity = 16;
-    DmStripeFile *files = palloc(capacity * sizeof *files);
-    *count = 0;
-    EntryScan scan = begin_scan(table, snapshot, AccessShareLock);
-    for (const Entry *entry; (entry = next_entry(&scan));) {
-        if (entry->stripe_id == TALLY_ID)
-            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                    errmsg("the rows of table \"%s\" are on the segments",
-                           RelationGetRelationName(table)));
-        if (*count == capacity) {
-            capacity *= 2;
-            files = repalloc(files, capacity * sizeof *files);
-        }
-        files[(*count)++] = (DmStripeFile){.path = damson_stripe_path(entry->stripe_id),
-                                           .id = entry->stripe_id,
-                                           .bytes = entry->bytes,
-                                           .rows = (uint32) entry->rows};
-    }
-    end_scan(&scan);
-    qsort(files, *count, sizeof *files, compare_stripes);
+    const DamsonEntry *entries = damson_directory_list(table, snapshot, count);
+    DmStripeFile *files = palloc(*count * sizeof *files);
+    for (uint32 at = 0; at < *count; at++)
+        files[at] = damson_entry_file(&entries[at]);
     return files;
 }
 
@@ -169,71 +134,173 @@ DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *
 double damson_row_estimate(Relation table)
 {
     double rows = 0;
-    EntryScan scan = begin_scan(table, SnapshotSelf, AccessShareLock);
-    for (const Entry *entry; (entry = next_entry(&scan));)
-        rows += (double) entry->rows;
-    end_scan(&scan);
+    DamsonSideScan scan;
+    begin_scan(&scan, table, TALLY_KEY, PG_INT64_MAX, SnapshotSelf, AccessShareLock);
+    for (const Row *row; (row = next_row(&scan));)
+        rows += (double) row->rows;
+    damson_side_end(&scan);
     return rows;
 }
 
-static void add_entry(DamsonStorage storage, CommandId command, uint64 id, uint64 rows,
-                      uint64 bytes)
+static void add_row(const Row *row, CommandId command)
 {
-    Datum values[ENTRY_COLUMNS] = {ObjectIdGetDatum(storage.filenode),
-                                   ObjectIdGetDatum(storage.tablespace),
-                                   UInt64GetDatum(id),
-                                   UInt64GetDatum(rows),
-                                   UInt64GetDatum(bytes),
+    Datum values[ENTRY_COLUMNS] = {[2] = Int64GetDatum(row->first_row),
+                                   Int64GetDatum(row->stripe_id),
+                                   Int64GetDatum(row->rows),
+                                   Int64GetDatum(row->bytes),
                                    Int32GetDatum(ENTRY_VERSION)};
-    bool nulls[ENTRY_COLUMNS] = {0};
-    Relation directory = open_directory(RowExclusiveLock);
-    Relation index = index_open(index_relid(), RowExclusiveLock);
-    HeapTuple tuple = heap_form_tuple(RelationGetDescr(directory), values, nulls);
-    heap_insert(directory, tuple, command, 0, NULL);
-    index_insert(index, values, nulls, &tuple->t_self, directory, UNIQUE_CHECK_NO, false,
-                 BuildIndexInfo(index));
-    index_close(index, NoLock);
-    table_close(directory, NoLock);
+    damson_side_insert(DAMSON_DIRECTORY, row->storage, values, command);
 }
 
-void damson_directory_add_stripe(DamsonStorage storage, CommandId command, uint64 id, uint32 rows,
-                                 uint64 bytes)
+void damson_directory_add_stripe(DamsonStorage storage, CommandId command, const DamsonEntry *entry)
 {
-    add_entry(storage, command, id, rows, bytes);
-    damson_remove_on_abort(id);
+    add_row(&(Row){.storage = storage,
+                   .first_row = (int64) entry->first_row,
+                   .stripe_id = (int64) entry->id,
+                   .rows = entry->rows,
+                   .bytes = (int64) entry->bytes},
+            command);
+    damson_remove_on_abort(entry->id);
 }
 
 void damson_directory_add_tally(DamsonStorage storage, CommandId command, uint64 rows)
 {
-    add_entry(storage, command, TALLY_ID, rows, 0);
+    add_row(&(Row){.storage = storage, .first_row = TALLY_KEY, .rows = (int64) rows}, command);
+}
+
+void damson_directory_add_counter(DamsonStorage storage)
+{
+    add_row(&(Row){.storage = storage, .first_row = COUNTER_KEY}, GetCurrentCommandId(true));
 }
 
 void damson_directory_merge_tallies(Relation table)
 {
     uint64 rows = 0;
     CommandCounterIncrement();
-    EntryScan scan = begin_scan(table, SnapshotSelf, RowExclusiveLock);
-    for (const Entry *entry; (entry = next_entry(&scan));) {
-        if (entry->stripe_id == TALLY_ID) {
-            rows += entry->rows;
-            simple_heap_delete(scan.directory, &scan.tuple->t_self);
-        }
+    DamsonSideScan scan;
+    begin_scan(&scan, table, TALLY_KEY, TALLY_KEY, SnapshotSelf, RowExclusiveLock);
+    for (const Row *row; (row = next_row(&scan));) {
+        rows += row->rows;
+        damson_side_delete(&scan);
     }
-    end_scan(&scan);
+    damson_side_end(&scan);
     if (rows > 0)
         damson_directory_add_tally(damson_storage(table), GetCurrentCommandId(true), rows);
 }
 
-void damson_directory_clear(Relation table)
+static const Row *find_counter(DamsonSideScan *scan, Relation table, LOCKMODE lock)
+{
+    begin_scan(scan, table, COUNTER_KEY, COUNTER_KEY, SnapshotSelf, lock);
+    const Row *counter = next_row(scan);
+    if (counter == NULL)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("table \"%s\" is missing from the stripe directory",
+                       RelationGetRelationName(table)));
+    return counter;
+}
+
+static void change_counter(Relation table, void (*change)(void *row, void *range), Range *range)
+{
+    DamsonSideScan scan;
+    find_counter(&scan, table, RowExclusiveLock);
+    damson_side_overwrite(&scan, change, range);
+    damson_side_end(&scan);
+}
+
+/* The range comes in as one from 0. */
+static void advance_counter(void *row, void *argument)
+{
+    Row *counter = row;
+    Range *range = argument;
+    range->first = counter->bytes;
+    range->end += range->first;
+    if (range->end <= DAMSON_COLD_ROW_LIMIT)
+        counter->bytes = (int64) range->end;
+}
+
+static void turn_back_counter(void *row, void *argument)
+{
+    Row *counter = row;
+    const Range *range = argument;
+    if ((uint64) counter->bytes == range->end)
+        counter->bytes = (int64) range->first;
+}
+
+/* Holders of numbers share a lock on this TID, which no row has. */
+static ItemPointer numbers_lock(void)
+{
+    static ItemPointerData tid;
+    ItemPointerSet(&tid, MaxBlockNumber, FirstOffsetNumber);
+    return &tid;
+}
+
+uint64 damson_take_row_numbers(Relation table, uint64 count)
+{
+    Range range = {.end = damson_block_boundary(count)};
+    LockTuple(table, numbers_lock(), ShareLock);
+    change_counter(table, advance_counter, &range);
+    if (range.end > DAMSON_COLD_ROW_LIMIT)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("table \"%s\" has run out of row numbers", RelationGetRelationName(table)),
+                errhint("Copy its rows to a new table."));
+    return range.first;
+}
+
+void damson_release_row_numbers(Relation table)
+{
+    UnlockTuple(table, numbers_lock(), ShareLock);
+}
+
+void damson_return_row_numbers(Relation table, uint64 first, uint64 end)
+{
+    Range range = {damson_block_boundary(first), damson_block_boundary(end)};
+    if (range.first < range.end)
+        change_counter(table, turn_back_counter, &range);
+}
+
+/* A lock of our own would not be in the way of our own request. */
+uint64 damson_settled_rows(Relation table)
+{
+    LOCKTAG tag;
+    SET_LOCKTAG_TUPLE(tag, table->rd_lockInfo.lockRelId.dbId, RelationGetRelid(table),
+                      MaxBlockNumber, FirstOffsetNumber);
+    if (LockHeldByMe(&tag, ShareLock) ||
+        !ConditionalLockTuple(table, numbers_lock(), ExclusiveLock))
+        return 0;
+    DamsonSideScan scan;
+    uint64 next = find_counter(&scan, table, AccessShareLock)->bytes;
+    damson_side_end(&scan);
+    UnlockTuple(table, numbers_lock(), ExclusiveLock);
+    return next;
+}
+
+void damson_directory_remove_stripe(Relation table, uint64 first_row)
+{
+    DamsonSideScan scan;
+    begin_scan(&scan, table, (int64) first_row, (int64) first_row, SnapshotSelf, RowExclusiveLock);
+    const Row *row = next_row(&scan);
+    if (row == NULL)
+        elog(ERROR, "table \"%s\" has no stripe at row " UINT64_FORMAT,
+             RelationGetRelationName(table), first_row);
+    damson_remove_marks(table, first_row, first_row + row->rows - 1);
+    damson_side_delete(&scan);
+    damson_side_end(&scan);
+}
+
+void damson_directory_clear(Relation table, bool keep_counter)
 {
     CommandCounterIncrement(); /* ON COMMIT actions come without one after the last write */
-    EntryScan scan = begin_scan(table, SnapshotSelf, RowExclusiveLock);
-    for (const Entry *entry; (entry = next_entry(&scan));) {
-        if (entry->stripe_id != TALLY_ID)
-            damson_remove_on_commit(entry->stripe_id);
-        simple_heap_delete(scan.directory, &scan.tuple->t_self);
+    DamsonSideScan scan;
+    begin_scan(&scan, table, keep_counter ? TALLY_KEY : COUNTER_KEY, PG_INT64_MAX, SnapshotSelf,
+               RowExclusiveLock);
+    for (const Row *row; (row = next_row(&scan));) {
+        if (row->first_row >= 0) {
+            damson_remove_on_commit(row->stripe_id);
+            damson_remove_marks(table, row->first_row, row->first_row + row->rows - 1);
+        }
+        damson_side_delete(&scan);
     }
-    end_scan(&scan);
+    damson_side_end(&scan);
 }
 
 static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon)
@@ -247,12 +314,12 @@ static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon)
 
 void damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed)
 {
-    Relation directory = open_directory(AccessShareLock);
+    Relation directory = damson_side_open(DAMSON_DIRECTORY, AccessShareLock);
     TransactionId horizon = GetOldestNonRemovableTransactionId(directory);
     TableScanDesc scan = table_beginscan(directory, SnapshotAny, 0, NULL);
     for (HeapTuple tuple; (tuple = heap_getnext(scan, ForwardScanDirection));) {
-        const uint64 *found = bsearch(&entry_of(tuple)->stripe_id, ids, count, sizeof *ids,
-                                      damson_compare_stripe_ids);
+        const uint64 *found = bsearch(&checked(GETSTRUCT(tuple))->stripe_id, ids, count,
+                                      sizeof *ids, damson_compare_stripe_ids);
         if (found && !is_dead(scan, tuple, horizon))
             needed[found - ids] = true;
     }

@@ -4,7 +4,9 @@
  * and two-phase commit. It is read and written directly, whatever the user's privileges.
  *
  * 1. An entry is added before its file is made. A file without an entry is therefore garbage.
- * 2. A shell has no stripes. Its entries are tallies, with stripe id 0, of the rows sent away. */
+ * 2. A shell has no stripes. Its entries are tallies, with stripe id 0, of the rows sent away.
+ * 3. A stripe's first row starts a block of cold TIDs, so no block holds rows of two stripes.
+ * 4. A row's number is never given to another row, so a stale index entry finds nothing. */
 #ifndef DAMSON_DIRECTORY_H
 #define DAMSON_DIRECTORY_H
 
@@ -40,11 +42,16 @@ void damson_directory_remove_stripe(Relation table, uint64 first_row);
 /* Every new storage needs its counter of row numbers, which a rollback does not turn back. */
 void damson_directory_add_counter(DamsonStorage storage);
 
-/* Returns the first of `count` new numbers. */
-uint64 damson_take_row_numbers(DamsonStorage storage, uint64 count);
+/* Returns the first of `count` new numbers, which starts a block. Until the caller has released
+ * them, or its transaction has ended, the table's rows are not settled. */
+uint64 damson_take_row_numbers(Relation table, uint64 count);
+void damson_release_row_numbers(Relation table);
 
 /* Gives back unused numbers, from `first` up to `end`, if none has been taken since. */
-void damson_return_row_numbers(DamsonStorage storage, uint64 first, uint64 end);
+void damson_return_row_numbers(Relation table, uint64 first, uint64 end);
+
+/* No stripe can yet be added below this number. It is 0 while somebody holds numbers. */
+uint64 damson_settled_rows(Relation table);
 
 /* The stripes that `snapshot` sees, oldest first, palloc'd. Their files stay for as long as the
  * caller holds its lock on the table. A column's id in a stripe is its attribute number. */
@@ -55,15 +62,16 @@ DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *
 double damson_row_estimate(Relation table);
 
 /* The file goes if the transaction or savepoint aborts. */
-void damson_directory_add_stripe(DamsonStorage storage, CommandId command, uint64 id, uint32 rows,
-                                 uint64 bytes);
+void damson_directory_add_stripe(DamsonStorage storage, CommandId command,
+                                 const DamsonEntry *entry);
 void damson_directory_add_tally(DamsonStorage storage, CommandId command, uint64 rows);
 
 /* The caller holds a lock that conflicts with itself. */
 void damson_directory_merge_tallies(Relation table);
 
-/* Deletes the table's entries; their files go at commit. The caller holds an exclusive lock. */
-void damson_directory_clear(Relation table);
+/* Deletes the table's entries and marks; the files go at commit. The caller holds an exclusive
+ * lock. */
+void damson_directory_clear(Relation table, bool keep_counter);
 
 /* InvalidOid in a database without the extension. */
 Oid damson_directory_relid(void);

@@ -16,6 +16,7 @@
 #include "table/distinct.h"
 #include "table/events.h"
 #include "table/load.h"
+#include "table/pending.h"
 #include "table/removal.h"
 #include "table/sample.h"
 #include "table/stripe_files.h"
@@ -24,6 +25,7 @@
 static void on_transaction(XactEvent event, void *unused)
 {
     damson_loads_end_transaction(event);
+    damson_forget_expected_rows(FirstCommandId);
     if (event == XACT_EVENT_PRE_COMMIT)
         damson_correct_distinct();
     else
@@ -50,12 +52,15 @@ void damson_table_init(void)
 void damson_table_before_query(const QueryDesc *query)
 {
     damson_finish_loads_read_by(query);
+    damson_expect_rows(query->plannedstmt);
 }
 
 void damson_table_after_query(const QueryDesc *query)
 {
-    if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE)
+    if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE) {
         damson_finish_loads_since(query->estate->es_output_cid);
+        damson_forget_expected_rows(query->estate->es_output_cid);
+    }
 }
 
 /* The copy would get the directory, but not the files. */
@@ -108,15 +113,15 @@ void damson_table_around_utility(Node *statement, void (*run)(void *call), void 
     damson_finish_loads_since(first_command);
 }
 
-/* DROP EXTENSION may take the directory before the tables. */
+/* DROP EXTENSION may take the side tables before the tables. */
 static void drop_relation(Oid relid)
 {
     if (damson_is_table(relid)) {
-        if (!OidIsValid(damson_directory_relid()))
+        if (!damson_side_tables_exist())
             return;
         damson_finish_loads_of(relid);
         Relation table = table_open(relid, NoLock);
-        damson_directory_clear(table);
+        damson_directory_clear(table, false);
         table_close(table, NoLock);
     } else if (relid == damson_directory_relid()) {
         DamsonIds files = damson_list_stripe_files(MyDatabaseId);

@@ -8,9 +8,10 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "catalog/node.h"
 #include "gang/dispatch.h"
 #include "table/load.h"
+#include "table/local.h"
+#include "table/pending.h"
 #include "table/route.h"
 #include "table/store.h"
 
@@ -134,12 +135,8 @@ static void finish_largest_if_crowded(void)
         finish_load(largest);
 }
 
-static void check_insertable(Relation table)
+static void check_routable(Relation table)
 {
-    if (damson_node_segment_id() >= 0 && !RelationUsesLocalBuffers(table))
-        ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
-                errmsg("cannot write to table \"%s\" on a segment", RelationGetRelationName(table)),
-                errhint("Connect to the coordinator."));
     if (table->trigdesc && table->trigdesc->trig_insert_after_row)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("AFTER INSERT row triggers and foreign keys are not supported yet on Damson "
@@ -178,8 +175,10 @@ static Load *load_for(Relation table, CommandId command)
             return load;
         }
     }
-    check_insertable(table);
+    if (damson_is_shell(table))
+        check_routable(table);
     damson_finish_loads_of(RelationGetRelid(table));
+    damson_ignore_pending_rows(table);
     return begin_load(table, placement_for_insert(table), command);
 }
 
@@ -189,14 +188,15 @@ void damson_load_rows(Relation table, TupleTableSlot **slots, int count, Command
     Load *load = load_for(table, command);
     load->busy = true;
     for (int at = 0; at < count; at++) {
-        slots[at]->tts_tableOid = RelationGetRelid(table);
         if (load->store)
             damson_store_row(load->store, slots[at]);
         else
             damson_route_row(load->route, slots[at]);
     }
     load->busy = false;
-    pgstat_count_heap_insert(table, count); /* which makes autovacuum analyze the table */
+    damson_set_pending(table, slots, count);
+    if (load->route)
+        pgstat_count_heap_insert(table, count); /* which makes autovacuum analyze the table */
 
     unweighed_rows += count;
     if (unweighed_rows >= ROWS_BETWEEN_WEIGHINGS) {
@@ -234,13 +234,21 @@ void damson_receive_rows(const char *payload, size_t payload_bytes, StringInfo r
     }
 }
 
+/* ON CONFLICT reads its target. */
+static bool only_inserts(const PlannedStmt *plan)
+{
+    return plan->commandType == CMD_INSERT && IsA(plan->planTree, ModifyTable) &&
+           ((const ModifyTable *) plan->planTree)->onConflictAction == ONCONFLICT_NONE &&
+           !plan->hasModifyingCTE;
+}
+
 static bool reads_table(const PlannedStmt *plan, Oid relid)
 {
     ListCell *cell;
     foreach (cell, plan->rtable) {
         RangeTblEntry *entry = lfirst_node(RangeTblEntry, cell);
         if (entry->rtekind != RTE_RELATION ||
-            (plan->commandType == CMD_INSERT &&
+            (only_inserts(plan) &&
              list_member_int(plan->resultRelations, foreach_current_index(cell) + 1)))
             continue;
         if (entry->relid == relid ||

@@ -1,7 +1,8 @@
 /* marks.h: the side table damson._marks, which says what has happened to cold rows.
  *
- * A mark stands for a heap tuple's xmax and ctid: it deletes or locks its row, as of the transaction
- * and command that inserted it. A batch mark covers rows of one stripe within one block. */
+ * A mark stands for a heap tuple's xmax and ctid: it deletes or locks its row, as of the
+ * transaction and command that inserted it. A batch mark covers rows of one stripe within one
+ * block. */
 #ifndef DAMSON_MARKS_H
 #define DAMSON_MARKS_H
 
@@ -48,11 +49,9 @@ void damson_add_mark(Relation table, uint64 number, const DamsonMark *mark);
 void damson_add_batch_mark(Relation table, uint64 number, const uint64 *rows,
                            const DamsonMark *mark);
 
-/* The mark that ends this version of the row. Its stamp is nobody's if there is none. */
-DamsonMark damson_ending_mark(Relation table, uint64 number);
-
-/* The DamsonMarks of running transactions, ours included, that lock the row. palloc'd. */
-List *damson_lock_marks(Relation table, uint64 number);
+/* The mark that ends this version of the row. Its stamp is nobody's if there is none. `locks`, if
+ * given, gets the DamsonMarks of running transactions, ours included, that lock the row. */
+DamsonMark damson_ending_mark(Relation table, uint64 number, List **locks);
 
 /* `rows` has a bit for each row of the block that starts at row `block_start`. */
 typedef void (*DamsonMarkVisitor)(void *state, const DamsonMark *mark, uint64 block_start,

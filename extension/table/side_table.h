@@ -7,7 +7,8 @@
 
 #include "access/genam.h"
 #include "access/htup.h"
-#include "storage/buf.h"
+#include "executor/tuptable.h"
+#include "storage/relfilenode.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
@@ -24,6 +25,10 @@ DamsonStorage damson_storage_at(const RelFileNode *node);
 
 /* InvalidOid in a database without the extension. */
 Oid damson_side_relid(DamsonSideTable side);
+
+/* DROP EXTENSION may take them, or their indexes, before it takes the tables. */
+bool damson_side_tables_exist(void);
+
 Relation damson_side_open(DamsonSideTable side, LOCKMODE lock);
 
 /* A unique check reads the side tables while it holds an index page, where it must not wait for a
@@ -31,24 +36,38 @@ Relation damson_side_open(DamsonSideTable side, LOCKMODE lock);
 void damson_side_lock_for_index(Relation table);
 
 /* `values` has every column, the first two of which this fills in. */
-ItemPointerData damson_side_insert(DamsonSideTable side, DamsonStorage storage, Datum *values,
-                                   CommandId command);
+void damson_side_insert(DamsonSideTable side, DamsonStorage storage, Datum *values,
+                        CommandId command);
+
+/* The row is dead as soon as its transaction has ended. */
+void damson_side_insert_transient(DamsonSideTable side, DamsonStorage storage, Datum *values);
 
 typedef struct {
     Relation relation;
-    LOCKMODE lock;
-    SysScanDesc scan;
-    HeapTuple tuple;
+    Relation index;
+    DamsonStorage storage;
+    IndexScanDesc scan;
+    TupleTableSlot *slot;
     SnapshotData not_dead;
 } DamsonSideScan;
 
-/* Yields the rows with keys from `low` to `high`, in order. Without a snapshot those are all that
- * any transaction can or could yet see. */
-void damson_side_begin(DamsonSideScan *scan, DamsonSideTable side, DamsonStorage storage, int64 low,
-                       int64 high, Snapshot snapshot, LOCKMODE lock);
+/* Without a snapshot, a scan yields all rows that any transaction can or could yet see. The lock is
+ * kept until the transaction ends. */
+void damson_side_begin(DamsonSideScan *scan, DamsonSideTable side, DamsonStorage storage,
+                       Snapshot snapshot, LOCKMODE lock);
+
+/* Starts over on the rows with keys from `low` to `high`. They come in order, from either end. */
+void damson_side_seek(DamsonSideScan *scan, int64 low, int64 high);
 const void *damson_side_next(DamsonSideScan *scan);
-Buffer damson_side_buffer(const DamsonSideScan *scan);
+const void *damson_side_previous(DamsonSideScan *scan);
 void damson_side_end(DamsonSideScan *scan);
+
+void damson_side_delete(const DamsonSideScan *scan);
+
+/* Calls `change` on the scan's row, which is changed in place: no rollback undoes that. It runs
+ * under the page's lock, on a copy. */
+void damson_side_overwrite(const DamsonSideScan *scan, void (*change)(void *row, void *argument),
+                           void *argument);
 
 /* Who inserted or deleted a row, and what has become of that transaction. */
 typedef enum { DAMSON_NOBODY, DAMSON_OURS, DAMSON_RUNNING, DAMSON_COMMITTED } DamsonFate;
@@ -58,6 +77,15 @@ typedef struct {
     TransactionId xid;
     CommandId command; /* if it is ours */
 } DamsonStamp;
+
+/* Whether it is ours or committed. */
+static inline bool damson_is_done(DamsonStamp stamp)
+{
+    return stamp.fate == DAMSON_OURS || stamp.fate == DAMSON_COMMITTED;
+}
+
+/* Whether every snapshot, present and future, sees it. */
+bool damson_is_seen_by_all(DamsonStamp stamp);
 
 DamsonFate damson_fate(TransactionId xid);
 DamsonStamp damson_side_inserter(const DamsonSideScan *scan);

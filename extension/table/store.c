@@ -1,6 +1,9 @@
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "miscadmin.h"
+#include "pgstat.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/resowner.h"
@@ -10,25 +13,44 @@
 #include "compat/boundary.h"
 #include "stripe/stripe_writer.h"
 #include "table/directory.h"
+#include "table/indexer.h"
 #include "table/store.h"
 #include "table/stripe_files.h"
+#include "table/tid.h"
+
+/* Rows this wide in all are worth a stripe, however few they are. */
+#define HELD_BYTES ((uint64) 8 << 20)
+
+/* Numbers that are taken and not used are lost if another writer takes some meanwhile. */
+#define MOST_NUMBERS_AHEAD ((uint64) 1 << 20)
 
 struct DamsonStore {
-    DamsonStorage storage;
+    MemoryContext context;
+    Oid relid;
     CommandId command;
-    bool durable;
+    DamsonPlacement placement;
     DamsonColumns columns;
-    DmStripeColumn *stripe_columns;
-    DamsonCollector *collector;
-
-    Tuplesortstate *sort; /* NULL if rows keep their order */
     TupleDesc row_type;
+    bool counts_rows;
+    uint64 stored_rows;
+
+    /* The first rows are held as heap tuples, until they turn out to be many. */
+    List *held;
+    uint64 held_bytes;
+    DamsonCollector *collector; /* NULL until then */
+
+    Tuplesortstate *sort;     /* NULL if rows keep their order */
     ResourceOwner sort_owner; /* of its files, which must outlive a statement */
 
     DmStripeWriter *writer; /* NULL between stripes */
     uint64 stripe_id;
-    uint64 stored_rows;
     MemoryContextCallback on_delete;
+
+    /* With promises: the numbers of the open stripe's first row and of the next row, and the end of
+     * those taken. Otherwise all 0, and a stripe takes its numbers as it is written. */
+    uint64 first_number;
+    uint64 next_number;
+    uint64 end_number;
 };
 
 static void free_writer(void *target)
@@ -39,45 +61,76 @@ static void free_writer(void *target)
     store->writer = NULL;
 }
 
+static bool makes_promises(const DamsonStore *store)
+{
+    return store->end_number > 0;
+}
+
 static void write_stripe(DamsonStore *store)
 {
     size_t bytes;
-    uint32 rows = dm_stripe_writer_rows(store->writer);
+    DamsonEntry entry = {.id = store->stripe_id, .rows = dm_stripe_writer_rows(store->writer)};
     const char *data = dm_stripe_writer_finish(store->writer, &bytes);
-    damson_directory_add_stripe(store->storage, store->command, store->stripe_id, rows, bytes);
-    damson_write_stripe_file(store->stripe_id, data, bytes, store->durable);
-    store->stored_rows += rows;
+    entry.bytes = bytes;
+
+    Relation table = table_open(store->relid, NoLock);
+    entry.first_row =
+        makes_promises(store) ? store->first_number : damson_take_row_numbers(table, entry.rows);
+    damson_directory_add_stripe(damson_storage(table), store->command, &entry);
+    if (!makes_promises(store))
+        damson_release_row_numbers(table);
+    CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
+    damson_write_stripe_file(entry.id, data, bytes, RelationIsPermanent(table));
     free_writer(store);
+    damson_index_stripe(table, &entry);
+    if (store->counts_rows)
+        pgstat_count_heap_insert(table, entry.rows);
+    table_close(table, NoLock);
+    store->stored_rows += entry.rows;
 }
 
+static void open_stripe(DamsonStore *store)
+{
+    DmStripeColumn *columns = palloc(store->columns.count * sizeof *columns);
+    for (uint32 at = 0; at < store->columns.count; at++)
+        columns[at] = (DmStripeColumn){store->columns.items[at].number, store->columns.types[at]};
+    store->stripe_id = damson_new_stripe_id();
+    store->writer = dm_stripe_writer_create(store->stripe_id, columns, store->columns.count);
+}
+
+/* Promised rows must not be parted, so their stripe ends only between two promises. */
 static void add_batch(void *target, DmVector *vectors, uint32 count, DmArena *arena)
 {
     DamsonStore *store = target;
     CHECK_FOR_INTERRUPTS();
-    if (store->writer == NULL) {
-        store->stripe_id = damson_new_stripe_id();
-        store->writer =
-            dm_stripe_writer_create(store->stripe_id, store->stripe_columns, store->columns.count);
-    }
+    if (store->writer == NULL)
+        open_stripe(store);
     dm_stripe_writer_add(store->writer, vectors, count);
-    if (dm_stripe_writer_is_full(store->writer))
+    if (!makes_promises(store) && dm_stripe_writer_is_full(store->writer))
         write_stripe(store);
 }
 
-static void begin_sort(DamsonStore *store, Relation table, const DamsonPlacement *placement)
+static void close_stripe(DamsonStore *store)
 {
+    damson_collector_flush(store->collector);
+    if (store->writer)
+        write_stripe(store);
+    store->first_number = store->next_number = damson_block_boundary(store->next_number);
+}
+
+static void begin_sort(DamsonStore *store)
+{
+    const DamsonPlacement *placement = &store->placement;
     AttrNumber numbers[INDEX_MAX_KEYS];
     Oid operators[INDEX_MAX_KEYS];
     Oid collations[INDEX_MAX_KEYS];
     bool nulls_first[INDEX_MAX_KEYS] = {0};
-    store->row_type = CreateTupleDescCopy(RelationGetDescr(table));
     for (int at = 0; at < placement->order_count; at++) {
         Form_pg_attribute column = TupleDescAttr(store->row_type, placement->order[at] - 1);
         numbers[at] = column->attnum;
         operators[at] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
         collations[at] = column->attcollation;
     }
-    store->sort_owner = CurTransactionResourceOwner;
     store->sort =
         tuplesort_begin_heap(store->row_type, placement->order_count, numbers, operators,
                              collations, nulls_first, maintenance_work_mem, NULL, TUPLESORT_NONE);
@@ -86,26 +139,23 @@ static void begin_sort(DamsonStore *store, Relation table, const DamsonPlacement
 DamsonStore *damson_store_begin(Relation table, const DamsonPlacement *placement, CommandId command)
 {
     DamsonStore *store = palloc(sizeof *store);
-    *store = (DamsonStore){.storage = damson_storage(table),
+    *store = (DamsonStore){.context = CurrentMemoryContext,
+                           .relid = RelationGetRelid(table),
                            .command = command,
-                           .durable = RelationIsPermanent(table),
+                           .placement = placement ? *placement : (DamsonPlacement){0},
                            .columns = damson_columns(table),
+                           .row_type = CreateTupleDescCopy(RelationGetDescr(table)),
+                           .counts_rows = true,
+                           .sort_owner = CurTransactionResourceOwner,
                            .on_delete = {.func = free_writer, .arg = store}};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &store->on_delete);
-
-    store->stripe_columns = palloc(store->columns.count * sizeof(DmStripeColumn));
-    for (uint32 at = 0; at < store->columns.count; at++)
-        store->stripe_columns[at] =
-            (DmStripeColumn){store->columns.items[at].number, store->columns.types[at]};
-    store->collector = damson_collector(&store->columns, add_batch, store);
-    if (placement->order_count > 0)
-        begin_sort(store, table, placement);
     return store;
 }
 
-void damson_store_row(DamsonStore *store, TupleTableSlot *slot)
+static void add_cold_row(DamsonStore *store, TupleTableSlot *slot)
 {
     if (store->sort == NULL) {
+        store->next_number += makes_promises(store);
         damson_collect(store->collector, slot);
         return;
     }
@@ -115,7 +165,74 @@ void damson_store_row(DamsonStore *store, TupleTableSlot *slot)
     CurrentResourceOwner = caller;
 }
 
-static void sort_batch(DamsonStore *store, const DmVector *vectors, uint32 count)
+static void turn_cold(DamsonStore *store)
+{
+    MemoryContext caller = MemoryContextSwitchTo(store->context);
+    store->collector = damson_collector(&store->columns, add_batch, store);
+    if (store->placement.order_count > 0)
+        begin_sort(store);
+    TupleTableSlot *slot = MakeSingleTupleTableSlot(store->row_type, &TTSOpsHeapTuple);
+    ListCell *cell;
+    foreach (cell, store->held)
+        add_cold_row(store, ExecStoreHeapTuple(lfirst(cell), slot, true));
+    ExecDropSingleTupleTableSlot(slot);
+    store->held = NIL;
+    MemoryContextSwitchTo(caller);
+}
+
+void damson_store_keep_cold(DamsonStore *store)
+{
+    store->counts_rows = false;
+    turn_cold(store);
+}
+
+/* Formed anew, since the slot's own tuple may lack columns that were added to its table. */
+static void hold_row(DamsonStore *store, TupleTableSlot *slot)
+{
+    slot_getallattrs(slot);
+    MemoryContext caller = MemoryContextSwitchTo(store->context);
+    HeapTuple tuple = heap_form_tuple(store->row_type, slot->tts_values, slot->tts_isnull);
+    store->held = lappend(store->held, tuple);
+    store->held_bytes += tuple->t_len;
+    MemoryContextSwitchTo(caller);
+    if (list_length(store->held) >= DAMSON_STRIPE_MIN_ROWS || store->held_bytes >= HELD_BYTES)
+        turn_cold(store);
+}
+
+void damson_store_row(DamsonStore *store, TupleTableSlot *slot)
+{
+    if (store->collector)
+        add_cold_row(store, slot);
+    else
+        hold_row(store, slot);
+}
+
+static void take_numbers(DamsonStore *store, uint32 count)
+{
+    uint64 ahead = Min(
+        Max(store->stored_rows + store->next_number - store->first_number, (uint64) DM_GROUP_ROWS),
+        MOST_NUMBERS_AHEAD);
+    uint64 wanted = damson_block_boundary(Max(ahead, count));
+    Relation table = table_open(store->relid, NoLock);
+    uint64 first = damson_take_row_numbers(table, wanted);
+    table_close(table, NoLock);
+    if (first != store->end_number) {
+        close_stripe(store);
+        store->first_number = store->next_number = first;
+    }
+    store->end_number = first + wanted;
+}
+
+uint64 damson_store_promise(DamsonStore *store, uint32 count)
+{
+    if (store->writer && dm_stripe_writer_is_full(store->writer))
+        close_stripe(store);
+    if (store->next_number + count > store->end_number)
+        take_numbers(store, count);
+    return store->next_number;
+}
+
+static void add_by_row(DamsonStore *store, const DmVector *vectors, uint32 count)
 {
     TupleTableSlot *slot = MakeSingleTupleTableSlot(store->row_type, &TTSOpsVirtual);
     for (uint32 row = 0; row < count; row++) {
@@ -134,10 +251,12 @@ void damson_store_batches(DamsonStore *store, DmReader *reader)
         DmArena *arena = damson_arena(scratch);
         DmVector *vectors = palloc(store->columns.count * sizeof *vectors);
         uint32 count = damson_import_batch(&store->columns, reader, vectors, arena);
-        if (store->sort)
-            sort_batch(store, vectors, count);
-        else
+        if (store->collector == NULL || store->sort) {
+            add_by_row(store, vectors, count);
+        } else {
+            damson_collector_flush(store->collector);
             add_batch(store, vectors, count, arena);
+        }
         MemoryContextReset(scratch);
     }
     MemoryContextSwitchTo(caller);
@@ -148,7 +267,7 @@ uint64 damson_store_bytes(const DamsonStore *store)
 {
     if (store->sort)
         return MemoryContextMemAllocated(GetMemoryChunkContext(store->sort), true);
-    return damson_collected_bytes(store->collector);
+    return store->collector ? damson_collected_bytes(store->collector) : store->held_bytes;
 }
 
 static void drain_sort(DamsonStore *store)
@@ -165,12 +284,37 @@ static void drain_sort(DamsonStore *store)
     CurrentResourceOwner = caller;
 }
 
+static void write_hot_rows(DamsonStore *store)
+{
+    Relation table = table_open(store->relid, NoLock);
+    DamsonIndexer *indexer = damson_indexer_begin(table);
+    TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsHeapTuple);
+    ListCell *cell;
+    foreach (cell, store->held) {
+        HeapTuple tuple = lfirst(cell);
+        heap_insert(table, tuple, store->command, 0, NULL);
+        ExecStoreHeapTuple(tuple, slot, false);
+        slot->tts_tableOid = store->relid;
+        damson_index_row(indexer, slot);
+    }
+    ExecDropSingleTupleTableSlot(slot);
+    damson_indexer_end(indexer);
+    table_close(table, NoLock);
+    store->stored_rows = list_length(store->held);
+}
+
 uint64 damson_store_finish(DamsonStore *store)
 {
+    if (store->held)
+        write_hot_rows(store);
     if (store->sort)
         drain_sort(store);
-    damson_collector_flush(store->collector);
-    if (store->writer)
-        write_stripe(store);
+    if (store->collector)
+        close_stripe(store);
+    if (makes_promises(store)) {
+        Relation table = table_open(store->relid, NoLock);
+        damson_return_row_numbers(table, store->next_number, store->end_number);
+        table_close(table, NoLock);
+    }
     return store->stored_rows;
 }

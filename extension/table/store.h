@@ -20,11 +20,13 @@ DamsonStore *damson_store_begin(Relation table, const DamsonPlacement *placement
                                 CommandId command);
 void damson_store_row(DamsonStore *store, TupleTableSlot *slot);
 
-/* Before the first row: however few they are, they go to a stripe. */
+/* Before the first row: however few they are, they go to a stripe. They are moved or changed
+ * rows, so the cumulative statistics do not count them as inserted. */
 void damson_store_keep_cold(DamsonStore *store);
 
 /* The number that the next row will have. Those of the next `count` are consecutive. Only for a
- * store that keeps its rows cold and in order, and only if it is called before every row. */
+ * store that keeps its rows cold and in order, and only if every row is promised. It may write a
+ * stripe, and so wait for another transaction's unique key. */
 uint64 damson_store_promise(DamsonStore *store, uint32 count);
 
 /* Reads batches from another node, to the end of the input. */

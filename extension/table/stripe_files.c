@@ -51,6 +51,15 @@ char *damson_stripe_path(uint64 id)
     return pstrdup(path);
 }
 
+int damson_open_stripe_file(const char *path, bool may_be_gone)
+{
+    int descriptor = OpenTransientFile(path, O_RDONLY | PG_BINARY);
+    if (descriptor < 0 && !(may_be_gone && errno == ENOENT))
+        ereport(ERROR, errcode_for_file_access(),
+                errmsg("could not open stripe file \"%s\": %m", path));
+    return descriptor;
+}
+
 static void make_folder(const char *path)
 {
     if (MakePGDirectory(path) != 0 && errno != EEXIST)

@@ -23,6 +23,10 @@ char *damson_stripe_path(uint64 id);
 /* A file that is not `durable` is neither synced nor logged. */
 void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool durable);
 
+/* For reading. The descriptor is closed by CloseTransientFile, or by an abort. It is -1 if the file
+ * `may_be_gone` and is. */
+int damson_open_stripe_file(const char *path, bool may_be_gone);
+
 /* These only warn if a file cannot go, so they may run once a transaction's fate is sealed. */
 void damson_remove_stripe_files(const uint64 *ids, uint32 count);
 void damson_remove_stripe_folder(Oid database);

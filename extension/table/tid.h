@@ -30,7 +30,8 @@ static inline bool damson_is_cold(const ItemPointerData *tid)
 static inline ItemPointerData damson_cold_tid(uint64 number)
 {
     ItemPointerData tid;
-    ItemPointerSet(&tid, DAMSON_COLD_BLOCK_BIT | (BlockNumber) (number / DAMSON_COLD_ROWS_PER_BLOCK),
+    ItemPointerSet(&tid,
+                   DAMSON_COLD_BLOCK_BIT | (BlockNumber) (number / DAMSON_COLD_ROWS_PER_BLOCK),
                    number % DAMSON_COLD_ROWS_PER_BLOCK + 1);
     return tid;
 }
@@ -39,6 +40,20 @@ static inline uint64 damson_cold_number(const ItemPointerData *tid)
 {
     uint64 block = ItemPointerGetBlockNumberNoCheck(tid) & ~DAMSON_COLD_BLOCK_BIT;
     return block * DAMSON_COLD_ROWS_PER_BLOCK + ItemPointerGetOffsetNumberNoCheck(tid) - 1;
+}
+
+/* A TID that a user has typed may be neither hot nor cold. */
+static inline bool damson_is_valid_cold(const ItemPointerData *tid)
+{
+    OffsetNumber offset = ItemPointerGetOffsetNumberNoCheck(tid);
+    return offset >= 1 && offset <= DAMSON_COLD_ROWS_PER_BLOCK &&
+           damson_cold_number(tid) < DAMSON_COLD_ROW_LIMIT;
+}
+
+/* The first number, from this one on, that starts a block. */
+static inline uint64 damson_block_boundary(uint64 number)
+{
+    return TYPEALIGN64(DAMSON_COLD_ROWS_PER_BLOCK, number);
 }
 
 /* `segment` is -1 on a node without segments. */

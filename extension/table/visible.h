@@ -5,7 +5,7 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-#include "stripe/stripe.h"
+#include "table/directory.h"
 
 typedef struct {
     DmStripeFile file;
@@ -17,5 +17,11 @@ typedef struct {
 /* Oldest first, palloc'd. The files stay for as long as the snapshot does, and the caller's lock on
  * the table. A column's id in a stripe is its attribute number. */
 DamsonVisibleStripe *damson_visible_rows(Relation table, Snapshot snapshot, uint32 *stripe_count);
+
+/* The same for any entries, in the order of their rows. The rows that count as deleted are those
+ * whose mark `snapshot` sees; without one, those whose mark's stamp passes the test. */
+DamsonVisibleStripe *damson_stripes_less_marked(Relation table, const DamsonEntry *entries,
+                                                uint32 count, Snapshot snapshot,
+                                                bool (*deletes)(DamsonStamp stamp));
 
 #endif

@@ -1,0 +1,17 @@
+/* index_build.h: the access method's callbacks that feed an index with hot and cold rows. */
+#ifndef DAMSON_INDEX_BUILD_H
+#define DAMSON_INDEX_BUILD_H
+
+#include "access/tableam.h"
+
+double damson_index_build_scan(Relation table, Relation index, struct IndexInfo *info,
+                               bool allow_sync, bool any_visible, bool progress,
+                               BlockNumber first_block, BlockNumber block_count,
+                               IndexBuildCallback callback, void *callback_state,
+                               TableScanDesc scan);
+
+/* The second pass of a concurrent build. */
+void damson_index_validate_scan(Relation table, Relation index, struct IndexInfo *info,
+                                Snapshot snapshot, struct ValidateIndexState *state);
+
+#endif
