@@ -5,14 +5,18 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 #include "optimizer/paths.h"
+#include "optimizer/plancat.h"
 #include "tcop/utility.h"
 
 #include "catalog/node.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
 #include "ddl/utility.h"
+#include "execute/bulk_write.h"
 #include "execute/copy.h"
+#include "execute/create_as.h"
 #include "execute/custom_scan.h"
+#include "execute/lookup.h"
 #include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
@@ -35,6 +39,7 @@ typedef struct {
 
 static planner_hook_type next_planner;
 static set_rel_pathlist_hook_type next_set_paths;
+static get_relation_info_hook_type next_relation_info;
 static ExecutorStart_hook_type next_executor_start;
 static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
@@ -51,6 +56,13 @@ static void set_paths(PlannerInfo *root, RelOptInfo *relation, Index index, Rang
     if (next_set_paths)
         next_set_paths(root, relation, index, entry);
     damson_set_paths(root, relation, entry);
+}
+
+static void relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptInfo *relation)
+{
+    if (next_relation_info)
+        next_relation_info(root, table, is_parent, relation);
+    damson_limit_indexes(table, relation);
 }
 
 static void executor_start(QueryDesc *query, int flags)
@@ -94,8 +106,11 @@ static void utility(PlannedStmt *statement, const char *text, bool read_only_tre
                     QueryEnvironment *environment, DestReceiver *destination,
                     QueryCompletion *completion)
 {
-    damson_process_utility(table_utility, statement, text, read_only_tree, context, parameters,
-                           environment, destination, completion);
+    PlannedStmt *creation = damson_creation_without_rows(statement);
+    damson_process_utility(table_utility, creation ? creation : statement, text, read_only_tree,
+                           context, parameters, environment, destination, completion);
+    if (creation)
+        damson_fill_created_table(statement, text, parameters, environment, completion);
 }
 
 static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,
@@ -113,6 +128,8 @@ static void install_hooks(void)
     planner_hook = plan;
     next_set_paths = set_rel_pathlist_hook;
     set_rel_pathlist_hook = set_paths;
+    next_relation_info = get_relation_info_hook;
+    get_relation_info_hook = relation_info;
     next_executor_start = ExecutorStart_hook ? ExecutorStart_hook : standard_ExecutorStart;
     ExecutorStart_hook = executor_start;
     next_executor_run = ExecutorRun_hook ? ExecutorRun_hook : standard_ExecutorRun;
@@ -139,5 +156,6 @@ void _PG_init(void)
     damson_table_init();
     damson_ddl_init();
     damson_register_custom_scan();
+    damson_register_bulk_write();
     install_hooks();
 }

@@ -43,6 +43,12 @@ CREATE FUNCTION damson._segments(OUT segment_id integer, OUT host text, OUT port
 CREATE VIEW damson.segments AS SELECT * FROM damson._segments();
 GRANT SELECT ON damson.segments TO PUBLIC;
 
+-- The planner replaces each call of the first by the second, applied to the row's ctid.
+CREATE FUNCTION damson.segment_id() RETURNS integer
+    LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'damson_segment_id';
+CREATE FUNCTION damson._segment_of(tid) RETURNS integer
+    LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'damson_segment_of';
+
 CREATE FUNCTION damson._dispatch(envelope bytea, payload bytea) RETURNS bytea
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_dispatch';
 REVOKE ALL ON FUNCTION damson._dispatch FROM PUBLIC;

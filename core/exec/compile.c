@@ -14,6 +14,7 @@ static void (*const compilers[DM_NODE_KIND_COUNT])(DmSite site, const DmNode *no
     [DM_NODE_LIMIT] = dm_compile_limit,
     [DM_NODE_APPEND] = dm_compile_append,
     [DM_NODE_MOTION] = dm_compile_motion,
+    [DM_NODE_MODIFY] = dm_compile_modify,
 };
 
 static void prepare(DmExpr **expr, void *arena)

@@ -1,5 +1,6 @@
 #include "exec/motion.h"
 #include "exec/operators.h"
+#include "plan/row_id.h"
 #include "vector/batch_wire.h"
 #include "vector/placement.h"
 
@@ -9,6 +10,7 @@ typedef struct {
     DmOperator base;
     DmInbox *inbox;
     uint32_t buffer_count; /* one for each receiver, or one for all of them */
+    atomic_uint batch_count;
 } Sender;
 
 static void send_buffer(const Sender *sender, DmBuffer *buffers, uint32_t buffer)
@@ -42,18 +44,38 @@ static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumn
     return vectors;
 }
 
-static void write_by_hash(const Sender *sender, DmWorker *worker, DmBuffer *buffers,
-                          const DmVector *vectors, uint32_t count, DmArena *scratch)
+/* Without keys, each batch starts one segment further on, so that small ones spread too. */
+static uint32_t *destinations(Sender *sender, DmWorker *worker, uint32_t count, DmArena *scratch)
+{
+    const DmNode *node = sender->base.node;
+    const DmVector *keys = dm_eval_all(worker, node->keys, count, scratch);
+    uint32_t *segments = DM_ARRAY(scratch, uint32_t, count);
+    if (node->motion == DM_EXPLICIT_REDISTRIBUTE) {
+        for (uint32_t row = 0; row < count; row++)
+            segments[row] = dm_row_segment(((const int64_t *) keys->values)[row]);
+    } else if (node->keys.count == 0) {
+        uint32_t first = atomic_fetch_add(&sender->batch_count, 1);
+        for (uint32_t row = 0; row < count; row++)
+            segments[row] = (first + row) % sender->buffer_count;
+    } else {
+        uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
+        dm_placement_hash(keys, node->keys.count, count, hashes);
+        for (uint32_t row = 0; row < count; row++)
+            segments[row] = dm_placement_segment(hashes[row], sender->buffer_count);
+    }
+    return segments;
+}
+
+static void deal_out(Sender *sender, DmWorker *worker, DmBuffer *buffers, const DmVector *vectors,
+                     uint32_t count, DmArena *scratch)
 {
     const DmNode *node = sender->base.node;
     uint32_t segment_count = sender->buffer_count;
-    const DmVector *keys = dm_eval_all(worker, node->keys, count, scratch);
-    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
+    const uint32_t *segments = destinations(sender, worker, count, scratch);
     DmRow *selections = DM_ARRAY(scratch, DmRow, (size_t) segment_count * count);
     uint32_t *counts = DM_NEW_ARRAY(scratch, uint32_t, segment_count);
-    dm_placement_hash(keys, node->keys.count, count, hashes);
     for (uint32_t row = 0; row < count; row++) {
-        size_t segment = dm_placement_segment(hashes[row], segment_count);
+        size_t segment = segments[row];
         selections[segment * count + counts[segment]++] = (DmRow) row;
     }
     for (size_t segment = 0; segment < segment_count; segment++) {
@@ -83,7 +105,7 @@ static void push_rows(DmOperator *op, DmWorker *worker, uint32_t count)
     }
     const DmVector *vectors = portable_vectors(op->plan, worker, columns, count, scratch);
     if (sender->buffer_count > 1)
-        write_by_hash(sender, worker, buffers, vectors, count, scratch);
+        deal_out(sender, worker, buffers, vectors, count, scratch);
     else
         dm_batch_write(buffers, vectors, columns.count, NULL, count);
 
@@ -119,7 +141,7 @@ void dm_compile_sender(DmSite site, const DmNode *motion)
     Sender *sender = dm_operator_create(site, motion, sizeof *sender);
     sender->base.push = push_rows;
     sender->inbox = site.inbox;
-    sender->buffer_count = motion->motion == DM_REDISTRIBUTE ? motion->crew.segment_count : 1;
+    sender->buffer_count = motion->motion == DM_BROADCAST ? 1 : dm_crew_size(motion->crew);
     dm_compile(dm_site_below(site, &sender->base), motion->inputs.items[0]);
     dm_add_phase(site, &sender->base, &finishing);
 }

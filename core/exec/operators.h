@@ -7,6 +7,7 @@
 void dm_compile_plan(DmSite site);
 
 void dm_compile_scan(DmSite site, const DmNode *node);
+void dm_compile_hot_scan(DmSite site, const DmNode *node); /* a part of the above */
 void dm_compile_shared_scan(DmSite site, const DmNode *node);
 void dm_compile_one_row(DmSite site, const DmNode *node);
 void dm_compile_filter(DmSite site, const DmNode *node);
@@ -17,6 +18,10 @@ void dm_compile_sort(DmSite site, const DmNode *node);
 void dm_compile_limit(DmSite site, const DmNode *node);
 void dm_compile_append(DmSite site, const DmNode *node);
 void dm_compile_motion(DmSite site, const DmNode *node);
+void dm_compile_modify(DmSite site, const DmNode *node);
+
+/* Emits those rows of the worker's batch that pass the node's conditions. */
+void dm_filter_and_emit(DmOperator *op, DmWorker *worker, uint32_t count, DmArena *scratch);
 
 /* Sinks for the top of a tree. The first must be made before `node` is compiled. */
 DmOperator *dm_shared_sink_create(DmSite site, const DmNode *node);

@@ -128,7 +128,7 @@ void dm_query_start(DmQuery *query)
 
 uint16_t dm_query_port(const DmQuery *query)
 {
-    return dm_mesh_port(query->mesh);
+    return query->mesh ? dm_mesh_port(query->mesh) : 0;
 }
 
 int dm_query_descriptor(const DmQuery *query)

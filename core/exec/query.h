@@ -13,8 +13,16 @@
 #include "stripe/stripe.h"
 
 typedef struct {
+    int64_t first_row_id;
+    const uint64_t *deleted; /* a bit for each row, and a spare word; NULL if none is set */
+} DmStripeRows;
+
+/* What a query sees of a table on this node. */
+typedef struct {
     const DmStripeFile *files;
     uint32_t count;
+    const DmStripeRows *rows; /* one for each file */
+    uint32_t hot_page_count;
 } DmTableFiles;
 
 typedef struct {
@@ -29,12 +37,25 @@ typedef struct {
 typedef enum {
     DM_HOST_EVALUATE, /* `expr`, over `args` */
     DM_HOST_EXPORT,   /* args[0], which has a local type, to a form for other nodes */
-    DM_HOST_IMPORT    /* the reverse, to `type` */
+    DM_HOST_IMPORT,   /* the reverse, to `type` */
+    DM_HOST_READ,     /* the next hot rows of the scan `node`, from `pages` */
+    DM_HOST_WRITE     /* `action`, with `args` as the values of `node`; gives which rows changed */
 } DmHostTask;
+
+/* The host reads as many pages as fit a batch, and advances `next`. */
+typedef struct {
+    uint32_t next;
+    uint32_t end;
+    DmVector *vectors; /* one for each column that the scan defines */
+    uint32_t row_count;
+} DmHotPages;
 
 typedef struct DmHostRequest {
     DmHostTask task;
     const DmExpr *expr;
+    const DmNode *node;
+    DmHotPages *pages;
+    DmAction action;
     DmType type;
     const DmVector *args;
     uint32_t count;
@@ -74,7 +95,7 @@ DmQuery *dm_query_create(const DmQueryConfig *config);
 /* If this raises, the query must still be destroyed. */
 void dm_query_start(DmQuery *query);
 
-/* Where the coordinator's mesh listens. */
+/* Where the coordinator's mesh listens, or 0 without Motions. */
 uint16_t dm_query_port(const DmQuery *query);
 
 /* Never waits. After DM_NOTHING_YET, the descriptor becomes readable when there is news. */

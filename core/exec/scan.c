@@ -6,6 +6,7 @@
 
 #include "exec/operators.h"
 #include "exec/scan_filter.h"
+#include "plan/row_id.h"
 
 /* A runtime filter that lets more than this through is left to its join. */
 #define USELESS_PASS_RATE 0.9
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
     uint32_t stripe;
     uint32_t group;
+    uint32_t first_row; /* in the stripe */
 } Morsel;
 
 typedef struct {
@@ -100,6 +102,8 @@ static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
     opened->positions = DM_ARRAY(arena, int32_t, op->node->defines.count);
     for (uint32_t at = 0; at < op->node->defines.count; at++) {
         const DmDefinition *column = &op->node->defines.items[at];
+        if (!dm_source_is_stored(column->source))
+            continue;
         opened->positions[at] = dm_stripe_find_column(opened->stripe, column->source,
                                                       dm_column_type(op->plan, column->column));
         if (opened->positions[at] < 0)
@@ -132,13 +136,15 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
     DmLocal *local = dm_local(op, worker);
     for (uint32_t stripe = 0; stripe < scan->table.count; stripe++) {
         const DmStripe *opened = scan->stripes[stripe].stripe;
-        for (uint32_t group = 0; group < dm_stripe_group_count(opened); group++) {
-            const DmScanFilter *excluding = excluding_filter(scan, (Morsel){stripe, group});
+        for (Morsel morsel = {stripe, 0, 0}; morsel.group < dm_stripe_group_count(opened);
+             morsel.group++) {
+            const DmScanFilter *excluding = excluding_filter(scan, morsel);
+            uint32_t rows = dm_stripe_group_rows(opened, morsel.group);
             if (!excluding)
-                DM_APPEND(&local->kept, scan->morsels, (Morsel){stripe, group});
+                DM_APPEND(&local->kept, scan->morsels, morsel);
             else if (excluding->form == DM_BY_KEY_SET)
-                local->counters.rows_removed_by_runtime_filter +=
-                    dm_stripe_group_rows(opened, group);
+                local->counters.rows_removed_by_runtime_filter += rows;
+            morsel.first_row += rows;
         }
     }
     return scan->morsels.count;
@@ -159,13 +165,35 @@ static DmVector *register_of(const Cursor *cursor, uint32_t column)
     return &cursor->worker->columns[cursor->scan->base.node->defines.items[column].column];
 }
 
+static uint32_t first_row_of_block(const Cursor *cursor)
+{
+    return cursor->morsel.first_row + cursor->block * DM_BATCH_ROWS;
+}
+
+static DmVector address_column(const Cursor *cursor, uint32_t source)
+{
+    int64_t first =
+        cursor->scan->table.rows[cursor->morsel.stripe].first_row_id + first_row_of_block(cursor);
+    if (source == DM_SEGMENT_ID_SOURCE)
+        return dm_vector_repeat(DM_TYPE(DM_INT32),
+                                &(DmValue){.int32 = (int32_t) dm_row_segment(first)}, cursor->count,
+                                cursor->scratch);
+    int64_t *ids = DM_ARRAY(cursor->scratch, int64_t, cursor->count);
+    for (uint32_t at = 0; at < cursor->count; at++)
+        ids[at] = first + (cursor->selection ? cursor->selection[at] : at);
+    return (DmVector){.type = DM_TYPE(DM_INT64), .values = ids};
+}
+
 /* Selections only shrink, so a column that was decoded at this count is still right. */
 static const DmVector *decode(Cursor *cursor, uint32_t column)
 {
+    uint32_t source = cursor->scan->base.node->defines.items[column].source;
     if (cursor->decoded_at[column] != cursor->count) {
         cursor->decoded[column] =
-            dm_chunk_decode(chunk_of(cursor, column), cursor->block, cursor->selection,
-                            cursor->count, cursor->scratch);
+            dm_source_is_stored(source)
+                ? dm_chunk_decode(chunk_of(cursor, column), cursor->block, cursor->selection,
+                                  cursor->count, cursor->scratch)
+                : address_column(cursor, source);
         cursor->decoded_at[column] = cursor->count;
     }
     *register_of(cursor, column) = cursor->decoded[column];
@@ -283,25 +311,53 @@ static bool is_worth_applying(const Cursor *cursor, const Step *step)
     return step->filter->join->is_complete && (is_on_trial || pass_rate(step) < USELESS_PASS_RATE);
 }
 
-static void scan_block(Cursor *cursor, Step *steps)
+/* Returns whether any row is left. */
+static bool keep_only(Cursor *cursor, uint32_t count)
 {
-    DmOperator *op = &cursor->scan->base;
-    memset(cursor->decoded_at, 0, op->node->defines.count * sizeof *cursor->decoded_at);
-    for (Step *step = steps; step < steps + cursor->scan->filters.count; step++) {
+    if (count < cursor->count)
+        cursor->selection = cursor->kept;
+    cursor->count = count;
+    return count > 0;
+}
+
+static bool apply_steps(Cursor *cursor, Step *first, const Step *end)
+{
+    DmCounters *counters = &dm_local(&cursor->scan->base, cursor->worker)->counters;
+    for (Step *step = first; step < end; step++) {
         if (!is_worth_applying(cursor, step))
             continue;
         uint32_t count = apply_step(cursor, step);
         step->seen_rows += cursor->count;
         step->passed_rows += count;
         if (step->filter->form == DM_BY_KEY_SET)
-            dm_local(op, cursor->worker)->counters.rows_removed_by_runtime_filter +=
-                cursor->count - count;
-        if (count == 0)
-            return;
-        if (count < cursor->count)
-            cursor->selection = cursor->kept;
-        cursor->count = count;
+            counters->rows_removed_by_runtime_filter += cursor->count - count;
+        if (!keep_only(cursor, count))
+            return false;
     }
+    return true;
+}
+
+static bool drop_deleted(Cursor *cursor, uint32_t block_rows)
+{
+    const uint64_t *deleted = cursor->scan->table.rows[cursor->morsel.stripe].deleted;
+    return !deleted ||
+           keep_only(cursor, dm_select_unset(deleted, first_row_of_block(cursor), block_rows,
+                                             cursor->selection, cursor->count, cursor->kept));
+}
+
+/* Deleted rows go as late as they can, which is before anything that could fail on them. */
+static void scan_block(Cursor *cursor, Step *steps)
+{
+    DmOperator *op = &cursor->scan->base;
+    uint32_t block_rows = cursor->count;
+    Step *end = steps + cursor->scan->filters.count;
+    Step *risky = steps;
+    while (risky < end && !risky->filter->can_fail)
+        risky++;
+    memset(cursor->decoded_at, 0, op->node->defines.count * sizeof *cursor->decoded_at);
+    if (!apply_steps(cursor, steps, risky) || !drop_deleted(cursor, block_rows) ||
+        !apply_steps(cursor, risky, end))
+        return;
     DM_EACH (column, cursor->scan->output_positions)
         decode(cursor, *column);
     dm_emit(op, cursor->worker, cursor->count);
@@ -393,4 +449,5 @@ void dm_compile_scan(DmSite site, const DmNode *node)
     dm_add_phase(site, &scan->base, &opening);
     dm_add_phase(site, &scan->base, &scanning);
     dm_add_phase(site, &scan->base, &finishing);
+    dm_compile_hot_scan(site, node);
 }

@@ -1,6 +1,7 @@
 #include "exec/scan_filter.h"
 
 #include "plan/exprs.h"
+#include "plan/row_id.h"
 #include "vector/numeric.h"
 
 static uint32_t position_of(const DmNode *scan, DmColumn column)
@@ -69,7 +70,8 @@ static void add_condition(DmPlan *plan, const DmNode *scan, DmScanFilters *filte
     DmColumn column;
     int64_t low;
     int64_t high;
-    if (as_range(condition, &column, &low, &high)) {
+    if (as_range(condition, &column, &low, &high) &&
+        dm_source_is_stored(dm_node_definition(scan, column)->source)) {
         add_range(plan->arena, filters, position_of(scan, column), low, high);
         return;
     }

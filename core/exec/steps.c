@@ -13,9 +13,8 @@ void dm_compile_one_row(DmSite site, const DmNode *node)
     dm_add_phase(site, dm_operator_create(site, node, sizeof(DmOperator)), &methods);
 }
 
-static void push_filter(DmOperator *op, DmWorker *worker, uint32_t count)
+void dm_filter_and_emit(DmOperator *op, DmWorker *worker, uint32_t count, DmArena *scratch)
 {
-    DmArena *scratch = dm_fresh_scratch(op, worker);
     DmEvaluator evaluator = dm_evaluator(worker, scratch);
     DmRow *kept = DM_ARRAY(scratch, DmRow, DM_BATCH_ROWS);
     uint32_t kept_count = count;
@@ -31,6 +30,11 @@ static void push_filter(DmOperator *op, DmWorker *worker, uint32_t count)
                 dm_vector_gather(&worker->columns[*column], kept, kept_count, scratch);
     }
     dm_emit(op, worker, kept_count);
+}
+
+static void push_filter(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    dm_filter_and_emit(op, worker, count, dm_fresh_scratch(op, worker));
 }
 
 void dm_compile_filter(DmSite site, const DmNode *node)

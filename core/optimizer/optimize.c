@@ -24,7 +24,7 @@ void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
         *shared = path.node;
     }
     DmPath root = dm_place(&placer, dm_push_down(plan, plan->root));
-    plan->root = dm_path_gather(&placer, root).node;
+    plan->root = root.node->kind == DM_NODE_MODIFY ? root.node : dm_path_gather(&placer, root).node;
 
     dm_prune(plan);
     number_nodes(plan, plan->root);

@@ -5,6 +5,7 @@
 #include "optimizer/estimate.h"
 #include "optimizer/grouping.h"
 #include "optimizer/join_order.h"
+#include "optimizer/modify.h"
 #include "plan/exprs.h"
 
 DmPath dm_path_extend(DmPath input, DmNode *node)
@@ -168,6 +169,8 @@ DmPath dm_place(DmPlacer *placer, DmNode *node)
         return dm_place_joins(placer, node);
     case DM_NODE_AGGREGATE:
         return dm_place_aggregate(placer, dm_place(placer, node->inputs.items[0]), node);
+    case DM_NODE_MODIFY:
+        return dm_place_modify(placer, dm_place(placer, node->inputs.items[0]), node);
     case DM_NODE_SORT:
         return place_sort(placer, node, NULL);
     case DM_NODE_LIMIT:

@@ -1,6 +1,7 @@
 #include "optimizer/runtime_filters.h"
 
 #include "plan/exprs.h"
+#include "plan/row_id.h"
 
 typedef struct {
     DmPlan *plan;
@@ -51,7 +52,8 @@ static void follow(const Source *source, DmNode *node, DmExpr *value)
     const DmDefinition *definition = dm_node_definition(node, value->id);
     switch (node->kind) {
     case DM_NODE_SCAN:
-        add_filter(source, node, value->id);
+        if (dm_source_is_stored(definition->source))
+            add_filter(source, node, value->id);
         break;
     case DM_NODE_JOIN:
         follow_into_join(source, node, value);

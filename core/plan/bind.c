@@ -117,7 +117,9 @@ void dm_plan_bind(DmPlan *plan, const DmVector *params, uint32_t param_count, ui
         assign_crew(&binder, *shared, (DmCrew){0, local ? 0 : plan->segment_count});
     }
     bind_params(&binder, plan->root);
-    assign_crew(&binder, plan->root, (DmCrew){0});
+    bool writes_copies = plan->root->spread == DM_REPLICATED;
+    assign_crew(&binder, plan->root,
+                writes_copies ? (DmCrew){0, plan->segment_count} : senders_of(&binder, plan->root));
 }
 
 static bool tree_involves(const DmNode *node, int32_t segment)
@@ -136,5 +138,5 @@ bool dm_plan_involves(const DmPlan *plan, int32_t segment)
         if (tree_involves(*shared, segment))
             return true;
     }
-    return tree_involves(plan->root, segment);
+    return dm_crew_includes(plan->root->crew, segment) || tree_involves(plan->root, segment);
 }

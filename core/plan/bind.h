@@ -19,7 +19,7 @@ static inline bool dm_crew_includes(DmCrew crew, int32_t segment)
     return (uint32_t) segment - crew.first_segment < crew.segment_count;
 }
 
-/* Whether the segment sends or receives rows in a bound plan. */
+/* Whether the segment sends, receives or writes rows in a bound plan. */
 bool dm_plan_involves(const DmPlan *plan, int32_t segment);
 
 #endif

@@ -116,6 +116,8 @@ void dm_node_visit_exprs(DmNode *node, void (*visit)(DmExpr **expr, void *contex
         visit(key, context);
     DM_EACH (key, node->build_keys)
         visit(key, context);
+    DM_EACH (value, node->values)
+        visit(value, context);
     if (node->limit)
         visit(&node->limit, context);
     if (node->offset)

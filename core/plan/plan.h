@@ -26,6 +26,7 @@ typedef enum {
     DM_NODE_LIMIT,
     DM_NODE_APPEND,
     DM_NODE_MOTION,
+    DM_NODE_MODIFY, /* writes to a table; only a Split Update passes rows on */
     DM_NODE_KIND_COUNT
 } DmNodeKind;
 
@@ -54,7 +55,15 @@ typedef enum {
     DM_AGGREGATE_COUNT
 } DmAggregate;
 
-typedef enum { DM_GATHER, DM_REDISTRIBUTE, DM_BROADCAST, DM_MOTION_KIND_COUNT } DmMotionKind;
+typedef enum {
+    DM_GATHER,
+    DM_REDISTRIBUTE, /* by the hash of its keys; without keys, evenly */
+    DM_BROADCAST,
+    DM_EXPLICIT_REDISTRIBUTE, /* to the segment that a row id names */
+    DM_MOTION_KIND_COUNT
+} DmMotionKind;
+
+typedef enum { DM_INSERT, DM_UPDATE, DM_DELETE, DM_SPLIT_UPDATE, DM_ACTION_COUNT } DmAction;
 typedef enum { DM_WHOLE, DM_PARTIAL, DM_FINAL, DM_STAGE_COUNT } DmStage;
 
 /* Where a node's rows are. Without segments all are on the coordinator. */
@@ -64,7 +73,8 @@ typedef DM_LIST(DmColumn) DmColumnList;
 
 typedef struct {
     DmColumn column;
-    /* Scan: the stored column's id. Shared scan: the subplan's column. Aggregate: a DmAggregate. */
+    /* Scan: the stored column's id, or see row_id.h. Shared scan: the subplan's column. Aggregate:
+     * a DmAggregate. */
     uint32_t source;
     /* Map: the value. Aggregate: its argument, if any. Append: a value for each input. */
     DmExprList args;
@@ -104,16 +114,18 @@ struct DmNode {
     DmColumnList outputs;  /* the columns that later nodes need */
     DmExprList conditions; /* scan, filter, join: all must be true */
     /* Join: the probe side's. Aggregate: the groups'. Motion: those to hash.
-     * Scan: the table's distribution key. */
+     * Scan, Split Update: the table's distribution key. */
     DmExprList keys;
     DmExprList build_keys;
-    DmOrder order;  /* sort, and a Gather that merges */
-    DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */
-    DmExpr *offset; /* the same */
+    DmExprList values; /* modify: the row id unless it inserts, then each new stored value */
+    DmOrder order;     /* sort, and a Gather that merges */
+    DmExpr *limit;     /* limit, and a sort that needs only its first rows; NULL for none */
+    DmExpr *offset;    /* the same */
     DM_LIST(DmRuntimeFilter) runtime_filters;
     uint32_t source; /* which table, which shared subplan, or a Motion's channel */
     DmJoinKind join;
     DmMotionKind motion;
+    DmAction action;
     DmStage stage;   /* aggregate; a partial limit keeps the offset's rows too */
     bool null_aware; /* an anti or mark join with one equality, under the rules of IN */
     bool barrier;    /* a filter that nothing which could reveal a row may pass below */

@@ -10,6 +10,11 @@
 #define DM_ROW_ID_SOURCE UINT32_MAX
 #define DM_SEGMENT_ID_SOURCE (UINT32_MAX - 1)
 
+static inline bool dm_source_is_stored(uint32_t source)
+{
+    return source < DM_SEGMENT_ID_SOURCE;
+}
+
 /* 0 on a node without segments. */
 static inline uint32_t dm_row_segment(int64_t row_id)
 {

@@ -139,6 +139,7 @@ static void pass_node_lists(Wire *wire, DmNode *node)
     pass_exprs(wire, &node->conditions);
     pass_exprs(wire, &node->keys);
     pass_exprs(wire, &node->build_keys);
+    pass_exprs(wire, &node->values);
     PASS_LENGTH(wire, node->order);
     DM_EACH (key, node->order) {
         PASS_COLUMN(wire, key->column);
@@ -177,6 +178,7 @@ static void pass_node(Wire *wire, DmNode **place)
                                              : UINT32_MAX);
     PASS(wire, node->join, DM_JOIN_KIND_COUNT);
     PASS(wire, node->motion, DM_MOTION_KIND_COUNT);
+    PASS(wire, node->action, DM_ACTION_COUNT);
     PASS(wire, node->stage, DM_STAGE_COUNT);
     PASS_FLAG(wire, node->null_aware);
     pass_optional_expr(wire, &node->limit);

@@ -139,3 +139,20 @@ uint32_t dm_chunk_select_codes(const DmChunk *chunk, uint32_t block, const uint8
     mark_codes(&view, wanted, bitmap);
     return keep_marked(&view, bitmap, keep_nulls, selection, count, kept);
 }
+
+uint32_t dm_select_unset(const uint64_t *bitmap, uint32_t first, uint32_t block_rows,
+                         const DmRow *selection, uint32_t count, DmRow *kept)
+{
+    uint64_t unset[DM_BATCH_ROWS / 64] = {0};
+    uint64_t any_set = 0;
+    const uint64_t *words = bitmap + first / 64;
+    for (uint32_t word = 0; word * 64 < block_rows; word++) {
+        uint64_t bits =
+            (uint64_t) (((DmUint128) words[word + 1] << 64 | words[word]) >> first % 64);
+        unset[word] = ~bits;
+        any_set |= bits;
+    }
+    if (!any_set)
+        return keep_all(selection, count, kept);
+    return dm_scan_kernels()->keep_marked(unset, selection, count, kept);
+}

@@ -61,6 +61,11 @@ DmVector dm_chunk_decode(const DmChunk *chunk, uint32_t block, const DmRow *sele
 uint32_t dm_chunk_select_range(const DmChunk *chunk, uint32_t block, int64_t low, int64_t high,
                                const DmRow *selection, uint32_t count, DmRow *kept);
 
+/* Keeps the rows whose bits are clear, in a bitmap where the block's start at bit `first`. Reads a
+ * word past the block's last. */
+uint32_t dm_select_unset(const uint64_t *bitmap, uint32_t first, uint32_t block_rows,
+                         const DmRow *selection, uint32_t count, DmRow *kept);
+
 /* The sorted distinct values of a string chunk, or NULL if it has no dictionary. */
 const DmString *dm_chunk_dictionary(const DmChunk *chunk, uint32_t *entry_count);
 

@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "access/reloptions.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "commands/defrem.h"
@@ -297,4 +298,12 @@ DamsonPlacement *damson_placement(Relation table)
         entry->placement = *placement;
     }
     return placement;
+}
+
+bool damson_is_distributed(Oid relid)
+{
+    Relation table = table_open(relid, NoLock);
+    bool is_distributed = damson_placement(table)->segment_count > 0;
+    table_close(table, NoLock);
+    return is_distributed;
 }

@@ -26,6 +26,9 @@ bool damson_is_table(Oid relid);
 
 DamsonPlacement *damson_placement(Relation table);
 
+/* Whether a Damson table, which the caller has locked, is a shell. */
+bool damson_is_distributed(Oid relid);
+
 bool damson_is_placement_option(const char *name);
 
 /* Checks a list of DefElem against the table's columns, and fills in the defaults. */

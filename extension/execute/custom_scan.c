@@ -3,6 +3,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
@@ -15,6 +16,7 @@
 #include "execute/distribute.h"
 #include "execute/explain.h"
 #include "gang/gang.h"
+#include "table/tid.h"
 
 typedef struct {
     CustomScanState base;
@@ -22,7 +24,12 @@ typedef struct {
     const DamsonProgram *program;
     const List *attributes;
     DamsonCodec *codecs;
-    int nest_level; /* of the transaction, when the statement began */
+    bool has_row_ids; /* as the last result, after the attributes */
+    int width;        /* of the scan tuple; a stored row has its id after that */
+    Datum *values;    /* of the current row, and its id */
+    bool *nulls;
+    ExprState *recheck; /* the conditions that the engine tests */
+    int nest_level;     /* of the transaction, when the statement began */
     DamsonRun *run;
     const DmResultBatch *batch;
     uint32 next_row;
@@ -46,6 +53,15 @@ static void drop_hold(void *scan)
     damson_gang_drop_hold(scan);
 }
 
+static TupleDesc with_row_id(TupleDesc columns)
+{
+    TupleDesc longer = CreateTemplateTupleDesc(columns->natts + 1);
+    for (int number = 1; number <= columns->natts; number++)
+        TupleDescCopyEntry(longer, (AttrNumber) number, columns, (AttrNumber) number);
+    TupleDescInitEntry(longer, (AttrNumber) longer->natts, NULL, INT8OID, -1, 0);
+    return longer;
+}
+
 static void begin_scan(CustomScanState *node, EState *estate, int flags)
 {
     EngineScan *scan = (EngineScan *) node;
@@ -63,7 +79,14 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
     foreach (cell, scan->program->functions)
         damson_check_function_privilege(lfirst_oid(cell));
     scan->nest_level = GetCurrentTransactionNestLevel();
-    scan->stored_row = ExecInitExtraTupleSlot(estate, description, &TTSOpsMinimalTuple);
+    scan->has_row_ids = node->ss.ss_currentRelation != NULL;
+    scan->width = description->natts;
+    scan->values = palloc0(sizeof(Datum) * (scan->width + 1));
+    scan->nulls = memset(palloc(scan->width + 1), true, scan->width + 1);
+    scan->stored_row =
+        ExecInitExtraTupleSlot(estate, with_row_id(description), &TTSOpsMinimalTuple);
+    if (estate->es_epq_active)
+        scan->recheck = ExecInitQual(((CustomScan *) node->ss.ps.plan)->custom_exprs, &node->ss.ps);
     scan->on_reset = (MemoryContextCallback){.func = drop_hold, .arg = scan};
     MemoryContextRegisterResetCallback(estate->es_query_cxt, &scan->on_reset);
 }
@@ -72,11 +95,11 @@ static void note_finish(EngineScan *scan)
 {
     damson_gang_drop_hold(scan);
     if (scan->base.ss.ps.instrument)
-        damson_collect_counters(scan->run);
+        damson_collect_replies(scan->run);
 }
 
 /* Allocates the values in the current memory context. */
-static bool fetch_row(EngineScan *scan, Datum *values, bool *nulls)
+static bool fetch_row(EngineScan *scan)
 {
     if (!scan->batch || scan->next_row == scan->batch->count) {
         if (scan->run->has_finished)
@@ -94,9 +117,14 @@ static bool fetch_row(EngineScan *scan, Datum *values, bool *nulls)
     foreach (cell, scan->attributes) {
         int result = foreach_current_index(cell);
         int attribute = lfirst_int(cell) - 1;
-        values[attribute] = damson_datum_at(
+        scan->values[attribute] = damson_datum_at(
             &scan->codecs[result], dm_column_type(plan, plan->results.items[result]),
-            &scan->batch->vectors[result], scan->next_row, &nulls[attribute]);
+            &scan->batch->vectors[result], scan->next_row, &scan->nulls[attribute]);
+    }
+    if (scan->has_row_ids) {
+        const int64 *ids = scan->batch->vectors[plan->results.count - 1].values;
+        scan->values[scan->width] = Int64GetDatum(ids[scan->next_row]);
+        scan->nulls[scan->width] = false;
     }
     scan->next_row++;
     return true;
@@ -112,14 +140,11 @@ static void store_the_rest(void *argument)
                 errmsg("an immutable function cannot read a distributed table"),
                 errhint("Declare the function STABLE or VOLATILE."));
     }
-    Datum *values = MemoryContextAllocZero(scan->run->memory, sizeof(Datum) * description->natts);
-    bool *nulls = MemoryContextAlloc(scan->run->memory, description->natts);
     MemoryContext row_memory =
         AllocSetContextCreate(scan->run->memory, "Damson row", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(row_memory);
-    memset(nulls, true, description->natts);
-    while (fetch_row(scan, values, nulls)) {
-        tuplestore_putvalues(scan->store, description, values, nulls);
+    while (fetch_row(scan)) {
+        tuplestore_putvalues(scan->store, description, scan->values, scan->nulls);
         MemoryContextReset(row_memory);
     }
     MemoryContextSwitchTo(caller);
@@ -145,41 +170,46 @@ static void start(EngineScan *scan)
         store_the_rest(scan);
 }
 
-static bool fetch_stored_row(EngineScan *scan, TupleTableSlot *slot)
+static TupleTableSlot *show_row(EngineScan *scan, const Datum *values, const bool *nulls)
 {
-    if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
-        return false;
-    slot_getallattrs(scan->stored_row);
-    memcpy(slot->tts_values, scan->stored_row->tts_values,
-           sizeof(Datum) * scan->stored_row->tts_nvalid);
-    memcpy(slot->tts_isnull, scan->stored_row->tts_isnull, scan->stored_row->tts_nvalid);
-    return true;
+    TupleTableSlot *slot = scan->base.ss.ss_ScanTupleSlot;
+    memcpy(slot->tts_values, values, sizeof(Datum) * scan->width);
+    memcpy(slot->tts_isnull, nulls, scan->width);
+    if (scan->has_row_ids) {
+        int64 id = DatumGetInt64(values[scan->width]);
+        slot->tts_tid = scan->run->uses_gang ? damson_shell_tid(id) : damson_tid_of(id);
+        slot->tts_tableOid = RelationGetRelid(scan->base.ss.ss_currentRelation);
+    }
+    return ExecStoreVirtualTuple(slot);
 }
 
 static TupleTableSlot *next_tuple(ScanState *node)
 {
     EngineScan *scan = (EngineScan *) node;
-    TupleTableSlot *slot = ExecClearTuple(node->ss_ScanTupleSlot);
-    bool found;
+    TupleTableSlot *none = ExecClearTuple(node->ss_ScanTupleSlot);
     if (!scan->run)
         start(scan);
     if (scan->is_stored) {
-        found = fetch_stored_row(scan, slot);
-    } else {
-        MemoryContext caller =
-            MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
-        memset(slot->tts_isnull, true, slot->tts_tupleDescriptor->natts);
-        found = fetch_row(scan, slot->tts_values, slot->tts_isnull);
-        MemoryContextSwitchTo(caller);
+        if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
+            return none;
+        slot_getallattrs(scan->stored_row);
+        return show_row(scan, scan->stored_row->tts_values, scan->stored_row->tts_isnull);
     }
-    if (node->ss_currentRelation)
-        slot->tts_tableOid = RelationGetRelid(node->ss_currentRelation);
-    return found ? ExecStoreVirtualTuple(slot) : slot;
+    MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
+    bool found = fetch_row(scan);
+    MemoryContextSwitchTo(caller);
+    return found ? show_row(scan, scan->values, scan->nulls) : none;
 }
 
+/* While a changed row is rechecked, a table's scan is handed its row, in any kind of slot. A scan
+ * of no table is asked here to fetch. */
 static bool passes_recheck(ScanState *node, TupleTableSlot *slot)
 {
-    return true;
+    if (!node->ss_currentRelation)
+        return !TTS_EMPTY(next_tuple(node));
+    slot_getallattrs(slot);
+    node->ps.ps_ExprContext->ecxt_scantuple = slot;
+    return ExecQual(((EngineScan *) node)->recheck, node->ps.ps_ExprContext);
 }
 
 static TupleTableSlot *execute_scan(CustomScanState *node)

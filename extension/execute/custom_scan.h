@@ -6,7 +6,8 @@
 
 #include "translate/program.h"
 
-/* `attributes` says where in the scan tuple each of the program's results goes. `fallback_reason`
+/* `attributes` says where in the scan tuple each of the program's results goes. A table's
+ * scan has one more result, the row id. `fallback_reason`
  * is for EXPLAIN, and may be NULL. */
 CustomScan *damson_custom_scan_create(const DamsonProgram *program, List *attributes,
                                       const char *fallback_reason);

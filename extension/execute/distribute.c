@@ -5,6 +5,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/memutils.h"
@@ -14,6 +15,7 @@
 #include "catalog/node.h"
 #include "compat/boundary.h"
 #include "execute/distribute.h"
+#include "gang/dispatch.h"
 #include "gang/gang.h"
 #include "plan/bind.h"
 #include "table/columns.h"
@@ -86,6 +88,7 @@ static void put_program(DmBuffer *buffer, const DamsonProgram *program)
     foreach (cell, program->local_types)
         damson_put_type(buffer, lfirst_oid(cell));
     damson_put_expr(buffer, (Node *) program->host_calls);
+    dm_put_u32(buffer, program->target_lock);
 }
 
 static DamsonProgram *get_program(DmReader *reader)
@@ -98,6 +101,7 @@ static DamsonProgram *get_program(DmReader *reader)
     for (uint32 left = dm_get_u32(reader); left > 0; left--)
         program->local_types = lappend_oid(program->local_types, damson_get_type(reader));
     program->host_calls = (List *) damson_get_expr(reader);
+    program->target_lock = (LOCKMODE) dm_get_u32(reader);
     return program;
 }
 
@@ -174,7 +178,10 @@ void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
     put_program(&buffer, run->program);
     put_params(&buffer, launch);
     DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
+                             .writes = run->program->target_lock != NoLock,
                              .snapshot = snapshot,
+                             .command =
+                                 run->plan->root->kind == DM_NODE_MODIFY ? &run->command : NULL,
                              .payload = buffer.data,
                              .payload_bytes = buffer.length};
     for (int segment = first; segment >= 0; segment = next_segment(run->plan, segment))
@@ -185,6 +192,16 @@ void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
 static const char *address_from(Oid function)
 {
     return TextDatumGetCString(OidFunctionCall1(F_HOST, OidFunctionCall0(function)));
+}
+
+/* The lock keeps out whatever moves rows. The pin keeps their ids good for later requests. */
+static void lock_target(const DamsonProgram *program)
+{
+    if (program->target_lock == NoLock || !OidIsValid(llast_oid(program->tables)))
+        return;
+    LockRelationOid(llast_oid(program->tables), program->target_lock);
+    damson_refresh_snapshot();
+    damson_pin_snapshot();
 }
 
 void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo reply)
@@ -200,17 +217,23 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     const DmVector *params = get_params(&reader, run, &param_count);
     dm_plan_bind(run->plan, params, param_count, any_segment);
 
+    lock_target(run->program);
+    run->command = damson_request_command();
     damson_run_start(run, GetActiveSnapshot(), damson_node_segment_id(), &mesh);
     while (damson_run_next(run)) {
     }
     appendBinaryStringInfo(reply, (const char *) &run->peak_bytes, sizeof run->peak_bytes);
     appendBinaryStringInfo(reply, (const char *) run->counters,
                            (int) (run->plan->node_count * sizeof *run->counters));
+    const DamsonWritten *written = &run->tables->written;
+    appendBinaryStringInfo(reply, (const char *) &written->rows, sizeof written->rows);
+    appendBinaryStringInfo(reply, written->contested.data, written->contested.len);
     MemoryContextDelete(run->memory);
 }
 
-void damson_collect_counters(DamsonRun *run)
+void damson_collect_replies(DamsonRun *run)
 {
+    DamsonWritten *written = &run->tables->written;
     for (int segment = next_segment(run->plan, -1); segment >= 0;
          segment = next_segment(run->plan, segment)) {
         DmReader reader = {.subject = "a segment's reply"};
@@ -221,5 +244,9 @@ void damson_collect_counters(DamsonRun *run)
             run->counters[node].rows += dm_get_u64(&reader);
             run->counters[node].rows_removed_by_runtime_filter += dm_get_u64(&reader);
         }
+        uint64 rows = dm_get_u64(&reader);
+        if (segment == 0 || run->plan->root->spread != DM_REPLICATED)
+            written->rows += rows;
+        appendBinaryStringInfo(&written->contested, reader.next, (int) reader.left_bytes);
     }
 }

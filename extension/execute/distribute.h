@@ -19,8 +19,8 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
 /* Afterwards the run may be using the gang, until it has finished. */
 void damson_launch(const DamsonLaunch *launch, Snapshot snapshot);
 
-/* Adds the segments' counters to those of a run that has just finished. */
-void damson_collect_counters(DamsonRun *run);
+/* Adds the segments' counters and writes to those of a run that has just finished. */
+void damson_collect_replies(DamsonRun *run);
 
 /* The handler for DAMSON_REQUEST_QUERY. */
 void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo reply);

@@ -18,7 +18,13 @@ static const char *type_name(const DmNode *node)
 {
     static const char *const motions[] = {[DM_GATHER] = "Gather Motion",
                                           [DM_REDISTRIBUTE] = "Redistribute Motion",
-                                          [DM_BROADCAST] = "Broadcast Motion"};
+                                          [DM_BROADCAST] = "Broadcast Motion",
+                                          [DM_EXPLICIT_REDISTRIBUTE] =
+                                              "Explicit Redistribute Motion"};
+    static const char *const actions[] = {[DM_INSERT] = "Insert",
+                                          [DM_UPDATE] = "Update",
+                                          [DM_DELETE] = "Delete",
+                                          [DM_SPLIT_UPDATE] = "Split Update"};
     static const char *const others[DM_NODE_KIND_COUNT] = {
         [DM_NODE_SCAN] = "Column Scan", [DM_NODE_SHARED_SCAN] = "Shared Scan",
         [DM_NODE_ONE_ROW] = "Result",   [DM_NODE_FILTER] = "Filter",
@@ -26,6 +32,8 @@ static const char *type_name(const DmNode *node)
         [DM_NODE_LIMIT] = "Limit",      [DM_NODE_APPEND] = "Append"};
     if (node->kind == DM_NODE_MOTION)
         return motions[node->motion];
+    if (node->kind == DM_NODE_MODIFY)
+        return actions[node->action];
     if (node->kind == DM_NODE_JOIN)
         return node->keys.count > 0 ? "Hash Join" : "Nested Loop";
     if (node->kind == DM_NODE_AGGREGATE)
@@ -52,6 +60,12 @@ static const char *stage_name(const DmNode *node)
     return node->stage == DM_PARTIAL ? "Partial" : node->stage == DM_FINAL ? "Finalize" : NULL;
 }
 
+static bool has_source(const DmNode *node)
+{
+    return node->kind == DM_NODE_SCAN || node->kind == DM_NODE_SHARED_SCAN ||
+           node->kind == DM_NODE_MODIFY;
+}
+
 static const char *source_name(const Printer *printer, const DmNode *node)
 {
     if (node->kind == DM_NODE_SHARED_SCAN)
@@ -74,7 +88,7 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
                          join_name(node));
     else
         appendStringInfoString(out, type_name(node));
-    if (node->kind == DM_NODE_SCAN || node->kind == DM_NODE_SHARED_SCAN)
+    if (has_source(node))
         appendStringInfo(out, " on %s", source_name(printer, node));
     if (node->kind == DM_NODE_MOTION)
         appendStringInfo(out, " %u:%u (slice%u; segments: %u)", crew_size(node->inputs.items[0]),
@@ -96,7 +110,7 @@ static void print_structured_heading(const Printer *printer, const DmNode *node)
         ExplainPropertyText("Partial Mode", stage_name(node), state);
     if (node->kind == DM_NODE_JOIN)
         ExplainPropertyText("Join Type", join_name(node), state);
-    if (node->kind == DM_NODE_SCAN || node->kind == DM_NODE_SHARED_SCAN)
+    if (has_source(node))
         ExplainPropertyText("Source", source_name(printer, node), state);
     if (node->kind == DM_NODE_MOTION) {
         ExplainPropertyUInteger("Senders", NULL, crew_size(node->inputs.items[0]), state);
@@ -134,7 +148,7 @@ static void print_details(const Printer *printer, const DmNode *node)
         print_list(printer, "Output", dm_describe_columns(describer, node->outputs));
     if (node->kind == DM_NODE_JOIN)
         print_conditions(printer, "Hash Cond", dm_key_equalities(printer->run->plan, node));
-    if (is_motion || node->kind == DM_NODE_AGGREGATE)
+    if ((is_motion && node->motion == DM_REDISTRIBUTE) || node->kind == DM_NODE_AGGREGATE)
         print_list(printer, is_motion ? "Hash Key" : "Group Key",
                    dm_describe_exprs(describer, node->keys));
     print_list(printer, is_motion ? "Merge Key" : "Sort Key",

@@ -48,6 +48,8 @@ static List *children_of(const Survey *survey, const Plan *plan)
     case T_CteScan:
         return list_make1(
             list_nth(survey->statement->subplans, ((const CteScan *) plan)->ctePlanId - 1));
+    case T_CustomScan:
+        return NIL; /* what is below a bulk write runs only after a conflict */
     default:
         return list_make2(plan->lefttree, plan->righttree);
     }

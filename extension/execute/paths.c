@@ -12,10 +12,14 @@
 #include "utils/lsyscache.h"
 
 #include "execute/custom_scan.h"
+#include "execute/lookup.h"
 #include "execute/paths.h"
 
 /* Threads and an interconnect make a start dear, which keeps a scan out of a loop's inner side. */
 #define STARTUP_COST 100.0
+
+/* What the engine pays to pass over a row, against what PostgreSQL pays to handle one. */
+#define SCAN_COST_SHARE 0.02
 
 typedef struct {
     CustomPath base;
@@ -36,7 +40,8 @@ static void set_only_path(PlannerInfo *root, RelOptInfo *relation, EnginePath *p
     common->param_info = get_baserel_parampathinfo(root, relation, relation->lateral_relids);
     common->rows = common->param_info ? common->param_info->ppi_rows : relation->rows;
     common->startup_cost = STARTUP_COST;
-    common->total_cost = STARTUP_COST + cpu_tuple_cost * relation->rows;
+    common->total_cost =
+        STARTUP_COST + cpu_tuple_cost * (relation->rows + SCAN_COST_SHARE * relation->tuples);
     relation->consider_parallel = false;
     relation->partial_pathlist = NIL;
     relation->pathlist = list_make1(path);
@@ -81,13 +86,11 @@ static List *attributes_used(const RelOptInfo *relation, Oid table, List *exprs)
     pull_varattnos((Node *) exprs, relation->relid, &used);
     for (AttrNumber attribute = FirstLowInvalidHeapAttributeNumber + 1; attribute < 0;
          attribute++) {
-        if (attribute != TableOidAttributeNumber &&
+        if (attribute != TableOidAttributeNumber && attribute != SelfItemPointerAttributeNumber &&
             bms_is_member(attribute - FirstLowInvalidHeapAttributeNumber, used))
             ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("system column \"%s\" of Damson table \"%s\" is not supported yet",
-                           get_attname(table, attribute, false), get_rel_name(table)),
-                    errdetail("An UPDATE, DELETE, MERGE or row lock also needs it of the tables "
-                              "that it joins."));
+                    errmsg("Damson table \"%s\" has no system column \"%s\"", get_rel_name(table),
+                           get_attname(table, attribute, false)));
     }
     bool uses_whole_row = bms_is_member(-FirstLowInvalidHeapAttributeNumber, used);
     for (AttrNumber attribute = 1; attribute <= relation->max_attr; attribute++) {
@@ -109,6 +112,7 @@ static Plan *plan_table(PlannerInfo *root, RelOptInfo *relation, CustomPath *pat
         if (!lfirst_node(RestrictInfo, cell)->pseudoconstant)
             row_clauses = lappend(row_clauses, lfirst(cell));
     }
+    List *all_conditions = extract_actual_clauses(row_clauses, false);
     DamsonScanTranslator *translator = damson_begin_scan_translation(root, relation, &row_clauses);
     List *conditions = extract_actual_clauses(row_clauses, false);
     List *attributes =
@@ -118,13 +122,14 @@ static Plan *plan_table(PlannerInfo *root, RelOptInfo *relation, CustomPath *pat
     CustomScan *scan =
         damson_custom_scan_create(&program, attributes, ((EnginePath *) path)->refusal);
     scan->scan.scanrelid = relation->relid;
+    scan->custom_exprs = list_difference_ptr(all_conditions, conditions);
     scan->scan.plan.targetlist = targets;
     scan->scan.plan.qual = conditions;
     return &scan->scan.plan;
 }
 
-void damson_set_table_path(PlannerInfo *root, RelOptInfo *relation, const RangeTblEntry *entry,
-                           const char *refusal)
+void damson_set_table_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEntry *entry,
+                            List *lookups, const char *refusal)
 {
     static const CustomPathMethods methods = {.CustomName = "Damson", .PlanCustomPath = plan_table};
     if (entry->tablesample)
@@ -133,4 +138,9 @@ void damson_set_table_path(PlannerInfo *root, RelOptInfo *relation, const RangeT
     EnginePath *path = palloc0(sizeof *path);
     path->refusal = refusal;
     set_only_path(root, relation, path, &methods);
+    if (damson_has_direct_lookup(lookups))
+        relation->pathlist = NIL;
+    ListCell *cell;
+    foreach (cell, lookups)
+        add_path(relation, lfirst(cell));
 }

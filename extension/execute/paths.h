@@ -8,8 +8,9 @@
 void damson_set_engine_path(PlannerInfo *root, RelOptInfo *relation,
                             const DamsonTranslation *translation);
 
-/* For a table that PostgreSQL's executor reads. `refusal` says why it does, and may be NULL. */
-void damson_set_table_path(PlannerInfo *root, RelOptInfo *relation, const RangeTblEntry *entry,
-                           const char *refusal);
+/* For a table that PostgreSQL's executor reads: a scan by the engine, and `lookups`. `refusal` says
+ * why it does, and may be NULL. */
+void damson_set_table_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEntry *entry,
+                            List *lookups, const char *refusal);
 
 #endif

@@ -9,9 +9,12 @@
 
 #include "catalog/placement.h"
 #include "compat/planner.h"
+#include "execute/bulk_write.h"
 #include "execute/fallback.h"
+#include "execute/lookup.h"
 #include "execute/paths.h"
 #include "execute/planner.h"
+#include "translate/segment_id.h"
 #include "translate/translate.h"
 
 /* PostgreSQL sees the engine's rows as a named tuplestore, with this name and a number. */
@@ -24,6 +27,9 @@ typedef struct {
     List *invalidations;
     const char *refusal; /* of the outermost query that had one */
     bool reads_damson;
+    bool may_scroll; /* which a lookup on the segments cannot */
+    bool has_direct_lookup;
+    const Query *top;
 } Planning;
 
 static Planning *current;
@@ -50,35 +56,14 @@ static List *tables_of(Query *query)
     return tables;
 }
 
-static bool uses_damson_table(Query *query)
+static bool has_damson_table(List *tables)
 {
     ListCell *cell;
-    foreach (cell, tables_of(query)) {
+    foreach (cell, tables) {
         if (damson_is_table(lfirst_node(RangeTblEntry, cell)->relid))
             return true;
     }
     return false;
-}
-
-static void refuse_if_damson(const Query *query, Index index, const char *action)
-{
-    const RangeTblEntry *entry = rt_fetch(index, query->rtable);
-    if (entry->rtekind == RTE_RELATION && damson_is_table(entry->relid))
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("%s is not supported yet on Damson table \"%s\"", action,
-                       get_rel_name(entry->relid)));
-}
-
-static void refuse_changes_in_place(const Query *query)
-{
-    ListCell *cell;
-    if (query->commandType == CMD_UPDATE || query->commandType == CMD_DELETE)
-        refuse_if_damson(query, query->resultRelation,
-                         query->commandType == CMD_UPDATE ? "UPDATE" : "DELETE");
-    if (query->commandType == CMD_MERGE || query->onConflict)
-        refuse_if_damson(query, query->resultRelation, query->onConflict ? "ON CONFLICT" : "MERGE");
-    foreach (cell, query->rowMarks)
-        refuse_if_damson(query, lfirst_node(RowMarkClause, cell)->rti, "locking rows");
 }
 
 static RangeTblEntry *stand_in_entry(const DamsonTranslation *translation, int number)
@@ -127,6 +112,12 @@ static void replace_by_stand_in(Query *query, const DamsonTranslation *translati
     stand_in->rtable = list_make1(stand_in_entry(translation, number));
     stand_in->jointree = makeFromExpr(list_make1(from), NULL);
     stand_in->targetList = (List *) results_as_columns((Node *) translation->targets, NULL);
+    /* OFFSET 0 keeps a subquery whole, so that a recheck can be handed one of its rows. */
+    if (query != current->top) {
+        stand_in->limitOffset = (Node *) makeConst(INT8OID, -1, InvalidOid, sizeof(int64),
+                                                   Int64GetDatum(0), false, FLOAT8PASSBYVAL);
+        stand_in->limitOption = LIMIT_OPTION_COUNT;
+    }
     foreach (cell, tables_of(query))
         damson_add_privilege_check(stand_in, lfirst(cell));
     *query = *stand_in;
@@ -153,10 +144,9 @@ static bool delegate_subqueries(Node *node, void *even_a_scan)
 
 static void delegate(Query *query, bool even_a_scan)
 {
-    if (query->commandType == CMD_UTILITY || !uses_damson_table(query))
+    if (query->commandType == CMD_UTILITY || !has_damson_table(tables_of(query)))
         return;
     current->reads_damson = true;
-    refuse_changes_in_place(query);
     if (query->commandType == CMD_SELECT && (even_a_scan || does_more_than_scan(query))) {
         DamsonTranslation *translation = palloc(sizeof *translation);
         *translation = damson_translate_query(query, current->params);
@@ -174,30 +164,80 @@ static void delegate(Query *query, bool even_a_scan)
     query_tree_walker(query, delegate_subqueries, &feeds_insert, 0);
 }
 
+/* One table with an index, and a condition that the index may serve. */
+static bool may_be_lookup(const Query *query, List *tables)
+{
+    if (list_length(tables) != 1 || !query->jointree->quals)
+        return false;
+    Oid table = linitial_node(RangeTblEntry, tables)->relid;
+    return damson_is_table(table) && damson_has_indexes(table);
+}
+
+/* An INSERT gains only if its rows can go from segment to segment. */
+static bool may_be_bulk_write(Query *query)
+{
+    if (query->commandType != CMD_INSERT && query->commandType != CMD_UPDATE &&
+        query->commandType != CMD_DELETE)
+        return false;
+    Oid target = rt_fetch(query->resultRelation, query->rtable)->relid;
+    return damson_is_table(target) &&
+           (query->commandType != CMD_INSERT ||
+            (damson_is_distributed(target) && list_length(tables_of(query)) > 1));
+}
+
+static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const char *text,
+                                     int options)
+{
+    DamsonTranslation write = {0};
+    if (may_be_bulk_write(query))
+        write = damson_translate_query(query, current->params);
+    current->refusal = write.refusal;
+    current->top = query;
+    /* WHERE CURRENT OF needs a scan of the table itself. */
+    delegate(query, !(options & CURSOR_OPT_FAST_PLAN));
+    PlannedStmt *statement = plan(query, text, options, current->params);
+    statement->invalItems = list_concat(statement->invalItems, current->invalidations);
+    if (write.program.wire)
+        damson_add_bulk_write(statement, &write);
+    else if (current->reads_damson)
+        damson_check_fallback(statement, current->refusal);
+    return statement;
+}
+
+static PlannedStmt *plan_statement(planner_hook_type plan, Query *query, const char *text,
+                                   int options)
+{
+    List *tables = tables_of(query);
+    damson_resolve_segment_ids(query);
+    /* The engine has threads of its own, and a gang belongs to one process. */
+    if (has_damson_table(tables))
+        options &= ~CURSOR_OPT_PARALLEL_OK;
+    if (may_be_lookup(query, tables)) {
+        PlannedStmt *lookup = plan(copyObjectImpl(query), text, options, current->params);
+        if (current->has_direct_lookup)
+            return lookup;
+    }
+    return plan_with_engine(plan, query, text, options);
+}
+
 PlannedStmt *damson_plan_statement(planner_hook_type plan, Query *query, const char *text,
                                    int options, ParamListInfo params)
 {
     Planning *outer = current;
-    Planning *planning = palloc0(sizeof *planning);
     PlannedStmt *volatile statement = NULL;
-    planning->params = params;
-    current = planning;
+    current = palloc0(sizeof *current);
+    current->params = params;
+    current->may_scroll =
+        (options & (CURSOR_OPT_SCROLL | CURSOR_OPT_FAST_PLAN)) && !(options & CURSOR_OPT_NO_SCROLL);
     PG_TRY();
     {
-        delegate(query, true);
-        /* The engine has threads of its own, and a gang belongs to one process. */
-        statement =
-            plan(query, text, planning->reads_damson ? options & ~CURSOR_OPT_PARALLEL_OK : options,
-                 params);
+        statement = plan_statement(plan, query, text, options);
     }
     PG_FINALLY();
     {
         current = outer;
     }
     PG_END_TRY();
-    statement->invalItems = list_concat(statement->invalItems, planning->invalidations);
-    if (planning->reads_damson)
-        damson_check_fallback(statement, planning->refusal);
     return statement;
 }
 
@@ -207,7 +247,9 @@ void damson_set_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEnt
         return;
     if (entry->rtekind == RTE_RELATION && damson_is_table(entry->relid)) {
         current->reads_damson = true; /* an inlined function may have brought it */
-        damson_set_table_path(root, relation, entry, current->refusal);
+        List *lookups = damson_lookup_paths(root, relation, !current->may_scroll);
+        current->has_direct_lookup |= damson_has_direct_lookup(lookups);
+        damson_set_table_paths(root, relation, entry, lookups, current->refusal);
     } else if (entry->rtekind == RTE_NAMEDTUPLESTORE &&
                strncmp(entry->enrname, STAND_IN_PREFIX, strlen(STAND_IN_PREFIX)) == 0 &&
                !OidIsValid(entry->relid) && current->translations) {

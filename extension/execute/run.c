@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/table.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
@@ -11,9 +10,7 @@
 #include "compat/boundary.h"
 #include "execute/run.h"
 #include "gang/gang.h"
-#include "plan/bind.h"
 #include "plan/wire.h"
-#include "table/directory.h"
 
 /* Kept for the session's next query, since fresh pages are slow. */
 #define MOST_CACHED_BYTES ((size_t) 256 << 20)
@@ -61,28 +58,6 @@ DamsonRun *damson_run_create(const DamsonProgram *program)
     return run;
 }
 
-static DmTableFiles list_stripes(DamsonRun *run, Oid table_id, Snapshot snapshot)
-{
-    Relation table = table_open(table_id, AccessShareLock);
-    uint32 count;
-    const DmStripeFile *stripes = damson_visible_stripes(table, snapshot, &count);
-    DmStripeFile *files = dm_copy(&run->arena, stripes, count * sizeof *stripes);
-    for (uint32 at = 0; at < count; at++)
-        files[at].path = dm_copy_text(&run->arena, stripes[at].path);
-    table_close(table, NoLock);
-    return (DmTableFiles){files, count};
-}
-
-static void find_tables(DamsonRun *run, const DmNode *node, Snapshot snapshot, int32 segment,
-                        DmTableFiles *tables)
-{
-    if (node->kind == DM_NODE_SCAN && dm_crew_includes(node->crew, segment))
-        tables[node->source] =
-            list_stripes(run, list_nth_oid(run->program->tables, (int) node->source), snapshot);
-    DM_EACH (input, node->inputs)
-        find_tables(run, *input, snapshot, segment, tables);
-}
-
 void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const DmMeshConfig *mesh)
 {
     static bool ends_with_process;
@@ -91,11 +66,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     ends_with_process = true;
 
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
-    DmTableFiles *tables =
-        DM_NEW_ARRAY(&run->arena, DmTableFiles, list_length(run->program->tables));
-    find_tables(run, run->plan->root, snapshot, segment, tables);
-    DM_EACH (shared, run->plan->shared)
-        find_tables(run, *shared, snapshot, segment, tables);
+    run->tables = damson_access_tables(run->program, run->plan, snapshot, run->command, segment);
     run->host = damson_host_create(run->program);
     MemoryContextSwitchTo(caller);
 
@@ -104,7 +75,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
         .segment = segment,
         .thread_count = damson_thread_count(),
         .memory_limit_bytes = (uint64) damson_memory_limit_kb * 1024,
-        .tables = tables,
+        .tables = run->tables->files,
         .mesh = *mesh,
     });
     dlist_push_head(&live_runs, &run->live);
@@ -134,6 +105,7 @@ static _Noreturn void report_failure(DamsonRun *run, DmError error)
 /* The mesh stays open until the segments have replied, because closing it would fail them. */
 static void finish(DamsonRun *run)
 {
+    damson_finish_table_access(run->tables);
     if (run->uses_gang)
         damson_gang_wait();
     dm_query_add_counters(run->query, run->counters);
@@ -153,7 +125,10 @@ static const DmResultBatch *serve(DamsonRun *run)
             break;
         case DM_HAS_REQUEST:
             run->is_in_host_call = true;
-            damson_host_serve(run->host, event.request);
+            if (event.request->task == DM_HOST_READ || event.request->task == DM_HOST_WRITE)
+                damson_serve_table_request(run->tables, event.request);
+            else
+                damson_host_serve(run->host, event.request);
             run->is_in_host_call = false;
             dm_query_answer(run->query, event.request);
             break;

@@ -10,6 +10,7 @@
 #include "utils/snapshot.h"
 
 #include "execute/host_call.h"
+#include "execute/table_access.h"
 
 typedef struct {
     MemoryContext memory;
@@ -20,6 +21,8 @@ typedef struct {
     DmPlan *plan;
     DmQuery *query; /* NULL before the start and after the end */
     DamsonHost *host;
+    DamsonTableAccess *tables;
+    CommandId command; /* of a plan that writes; set it before the start */
     bool uses_gang;
     bool is_in_host_call;
     bool has_finished;

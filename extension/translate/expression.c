@@ -1,6 +1,7 @@
 /* expression.c: an expression as kernels, with host calls for what has none. */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -32,7 +33,9 @@ static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
         level = level->outer;
     if (!level || var->varno >= level->source_count || !level->sources[var->varno].node)
         damson_decline(t, "columns of an outer query");
-    if (var->varattno <= 0)
+    /* Only the translator makes a ctid of these types. */
+    bool is_address = var->varattno == SelfItemPointerAttributeNumber && var->vartype != TIDOID;
+    if (var->varattno <= 0 && !is_address)
         damson_decline(t, "whole rows and system columns");
     if (level->aggregate) {
         Var local = *var;
@@ -43,6 +46,9 @@ static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
         return key;
     }
     DamsonRows *source = &level->sources[var->varno];
+    if (is_address)
+        return damson_address_column(
+            t, source, var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
     return source->table ? damson_table_column(t, source, var->varattno)
                          : source->values.items[var->varattno - 1];
 }

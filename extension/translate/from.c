@@ -17,11 +17,13 @@
 #include "catalog/placement.h"
 #include "compat/planner.h"
 #include "optimizer/decorrelate.h"
+#include "translate/segment_id.h"
 #include "translate/translator.h"
 
 Node *damson_simplify(DamsonTranslator *t, Node *expr)
 {
-    return eval_const_expressions(t->root, damson_flatten_join_columns(t->level->query, expr));
+    expr = damson_segment_ids_as_columns(damson_flatten_join_columns(t->level->query, expr));
+    return eval_const_expressions(t->root, expr);
 }
 
 static double cost_of(DamsonTranslator *t, Node *term)

@@ -59,6 +59,21 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
     return *value;
 }
 
+/* `source` is one of row_id.h's. */
+DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source)
+{
+    bool is_row_id = source == DM_ROW_ID_SOURCE;
+    DM_EACH (definition, scan->node->defines) {
+        if (definition->source == source)
+            return dm_expr_column(t->plan, definition->column);
+    }
+    DmColumn column =
+        dm_node_define(t->plan, scan->node, DM_TYPE(is_row_id ? DM_INT64 : DM_INT32),
+                       is_row_id ? "(segment id, TID)" : "segment_id()", source, NULL);
+    t->plan->columns.items[column].distinct = is_row_id ? scan->node->rows : t->plan->segment_count;
+    return dm_expr_column(t->plan, column);
+}
+
 static String *label_of(const RangeTblEntry *table)
 {
     const char *name = get_rel_name(table->relid);

@@ -12,6 +12,7 @@
 #include "catalog/settings.h"
 #include "compat/boundary.h"
 #include "plan/wire.h"
+#include "translate/segment_id.h"
 #include "translate/translate.h"
 #include "translate/translator.h"
 
@@ -156,8 +157,14 @@ typedef struct {
 static void translate_query(DamsonTranslator *t, void *argument)
 {
     const QueryJob *job = argument;
-    set_results(t, damson_translate_select(t, job->query, NULL, &job->translation->targets,
-                                           &job->translation->results));
+    if (job->query->commandType == CMD_SELECT) {
+        set_results(t, damson_translate_select(t, job->query, NULL, &job->translation->targets,
+                                               &job->translation->results));
+    } else {
+        Query *source = damson_write_source(t, job->query);
+        t->plan->root =
+            damson_add_modify(t, damson_translate_select(t, source, NULL, NULL, NULL), job->query);
+    }
     check_depth(t, t->plan->root, 0);
     DM_EACH (shared, t->plan->shared)
         check_depth(t, *shared, 0);
@@ -203,7 +210,7 @@ static void take_clauses(DamsonTranslator *t, DmNode **node, List **clauses)
     ListCell *cell;
     foreach (cell, *clauses) {
         RestrictInfo *info = lfirst(cell);
-        ClauseJob job = {.clause = copyObjectImpl(info->clause)};
+        ClauseJob job = {.clause = damson_segment_ids_as_columns((Node *) info->clause)};
         DamsonProgram before = t->program;
         before.params = list_copy(before.params);
         before.host_calls = list_copy(before.host_calls);
@@ -233,6 +240,8 @@ DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const Rel
     DamsonRows *scan = &t->level->sources[table->relid];
     *scan = damson_scan_table(t, planner_rt_fetch(table->relid, root));
     t->plan->root = scan->node;
+    if (scan->table->rellockmode != AccessShareLock)
+        t->program.target_lock = scan->table->rellockmode;
     take_clauses(t, &t->plan->root, clauses);
     return t;
 }
@@ -245,6 +254,8 @@ DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List
     foreach (cell, attributes)
         DM_APPEND(plan->arena, plan->results,
                   damson_table_column(translator, scan, (AttrNumber) lfirst_int(cell))->id);
+    DM_APPEND(plan->arena, plan->results,
+              damson_address_column(translator, scan, DM_ROW_ID_SOURCE)->id);
     optimize(translator);
     dm_arena_release(plan->arena);
     return translator->program;

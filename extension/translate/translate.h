@@ -17,7 +17,8 @@ typedef struct {
     List *invalidations; /* PlanInvalItems for the functions and types that it depends on */
 } DamsonTranslation;
 
-/* Leaves `query` unchanged. `params` may be NULL. */
+/* Leaves `query` unchanged. `params` may be NULL. The program for an INSERT, UPDATE or DELETE has
+ * no results: it writes the rows itself, to its last table. */
 DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params);
 
 typedef struct DamsonTranslator DamsonScanTranslator;
@@ -26,6 +27,7 @@ typedef struct DamsonTranslator DamsonScanTranslator;
  * evaluation) that the engine may test, and leaves the rest. */
 DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const RelOptInfo *table,
                                                     List **clauses);
+/* The results are the attributes, and then the row id. */
 DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List *attributes);
 
 #endif

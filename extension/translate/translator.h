@@ -11,6 +11,7 @@
 
 #include "optimizer/optimize.h"
 #include "plan/exprs.h"
+#include "plan/row_id.h"
 #include "translate/program.h"
 
 /* Most quotients have this scale, which only speed depends on. */
@@ -76,6 +77,10 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
 DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, const Node *expr,
                         const SortGroupClause *clause);
 
+/* write.c. Puts the nodes that write `table` above the rows of damson_write_source's query. */
+DmNode *damson_add_modify(DamsonTranslator *t, DamsonRows rows, const Query *write);
+Query *damson_write_source(DamsonTranslator *t, const Query *write);
+
 /* from.c */
 DmNode *damson_translate_from(DamsonTranslator *t, Node *item);
 DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation);
@@ -85,6 +90,7 @@ Node *damson_simplify(DamsonTranslator *t, Node *expr);
 /* table_scan.c */
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
+DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);
 bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
 
 /* expression.c */

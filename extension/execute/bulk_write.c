@@ -1,0 +1,198 @@
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "nodes/extensible.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "utils/memutils.h"
+
+#include "compat/planner.h"
+#include "execute/bulk_write.h"
+#include "execute/distribute.h"
+#include "execute/explain.h"
+#include "gang/gang.h"
+#include "table/estimate.h"
+#include "table/tid.h"
+
+typedef struct {
+    CustomScanState base;
+    const DamsonProgram *program;
+    CmdType operation;
+    bool counts;  /* towards the command tag */
+    Index target; /* in the range table */
+    int flags;
+    DamsonRun *run;
+    int64 *contested; /* row ids, sorted */
+    size_t contested_count;
+    PlanState *redo; /* PostgreSQL's own plan, started only if it is needed */
+    AttrNumber ctid;
+} BulkWrite;
+
+static void begin(CustomScanState *node, EState *estate, int flags)
+{
+    BulkWrite *write = (BulkWrite *) node;
+    const List *private = ((CustomScan *) node->ss.ps.plan)->custom_private;
+    ListCell *cell;
+    write->program = damson_program_from_list(linitial(private));
+    write->operation = intVal(lsecond(private));
+    write->counts = intVal(lthird(private));
+    write->target = intVal(lfourth(private));
+    write->flags = flags;
+    foreach (cell, write->program->functions)
+        damson_check_function_privilege(lfirst_oid(cell));
+    /* Its rows are its input's, in whatever kind of slot. */
+    node->ss.ps.resultopsset = true;
+    node->ss.ps.resultopsfixed = false;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return (*(const int64 *) a > *(const int64 *) b) - (*(const int64 *) a < *(const int64 *) b);
+}
+
+static void count_in_shell(const BulkWrite *write, int64 rows)
+{
+    Relation shell = ExecGetRangeTableRelation(write->base.ss.ps.state, write->target);
+    if (write->operation != CMD_UPDATE)
+        damson_note_row_change(shell, write->operation == CMD_INSERT ? rows : -rows);
+    for (int64 row = 0; write->operation == CMD_UPDATE && row < rows; row++)
+        pgstat_count_heap_update(shell, false);
+}
+
+static void run_program(BulkWrite *write)
+{
+    EState *estate = write->base.ss.ps.state;
+    DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
+    DamsonRun *run = write->run = launch.run;
+    run->command = estate->es_output_cid;
+    damson_launch(&launch, estate->es_snapshot);
+    while (damson_run_next(run)) {
+    }
+    damson_collect_replies(run);
+
+    const DamsonWritten *written = &run->tables->written;
+    if (write->counts)
+        estate->es_processed += written->rows;
+    if (run->plan->root->spread != DM_ON_COORDINATOR)
+        count_in_shell(write, (int64) written->rows);
+    write->contested = (int64 *) written->contested.data;
+    write->contested_count = written->contested.len / sizeof(int64);
+    qsort(write->contested, write->contested_count, sizeof(int64), compare_ids);
+}
+
+static TupleTableSlot *next_own_row(BulkWrite *write)
+{
+    Plan *plan = outerPlan(write->base.ss.ps.plan);
+    if (!write->redo) {
+        MemoryContext caller = MemoryContextSwitchTo(write->base.ss.ps.state->es_query_cxt);
+        write->redo = ExecInitNode(plan, write->base.ss.ps.state, write->flags);
+        write->ctid = ExecFindJunkAttributeInTlist(plan->targetlist, "ctid");
+        MemoryContextSwitchTo(caller);
+    }
+    return ExecProcNode(write->redo);
+}
+
+static bool is_contested(const BulkWrite *write, TupleTableSlot *row)
+{
+    bool is_null;
+    ItemPointer tid = (ItemPointer) DatumGetPointer(slot_getattr(row, write->ctid, &is_null));
+    int64 id = write->run->plan->root->spread == DM_ON_COORDINATOR ? damson_row_id(tid, -1)
+                                                                   : damson_shell_row_id(tid);
+    return bsearch(&id, write->contested, write->contested_count, sizeof id, compare_ids);
+}
+
+static TupleTableSlot *execute(CustomScanState *node)
+{
+    BulkWrite *write = (BulkWrite *) node;
+    if (node->ss.ps.state->es_epq_active)
+        return next_own_row(write); /* a copy of this node, rechecking one row */
+    if (!write->run)
+        run_program(write);
+    if (write->contested_count == 0)
+        return NULL;
+    TupleTableSlot *row;
+    damson_gang_use_pinned_snapshot(true);
+    do {
+        row = next_own_row(write);
+    } while (!TupIsNull(row) && !is_contested(write, row));
+    damson_gang_use_pinned_snapshot(false);
+    return row;
+}
+
+static void rescan(CustomScanState *node)
+{
+    BulkWrite *write = (BulkWrite *) node;
+    if (!write->redo)
+        return;
+    if (node->ss.ps.chgParam)
+        UpdateChangedParamSet(write->redo, node->ss.ps.chgParam);
+    ExecReScan(write->redo);
+}
+
+static void end(CustomScanState *node)
+{
+    ExecEndNode(((BulkWrite *) node)->redo);
+}
+
+static void explain(CustomScanState *node, List *ancestors, ExplainState *state)
+{
+    const BulkWrite *write = (BulkWrite *) node;
+    if (write->contested_count > 0)
+        ExplainPropertyUInteger("Rows Redone after Conflicts", NULL, write->contested_count, state);
+    damson_explain(
+        write->run ? write->run : damson_launch_prepare(write->program, &node->ss.ps).run, state);
+}
+
+static const CustomExecMethods exec_methods = {
+    .CustomName = "Damson Write",
+    .BeginCustomScan = begin,
+    .ExecCustomScan = execute,
+    .ReScanCustomScan = rescan,
+    .EndCustomScan = end,
+    .ExplainCustomScan = explain,
+};
+
+static Node *create_state(CustomScan *plan)
+{
+    BulkWrite *write = palloc0(sizeof *write);
+    NodeSetTag(write, T_CustomScanState);
+    write->base.methods = &exec_methods;
+    return (Node *) write;
+}
+
+static const CustomScanMethods scan_methods = {"Damson Write", create_state};
+
+void damson_add_bulk_write(PlannedStmt *statement, const DamsonTranslation *translation)
+{
+    ModifyTable *modify = castNode(ModifyTable, statement->planTree);
+    Plan *input = outerPlan(modify);
+    CustomScan *scan = makeNode(CustomScan);
+    Plan *plan = &scan->scan.plan;
+    ListCell *cell;
+    scan->methods = &scan_methods;
+    scan->custom_private = list_make4(
+        damson_program_to_list(&translation->program), makeInteger(modify->operation),
+        makeInteger(modify->canSetTag), makeInteger(linitial_int(modify->resultRelations)));
+    foreach (cell, input->targetlist) {
+        TargetEntry *entry = flatCopyTargetEntry(lfirst(cell));
+        /* ModifyTable wants to see for itself that a dropped column gets a NULL. */
+        if (!IsA(entry->expr, Const))
+            entry->expr = (Expr *) makeVarFromTargetEntry(OUTER_VAR, entry);
+        plan->targetlist = lappend(plan->targetlist, entry);
+    }
+    plan->plan_rows = translation->rows;
+    plan->total_cost = input->total_cost;
+    plan->plan_node_id = input->plan_node_id;
+    plan->extParam = bms_copy(input->extParam);
+    plan->allParam = bms_copy(input->allParam);
+    input->initPlan = list_concat(modify->plan.initPlan, input->initPlan);
+    modify->plan.initPlan = NIL;
+    outerPlan(plan) = input;
+    outerPlan(modify) = plan;
+    statement->invalItems = list_concat(statement->invalItems, translation->invalidations);
+}
+
+void damson_register_bulk_write(void)
+{
+    RegisterCustomScanMethods(&scan_methods);
+}

@@ -1,0 +1,92 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "catalog/namespace.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "catalog/node.h"
+#include "catalog/placement.h"
+#include "execute/create_as.h"
+
+static Oid existing_table(const IntoClause *into)
+{
+    return get_relname_relid(into->rel->relname, RangeVarGetCreationNamespace(into->rel));
+}
+
+PlannedStmt *damson_creation_without_rows(const PlannedStmt *statement)
+{
+    const CreateTableAsStmt *creation = (CreateTableAsStmt *) statement->utilityStmt;
+    if (damson_node_segment_count() == 0 || !IsA(creation, CreateTableAsStmt))
+        return NULL;
+    const IntoClause *into = creation->into;
+    const Query *query = castNode(Query, creation->query);
+    const char *method = into->accessMethod ? into->accessMethod : default_table_access_method;
+    if (creation->objtype != OBJECT_TABLE || into->skipData || strcmp(method, DAMSON_NAME) != 0 ||
+        into->rel->relpersistence != RELPERSISTENCE_PERMANENT || query->commandType != CMD_SELECT ||
+        query->hasModifyingCTE || OidIsValid(existing_table(into)))
+        return NULL;
+    PlannedStmt *copy = copyObjectImpl(statement);
+    castNode(CreateTableAsStmt, copy->utilityStmt)->into->skipData = true;
+    return copy;
+}
+
+static Query *insert_query(Oid table_id, Query *select)
+{
+    ParseState *parser = make_parsestate(NULL);
+    Relation table = table_open(table_id, RowExclusiveLock);
+    Query *insert = makeNode(Query);
+    RangeTblRef *from = makeNode(RangeTblRef);
+    ListCell *cell;
+    ParseNamespaceItem *target =
+        addRangeTableEntryForRelation(parser, table, RowExclusiveLock, NULL, false, false);
+    target->p_rte->requiredPerms = 0; /* creating the table is the privilege */
+    from->rtindex =
+        addRangeTableEntryForSubquery(parser, select, makeAlias("rows", NIL), false, true)
+            ->p_rtindex;
+    table_close(table, NoLock);
+
+    insert->commandType = CMD_INSERT;
+    insert->canSetTag = true;
+    insert->resultRelation = target->p_rtindex;
+    insert->rtable = parser->p_rtable;
+    insert->jointree = makeFromExpr(list_make1(from), NULL);
+    foreach (cell, select->targetList) {
+        TargetEntry *column = lfirst(cell);
+        if (!column->resjunk)
+            insert->targetList =
+                lappend(insert->targetList,
+                        makeTargetEntry((Expr *) makeVarFromTargetEntry(from->rtindex, column),
+                                        column->resno, NULL, false));
+    }
+    return insert;
+}
+
+void damson_fill_created_table(const PlannedStmt *statement, const char *text, ParamListInfo params,
+                               QueryEnvironment *environment, QueryCompletion *completion)
+{
+    const CreateTableAsStmt *creation = castNode(CreateTableAsStmt, statement->utilityStmt);
+    CommandCounterIncrement();
+    Query *insert = insert_query(existing_table(creation->into), copyObjectImpl(creation->query));
+    PlannedStmt *plan = pg_plan_query(linitial(QueryRewrite(insert)), text, 0, params);
+
+    PushCopiedSnapshot(GetActiveSnapshot());
+    UpdateActiveSnapshotCommandId();
+    QueryDesc *query = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
+                                       None_Receiver, params, environment, 0);
+    ExecutorStart(query, 0);
+    ExecutorRun(query, ForwardScanDirection, 0, true);
+    if (completion)
+        SetQueryCompletion(completion, CMDTAG_SELECT, query->estate->es_processed);
+    ExecutorFinish(query);
+    ExecutorEnd(query);
+    FreeQueryDesc(query);
+    PopActiveSnapshot();
+}

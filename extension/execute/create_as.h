@@ -1,0 +1,18 @@
+/* create_as.h: CREATE TABLE AS from distributed rows to a distributed table, as a creation and an
+ * INSERT, whose plan moves the rows from segment to segment. */
+#ifndef DAMSON_CREATE_AS_H
+#define DAMSON_CREATE_AS_H
+
+#include "nodes/params.h"
+#include "nodes/plannodes.h"
+#include "tcop/cmdtag.h"
+#include "utils/queryenvironment.h"
+
+/* A copy of the statement WITH NO DATA, or NULL if it is not of that kind. */
+PlannedStmt *damson_creation_without_rows(const PlannedStmt *statement);
+
+/* Fills the table once that copy has run. `completion` may be NULL. */
+void damson_fill_created_table(const PlannedStmt *statement, const char *text, ParamListInfo params,
+                               QueryEnvironment *environment, QueryCompletion *completion);
+
+#endif

@@ -1,0 +1,34 @@
+/* table_access.h: a run's dealings with the tables on this node: what it sees, and what it writes.
+ *
+ * Ownership: lives in the memory context that it began in. What workers read is in the plan's
+ *            arena. The snapshot must outlast it.
+ * Threads:   backend thread only. */
+#ifndef DAMSON_TABLE_ACCESS_H
+#define DAMSON_TABLE_ACCESS_H
+
+#include "execute/writer.h"
+#include "translate/program.h"
+
+typedef struct {
+    const DamsonProgram *program;
+    const DmPlan *plan;
+    Snapshot snapshot;
+    CommandId command; /* of a plan that writes */
+    DmTableFiles *files;
+    MemoryContext memory;
+    MemoryContext scratch;
+    DamsonWriter *writer; /* NULL until the first change */
+    DamsonWritten written;
+} DamsonTableAccess;
+
+/* Lists what the snapshot sees of each table that this node scans. */
+DamsonTableAccess *damson_access_tables(const DamsonProgram *program, const DmPlan *plan,
+                                        Snapshot snapshot, CommandId command, int32 segment);
+
+/* Serves a DM_HOST_READ or a DM_HOST_WRITE. */
+void damson_serve_table_request(DamsonTableAccess *access, DmHostRequest *request);
+
+/* Stores what is left of the changes. */
+void damson_finish_table_access(DamsonTableAccess *access);
+
+#endif
