@@ -108,7 +108,12 @@ DmScope *dm_scope_create(DmSite site, const DmScope *outer)
 
 void dm_watch_channel(DmSite site, uint32_t channel, DmScope *stopped_if_unwanted)
 {
-    site.query->senders[channel] = stopped_if_unwanted;
+    site.query->channels[channel].sender = stopped_if_unwanted;
+}
+
+void dm_refuse_channel_once_stopped(DmSite site, uint32_t channel)
+{
+    site.query->channels[channel].receiver = site.scope;
 }
 
 static uint32_t leave_mesh(DmOperator *op, DmWorker *worker)

@@ -18,7 +18,6 @@ typedef struct {
     DmColumnList columns;
     DmType *wire_types;
     DmCrew senders;
-    atomic_bool has_stopped;
     /* If it merges. Only one worker at a time serves it then. */
     DmOrdering *ordering;
     Stream *streams;
@@ -121,10 +120,13 @@ static void serve_in_order(Receiver *receiver, DmWorker *worker)
     uint32_t open_count = 0;
     for (uint32_t member = 0; member < dm_crew_size(receiver->senders); member++) {
         Stream *stream = &receiver->streams[member];
+        uint32_t sender = dm_crew_node(receiver->senders, member);
         if (stream->run.count == 0)
-            refill(receiver, worker, stream, dm_crew_node(receiver->senders, member));
+            refill(receiver, worker, stream, sender);
         if (stream->run.count > 0)
             receiver->open_runs[open_count++] = &stream->run;
+        else if (!dm_mesh_is_drained(mesh_of(receiver), channel_of(receiver), sender))
+            return; /* the mesh has just failed, and the others' rows may not be the next */
     }
     if (open_count > 0)
         dm_ordering_merge(receiver->ordering, &receiver->base, worker, receiver->open_runs,
@@ -135,7 +137,7 @@ static bool has_work(DmOperator *op)
 {
     const Receiver *receiver = (Receiver *) op;
     if (dm_scope_is_stopped(op->scope))
-        return !receiver->has_stopped;
+        return false;
     return receiver->ordering
                ? can_merge(receiver)
                : dm_mesh_has_message(mesh_of(receiver), channel_of(receiver), DM_ANY_NODE);
@@ -144,14 +146,10 @@ static bool has_work(DmOperator *op)
 static void serve(DmOperator *op, DmWorker *worker)
 {
     Receiver *receiver = (Receiver *) op;
-    if (!dm_is_wanted(op)) {
-        receiver->has_stopped = true;
-        dm_mesh_stop(mesh_of(receiver), channel_of(receiver));
-    } else if (receiver->ordering) {
+    if (receiver->ordering)
         serve_in_order(receiver, worker);
-    } else {
+    else
         serve_any_sender(receiver, worker);
-    }
 }
 
 static bool has_passed_on_everything(DmOperator *op)
@@ -196,6 +194,7 @@ static Receiver *create_receiver(DmSite site, const DmNode *node)
         receiver->wire_types[position] = dm_column_type(plan, receiver->columns.items[position]);
         receiver->wire_types[position].local_type = 0;
     }
+    dm_refuse_channel_once_stopped(site, node->source);
     if (node->order.count > 0)
         prepare_to_merge(receiver);
     return receiver;

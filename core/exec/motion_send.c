@@ -87,9 +87,11 @@ static void push_rows(DmOperator *op, DmWorker *worker, uint32_t count)
     else
         dm_batch_write(buffers, vectors, columns.count, NULL, count);
 
+    /* A limit's few rows may be all that the query needs, long before this slice ends. */
+    size_t enough_bytes = op->node->inputs.items[0]->kind == DM_NODE_LIMIT ? 1 : MESSAGE_BYTES;
     bool has_sent = false;
     for (uint32_t buffer = 0; buffer < sender->buffer_count; buffer++) {
-        if (buffers[buffer].length >= MESSAGE_BYTES) {
+        if (buffers[buffer].length >= enough_bytes) {
             send_buffer(sender, buffers, buffer);
             has_sent = true;
         }

@@ -90,6 +90,7 @@ DmScope *dm_scope_create(DmSite site, const DmScope *outer);
 DmOperator *dm_operator_of(DmSite site, uint32_t node_id);
 DmOperator *dm_shared_sink_of(DmSite site, uint32_t shared);
 void dm_watch_channel(DmSite site, uint32_t channel, DmScope *stopped_if_unwanted);
+void dm_refuse_channel_once_stopped(DmSite site, uint32_t channel);
 
 static inline DmSite dm_site_below(DmSite site, DmOperator *consumer)
 {

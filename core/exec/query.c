@@ -21,7 +21,7 @@ DmQuery *dm_query_create(const DmQueryConfig *config)
     query->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
     query->changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
     query->by_node = DM_NEW_ARRAY(plan->arena, DmOperator *, plan->node_count);
-    query->senders = DM_NEW_ARRAY(plan->arena, DmScope *, plan->motion_count);
+    query->channels = DM_NEW_ARRAY(plan->arena, DmChannelEnds, plan->motion_count);
     query->seats = DM_NEW_ARRAY(plan->arena, DmSeat, config->thread_count);
     for (uint32_t index = 0; index < config->thread_count; index++)
         query->seats[index].worker =
@@ -47,11 +47,7 @@ static void mesh_changed(void *context)
         return; /* it is still opening, or closing */
     if (dm_mesh_failed(mesh, &error))
         dm_query_fail(query, &error);
-    for (uint32_t channel = 0; channel < query->config.plan->motion_count; channel++) {
-        if (query->senders[channel] && dm_mesh_is_unwanted(mesh, channel))
-            query->senders[channel]->stopped = true;
-    }
-    dm_wake_workers(query);
+    dm_spread_stops(query);
 }
 
 static const bool *crew_flags(const DmPlan *plan, DmCrew crew)
@@ -183,6 +179,11 @@ void dm_query_answer(DmQuery *query, DmHostRequest *request)
     request->answered = true;
     pthread_mutex_unlock(&query->lock);
     pthread_cond_broadcast(&query->changed);
+}
+
+bool dm_query_has_failed(const DmQuery *query)
+{
+    return query->failed;
 }
 
 void dm_query_stop(DmQuery *query)

@@ -82,6 +82,9 @@ DmEvent dm_query_poll(DmQuery *query);
 int dm_query_descriptor(const DmQuery *query);
 void dm_query_answer(DmQuery *query, DmHostRequest *request);
 
+/* Cheap enough to ask for each row of a request, which then need not be answered. */
+bool dm_query_has_failed(const DmQuery *query);
+
 /* Says that no more rows are wanted. Polling then soon gives DM_FINISHED. */
 void dm_query_stop(DmQuery *query);
 

@@ -7,7 +7,7 @@ void dm_wake_host(DmQuery *query)
     eventfd_write(query->wake_descriptor, 1);
 }
 
-void dm_wake_workers(DmQuery *query)
+static void wake_workers(DmQuery *query)
 {
     /* Passing through the lock ensures that no worker is between its test and its sleep. */
     pthread_mutex_lock(&query->lock);
@@ -54,10 +54,26 @@ bool dm_scope_is_stopped(const DmScope *scope)
     return scope != NULL;
 }
 
+void dm_spread_stops(DmQuery *query)
+{
+    DmMesh *mesh = query->mesh;
+    uint32_t channel_count = mesh ? query->config.plan->motion_count : 0;
+    for (uint32_t channel = 0; channel < channel_count; channel++) {
+        if (query->channels[channel].sender && dm_mesh_is_unwanted(mesh, channel))
+            query->channels[channel].sender->stopped = true;
+    }
+    for (uint32_t channel = 0; channel < channel_count; channel++) {
+        DmChannelEnds *ends = &query->channels[channel];
+        if (dm_scope_is_stopped(ends->receiver) && !atomic_exchange(&ends->is_refused, true))
+            dm_mesh_stop(mesh, channel);
+    }
+    wake_workers(query);
+}
+
 void dm_scope_stop(DmQuery *query, DmScope *scope)
 {
     if (!atomic_exchange(&scope->stopped, true))
-        dm_wake_workers(query);
+        dm_spread_stops(query);
 }
 
 bool dm_is_wanted(const DmOperator *op)

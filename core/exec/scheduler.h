@@ -29,6 +29,13 @@ typedef struct {
     uint32_t end_task;
 } DmSeat;
 
+/* This node's ends of one Motion. A scope is NULL if it lacks that end. */
+typedef struct {
+    DmScope *sender;
+    const DmScope *receiver;
+    atomic_bool is_refused; /* the mesh has been told that the receiver wants no more */
+} DmChannelEnds;
+
 typedef enum { DM_PHASE_NEW, DM_PHASE_BEGINNING, DM_PHASE_RUNNING } DmPhaseState;
 
 struct DmQuery {
@@ -38,7 +45,7 @@ struct DmQuery {
     DM_LIST(DmOperator *) operators;
     DmOperator **by_node;
     DM_LIST(DmOperator *) shared_sinks;
-    DmScope **senders; /* by channel; NULL where this node does not send */
+    DmChannelEnds *channels;
     DmScope *top_scope;
     DmSeat *seats;
     uint32_t thread_count; /* started so far; the host's thread only */
@@ -68,7 +75,11 @@ void *dm_worker_main(void *worker);
 /* Keeps the first error. Call without the lock. */
 void dm_query_fail(DmQuery *query, const DmError *error);
 
-void dm_wake_workers(DmQuery *query); /* call without the lock */
+/* Stops each sender that has no receiver left, refuses the rows of each stopped receiver, and wakes
+ * the workers. It needs none of them, since all may be deep in the very tasks that are to end. Any
+ * thread may call, without the lock. */
+void dm_spread_stops(DmQuery *query);
+
 void dm_wake_host(DmQuery *query);
 
 /* With the lock held: sleeps until something changes. If the query has failed, unlocks and raises.

@@ -125,8 +125,8 @@ static void begin_round(DmMesh *mesh)
     dm_mesh_unlock(mesh);
 }
 
-/* Returns false when the thread is to end. A failed mesh keeps its sockets until it is closed, so
- * that its peers hear of the first failure before they hear of this one. */
+/* Returns false when the thread is to end. A failed segment keeps its sockets until it is closed,
+ * so that its peers hear of the first failure before they hear of this one. */
 static bool wait_for_work(DmMesh *mesh)
 {
     pthread_mutex_lock(&mesh->lock);
@@ -144,6 +144,19 @@ static bool wait_for_work(DmMesh *mesh)
     return true;
 }
 
+/* The coordinator's host may be away for long, between a cursor's fetches. It already knows which
+ * segment was lost first, so the others need not wait for it. */
+static void call_off_segments(DmMesh *mesh)
+{
+    const DmExchange *exchange = &mesh->exchange;
+    if (exchange->self != DM_COORDINATOR_NODE || !exchange->failed ||
+        strcmp(exchange->error.sqlstate, DM_PEER_LOST) != 0)
+        return;
+    dm_lobby_close(&mesh->lobby);
+    for (uint32_t node = 0; node < exchange->node_count; node++)
+        dm_socket_close(&mesh->links[node].descriptor);
+}
+
 void *dm_mesh_thread_main(void *argument)
 {
     DmMesh *mesh = argument;
@@ -151,8 +164,10 @@ void *dm_mesh_thread_main(void *argument)
         begin_round(mesh);
         write_links(mesh);
         if (!wait_for_work(mesh))
-            return NULL;
+            break;
         serve_lobby(mesh);
         read_links(mesh);
     }
+    call_off_segments(mesh);
+    return NULL;
 }

@@ -15,7 +15,8 @@
  *     read, so the reset that closing may cause can lose nothing. A segment takes leave of the
  *     coordinator last, so the coordinator notices the death of one that others still wait for.
  *  7. A link that ends before the peer's LEAVE fails the mesh. The link to the coordinator fails a
- *     segment that has not left even after a LEAVE, which is how a query is called off.
+ *     segment that has not left even after a LEAVE, which is how a query is called off. A
+ *     coordinator that has lost one segment ends its other links at once.
  *  8. A stream from a node to itself obeys the same rules, without a socket. */
 #ifndef DM_WIRE_H
 #define DM_WIRE_H

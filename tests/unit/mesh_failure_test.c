@@ -35,7 +35,8 @@ static void test_lost_node(uint32_t lost, const char *name)
         Node *node = &query.nodes[self];
         if (self == lost)
             continue;
-        await_failure(node, DM_PEER_LOST, name);
+        /* A segment may hear first from the coordinator, which calls the query off. */
+        await_failure(node, DM_PEER_LOST, self == COORDINATOR || lost == COORDINATOR ? name : "");
         CHECK(self == COORDINATOR || !dm_mesh_is_drained(node->mesh, 0, DM_ANY_NODE));
         dm_mesh_leave(node->mesh);
         CHECK(!dm_mesh_has_left(node->mesh));

@@ -1,0 +1,255 @@
+/* Whole plans, from the optimizer to their rows, on clusters of threads.
+ * To search further: engine_test FIRST_SEED SEED_COUNT */
+#include <dirent.h>
+#include <signal.h>
+
+#include "engine_cluster.h"
+
+enum { USUAL_SEED_COUNT = 60, MOST_ROWS = 30000 };
+
+typedef struct {
+    DmPlan *plan;
+    const Database *database;
+    uint64_t seed;
+} Dice;
+
+/* What the physical plans have held so far. */
+static struct {
+    bool joins[DM_JOIN_KIND_COUNT];
+    bool motions[DM_MOTION_KIND_COUNT];
+    bool merge;
+} seen;
+
+static char current_seed[40];
+
+static void name_the_seed(int signal_number)
+{
+    if (write(STDERR_FILENO, current_seed, strlen(current_seed)) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+static uint32_t roll(Dice *dice, uint32_t sides)
+{
+    return next_random(&dice->seed) % sides;
+}
+
+static Dice create_dice(const Database *database, uint64_t seed, DmArena *arena)
+{
+    (void) snprintf(current_seed, sizeof current_seed, "the seed was %lu\n", (unsigned long) seed);
+    DmPlan *plan = DM_NEW(arena, DmPlan);
+    *plan = (DmPlan){.arena = arena, .segment_count = database->segment_count};
+    return (Dice){plan, database, seed};
+}
+
+static Relation random_join(Dice *dice, Relation left, Relation right)
+{
+    JoinShape shape = {.kind = roll(dice, DM_JOIN_MARK + 1), .has_residual = roll(dice, 3) == 0};
+    shape.null_aware = shape.kind >= DM_JOIN_ANTI && !shape.has_residual && roll(dice, 2);
+    Relation joined = join(dice->plan, shape, left, right);
+    return joined.rows.count <= MOST_ROWS ? joined : append(dice->plan, left, right);
+}
+
+static Relation random_relation(Dice *dice, uint32_t depth)
+{
+    DmPlan *plan = dice->plan;
+    if (depth == 0)
+        return scan(plan, dice->database, roll(dice, 3) ? roll(dice, 3) : roll(dice, TABLE_COUNT));
+    Relation in = random_relation(dice, depth - 1);
+    uint32_t number = roll(dice, DISTINCT_KEYS);
+    switch (roll(dice, 12)) {
+    case 0:
+        return filter(plan, in, roll(dice, 2) ? DM_OP_EQUAL : DM_OP_LESS, number);
+    case 1:
+        return call_host(plan, in);
+    case 2:
+    case 3:
+        return group(plan, in);
+    case 4:
+        return limit(plan, sort(plan, in), roll(dice, 6) ? number : 0, number % 7);
+    case 5:
+        return append(plan, in, random_relation(dice, roll(dice, depth)));
+    case 6: {
+        uint32_t shared = plan->shared.count;
+        DM_APPEND(plan->arena, plan->shared, in.node);
+        Relation left = scan_shared(plan, in, shared);
+        return random_join(dice, left, call_host(plan, scan_shared(plan, in, shared)));
+    }
+    default:
+        return random_join(dice, in, random_relation(dice, roll(dice, depth)));
+    }
+}
+
+static bool has_no_sample(void *context, DmColumn column, DmColumnSample *sample)
+{
+    return false;
+}
+
+static Conditions random_conditions(Dice *dice)
+{
+    Conditions conditions = {.options = {.broadcast_limit_bytes = 1e9, .sample = has_no_sample}};
+    conditions.options.preference = roll(dice, 3);
+    conditions.options.runtime_filters = roll(dice, 4) > 0;
+    conditions.thread_count = 1 + roll(dice, 3);
+    return conditions;
+}
+
+static void note_nodes(const DmNode *node)
+{
+    seen.joins[node->join] |= node->kind == DM_NODE_JOIN;
+    seen.motions[node->motion] |= node->kind == DM_NODE_MOTION;
+    seen.merge |= node->kind == DM_NODE_MOTION && node->order.count > 0;
+    DM_EACH (input, node->inputs)
+        note_nodes(*input);
+}
+
+static bool is_part_of(Rows part, Rows whole, DmArena *arena)
+{
+    part = sorted(part, arena);
+    whole = sorted(whole, arena);
+    uint32_t found = 0;
+    DM_EACH (row, whole)
+        found += found < part.count && compare_rows(row, &part.items[found]) == 0;
+    return found == part.count;
+}
+
+static bool any_failed_with(const Outcome *outcome, const char *sqlstate)
+{
+    for (const Node *node = outcome->nodes; node <= outcome->nodes + MOST_SEGMENTS; node++) {
+        if (node->has_failed && strcmp(node->error.sqlstate, sqlstate) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void check_errors(const Outcome *outcome, const Conditions *conditions)
+{
+    bool ran_out = any_failed_with(outcome, DM_OUT_OF_MEMORY);
+    bool may_fail = conditions->event == DESTROY || (ran_out && conditions->memory_limit_bytes);
+    CHECK(outcome->nodes[0].has_finished || may_fail);
+    for (const Node *node = outcome->nodes; node <= outcome->nodes + MOST_SEGMENTS; node++) {
+        if (!node->has_failed)
+            continue;
+        bool is_echo = strcmp(node->error.sqlstate, DM_PEER_LOST) == 0;
+        if (!may_fail || !(is_echo || strcmp(node->error.sqlstate, DM_OUT_OF_MEMORY) == 0)) {
+            (void) fprintf(stderr, "%s\n", node->error.message);
+            CHECK(!node->has_failed);
+        }
+    }
+}
+
+/* However a query ends, it gives no wrong row, and it finishes only with all the right ones. */
+static void check_random_plan(const Database *database, uint64_t seed, bool is_disturbed)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, seed, &arena);
+    Relation all = random_relation(&dice, 1 + roll(&dice, 3));
+    Relation top = all;
+    bool is_sorted = roll(&dice, 3) == 0;
+    if (is_sorted)
+        top = sort(dice.plan, top);
+    if (roll(&dice, 3) == 0)
+        top = limit(dice.plan, top, roll(&dice, 3000), 0);
+    Conditions conditions = random_conditions(&dice);
+    if (is_disturbed) {
+        conditions.event = roll(&dice, 3);
+        conditions.event_turn = roll(&dice, 12);
+        conditions.victim = roll(&dice, 1 + database->segment_count);
+        if (conditions.event == NO_EVENT)
+            conditions.memory_limit_bytes = (uint64_t) (1 + roll(&dice, 4096)) << roll(&dice, 14);
+    }
+
+    Outcome outcome = run_plan(dice.plan, top, database, &conditions);
+    note_nodes(dice.plan->root);
+    check_errors(&outcome, &conditions);
+    CHECK(outcome.rows.count <= top.rows.count && is_part_of(outcome.rows, all.rows, &arena));
+    for (uint32_t row = 0; is_sorted && row < outcome.rows.count; row++)
+        CHECK(compare_rows(&outcome.rows.items[row], &top.rows.items[row]) == 0);
+    if (outcome.nodes[0].has_finished && conditions.event != STOP)
+        CHECK(outcome.rows.count == top.rows.count);
+    dm_arena_release(&arena);
+}
+
+/* About 10^12 rows, with no answer worked out. */
+static Relation endless_join(Dice *dice)
+{
+    Relation out = scan(dice->plan, dice->database, BY_KEY);
+    for (int column = KEY; column <= VALUE; column++) {
+        Relation other = scan(dice->plan, dice->database, BY_KEY);
+        out.node = dm_node_join(dice->plan, DM_JOIN_INNER, out.node, other.node, (DmExprList){0});
+        out.columns[column] = other.columns[column];
+    }
+    out.rows = (Rows){0};
+    return out;
+}
+
+typedef enum { BY_LIMIT, BY_STOP, BY_DESTROY, BY_MEMORY, BY_EMPTY_BUILD, ENDING_COUNT } Ending;
+
+static void check_endless_query(const Database *database, Ending ending)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, ending, &arena);
+    Conditions conditions = random_conditions(&dice);
+    Relation top = endless_join(&dice);
+    conditions.memory_limit_bytes = (uint64_t) (ending == BY_MEMORY ? 32 : 256) << 20;
+    conditions.event = ending == BY_STOP ? STOP : ending == BY_DESTROY ? DESTROY : NO_EVENT;
+    conditions.event_turn = 20;
+    if (ending == BY_LIMIT)
+        top = limit(dice.plan, top, 10, 0);
+    if (ending == BY_MEMORY)
+        top = sort(dice.plan, top);
+    if (ending == BY_EMPTY_BUILD) {
+        /* Its condition spans the inputs, so that they are all joined first. */
+        DmExpr *sum =
+            dm_expr_create(dice.plan, DM_OP_ADD, type_of(KEY), column_of(dice.plan, &top, KEY),
+                           column_of(dice.plan, &top, VALUE));
+        top.columns[KEY] = dm_node_compute(dice.plan, &top.node, sum, NULL);
+        top = join(dice.plan, (JoinShape){.kind = DM_JOIN_SEMI}, top,
+                   scan(dice.plan, database, EMPTY));
+    }
+
+    Outcome outcome = run_plan(dice.plan, top, database, &conditions);
+    check_errors(&outcome, &conditions);
+    CHECK(any_failed_with(&outcome, DM_OUT_OF_MEMORY) == (ending == BY_MEMORY));
+    CHECK(outcome.nodes[0].has_finished == (ending != BY_DESTROY && ending != BY_MEMORY));
+    CHECK(ending != BY_LIMIT || outcome.rows.count == 10);
+    CHECK(ending != BY_EMPTY_BUILD || outcome.rows.count == 0);
+    dm_arena_release(&arena);
+}
+
+static int count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+int main(int argc, char **argv)
+{
+    uint64_t first_seed = argc == 3 ? strtoull(argv[1], NULL, 10) : 0;
+    uint64_t seed_count = argc == 3 ? strtoull(argv[2], NULL, 10) : USUAL_SEED_COUNT;
+    Database databases[] = {create_database(0), create_database(1), create_database(MOST_SEGMENTS)};
+    int descriptor_count = count_descriptors();
+    (void) signal(SIGABRT, name_the_seed);
+
+    for (uint64_t seed = first_seed; seed < first_seed + seed_count; seed++) {
+        const Database *database = &databases[DM_MIN(seed % 6, 2)];
+        check_random_plan(database, seed, false);
+        check_random_plan(database, seed, true);
+    }
+    for (Ending ending = 0; ending < ENDING_COUNT; ending++) {
+        check_endless_query(&databases[0], ending);
+        check_endless_query(&databases[2], ending);
+    }
+    for (int kind = 0; argc == 1 && kind < DM_JOIN_KIND_COUNT; kind++)
+        CHECK(seen.joins[kind]);
+    CHECK(argc > 1 || (seen.motions[DM_GATHER] && seen.motions[DM_REDISTRIBUTE] &&
+                       seen.motions[DM_BROADCAST] && seen.merge));
+    CHECK(count_descriptors() == descriptor_count);
+    for (size_t at = 0; at < DM_LENGTH(databases); at++)
+        drop_database(&databases[at]);
+    return 0;
+}
