@@ -13,6 +13,7 @@
 #include "ddl/utility.h"
 #include "execute/copy.h"
 #include "execute/custom_scan.h"
+#include "execute/nested_query.h"
 #include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
@@ -55,6 +56,7 @@ static void set_paths(PlannerInfo *root, RelOptInfo *relation, Index index, Rang
 
 static void executor_start(QueryDesc *query, int flags)
 {
+    damson_check_nested_query(query);
     damson_table_before_query(query);
     next_executor_start(query, flags);
 }

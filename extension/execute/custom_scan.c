@@ -6,6 +6,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
@@ -22,7 +23,8 @@ typedef struct {
     const DamsonProgram *program;
     const List *attributes;
     DamsonCodec *codecs;
-    int nest_level; /* of the transaction, when the statement began */
+    SubTransactionId subtransaction; /* in which the statement began */
+    Portal portal;                   /* that started the run, if any */
     DamsonRun *run;
     const DmResultBatch *batch;
     uint32 next_row;
@@ -30,6 +32,7 @@ typedef struct {
     TupleTableSlot *stored_row;
     bool is_stored; /* all rows that are left are in the store */
     bool repeats;   /* the store is to hold every row */
+    bool has_gap;   /* an error ended the storing, and took a row with it */
 } EngineScan;
 
 static void forget_run(EngineScan *scan)
@@ -62,7 +65,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
     }
     foreach (cell, scan->program->functions)
         damson_check_function_privilege(lfirst_oid(cell));
-    scan->nest_level = GetCurrentTransactionNestLevel();
+    scan->subtransaction = GetCurrentSubTransactionId();
     scan->stored_row = ExecInitExtraTupleSlot(estate, description, &TTSOpsMinimalTuple);
     scan->on_reset = (MemoryContextCallback){.func = drop_hold, .arg = scan};
     MemoryContextRegisterResetCallback(estate->es_query_cxt, &scan->on_reset);
@@ -102,10 +105,17 @@ static bool fetch_row(EngineScan *scan, Datum *values, bool *nulls)
     return true;
 }
 
+static void stop(EngineScan *scan);
+
 static void store_the_rest(void *argument)
 {
     EngineScan *scan = argument;
     TupleDesc description = scan->stored_row->tts_tupleDescriptor;
+    /* A cursor that failed in an exception block has lost the owner of its temporary files. */
+    if (scan->portal && scan->portal->status == PORTAL_FAILED) {
+        stop(scan);
+        return;
+    }
     if (scan->run->is_in_host_call) {
         damson_gang_hold(store_the_rest, scan);
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -118,11 +128,13 @@ static void store_the_rest(void *argument)
         AllocSetContextCreate(scan->run->memory, "Damson row", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(row_memory);
     memset(nulls, true, description->natts);
+    scan->has_gap = true;
     while (fetch_row(scan, values, nulls)) {
         tuplestore_putvalues(scan->store, description, values, nulls);
         MemoryContextReset(row_memory);
     }
     MemoryContextSwitchTo(caller);
+    scan->has_gap = false;
     scan->is_stored = true;
 }
 
@@ -134,6 +146,7 @@ static void start(EngineScan *scan)
         scan->store = tuplestore_begin_heap(false, false, work_mem);
     DamsonLaunch launch = damson_launch_prepare(scan->program, state);
     scan->run = launch.run;
+    scan->portal = ActivePortal;
     MemoryContextSwitchTo(scan->run->memory);
     damson_launch(&launch, state->state->es_snapshot);
     MemoryContextSwitchTo(caller);
@@ -141,7 +154,7 @@ static void start(EngineScan *scan)
         damson_gang_hold(store_the_rest, scan);
     /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
     if (scan->repeats ||
-        (scan->run->uses_gang && GetCurrentTransactionNestLevel() > scan->nest_level))
+        (scan->run->uses_gang && GetCurrentSubTransactionId() != scan->subtransaction))
         store_the_rest(scan);
 }
 
@@ -163,6 +176,11 @@ static TupleTableSlot *next_tuple(ScanState *node)
     bool found;
     if (!scan->run)
         start(scan);
+    if (scan->has_gap)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot go on with a query that has failed"),
+            errdetail("An error occurred while its rows were set aside for another statement."));
     if (scan->is_stored) {
         found = fetch_stored_row(scan, slot);
     } else {
@@ -189,7 +207,7 @@ static TupleTableSlot *execute_scan(CustomScanState *node)
 
 static void stop(EngineScan *scan)
 {
-    if (scan->run && scan->run->query) {
+    if (scan->run && scan->run->query && !scan->has_gap) {
         scan->batch = NULL;
         damson_run_stop(scan->run);
         note_finish(scan);

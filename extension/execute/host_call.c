@@ -61,7 +61,7 @@ static const Callee *callee_of(DamsonHost *host, const DmExpr *call)
     return callee;
 }
 
-static DmVector evaluate(DamsonHost *host, const DmHostRequest *request)
+static DmVector evaluate(DamsonHost *host, const DmQuery *query, const DmHostRequest *request)
 {
     const DmExpr *call = request->expr;
     const Callee *callee = callee_of(host, call);
@@ -72,6 +72,8 @@ static DmVector evaluate(DamsonHost *host, const DmHostRequest *request)
     host->context->ecxt_param_exec_vals = callee->values;
     for (uint32 row = 0; row < request->count; row++) {
         CHECK_FOR_INTERRUPTS();
+        if (dm_query_has_failed(query))
+            return (DmVector){0};
         ResetExprContext(host->context);
         for (uint32 arg = 0; arg < call->args.count; arg++)
             callee->values[arg].value =
@@ -89,11 +91,11 @@ static DmVector evaluate(DamsonHost *host, const DmHostRequest *request)
                : results;
 }
 
-void damson_host_serve(DamsonHost *host, DmHostRequest *request)
+void damson_host_serve(DamsonHost *host, const DmQuery *query, DmHostRequest *request)
 {
     MemoryContext caller = MemoryContextSwitchTo(host->context->ecxt_per_tuple_memory);
     if (request->task == DM_HOST_EVALUATE) {
-        request->result = evaluate(host, request);
+        request->result = evaluate(host, query, request);
     } else {
         DamsonCodec codec = damson_local_codec(host->program, request->type);
         request->result = (request->task == DM_HOST_EXPORT ? damson_export : damson_import)(

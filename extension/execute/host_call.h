@@ -11,7 +11,9 @@ typedef struct DamsonHost DamsonHost;
 
 /* Lives in the current memory context. */
 DamsonHost *damson_host_create(const DamsonProgram *program);
-void damson_host_serve(DamsonHost *host, DmHostRequest *request);
+
+/* Gives up halfway if the query fails meanwhile. */
+void damson_host_serve(DamsonHost *host, const DmQuery *query, DmHostRequest *request);
 
 /* The codec of a type whose local_type is set. */
 DamsonCodec damson_local_codec(const DamsonProgram *program, DmType type);

@@ -43,6 +43,16 @@ static void end_all_queries(int code, Datum argument)
         end_query(dlist_head_element(DamsonRun, live, &live_runs));
 }
 
+bool damson_any_run_is_in_host_call(void)
+{
+    dlist_iter each;
+    dlist_foreach (each, &live_runs) {
+        if (dlist_container(DamsonRun, live, each.cur)->is_in_host_call)
+            return true;
+    }
+    return false;
+}
+
 DamsonRun *damson_run_create(const DamsonProgram *program)
 {
     MemoryContext memory =
@@ -153,9 +163,10 @@ static const DmResultBatch *serve(DamsonRun *run)
             break;
         case DM_HAS_REQUEST:
             run->is_in_host_call = true;
-            damson_host_serve(run->host, event.request);
+            damson_host_serve(run->host, run->query, event.request);
             run->is_in_host_call = false;
-            dm_query_answer(run->query, event.request);
+            if (!dm_query_has_failed(run->query))
+                dm_query_answer(run->query, event.request);
             break;
         case DM_HAS_ROWS:
             return event.rows;

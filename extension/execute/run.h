@@ -27,6 +27,8 @@ typedef struct {
     uint64 peak_bytes;
 } DamsonRun;
 
+bool damson_any_run_is_in_host_call(void);
+
 /* Reads the plan, which the caller then binds. */
 DamsonRun *damson_run_create(const DamsonProgram *program);
 
