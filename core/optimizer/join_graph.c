@@ -89,25 +89,11 @@ static uint32_t relation_count(const DmNode *node)
            (node->join == DM_JOIN_INNER ? relation_count(node->inputs.items[1]) : 1);
 }
 
-/* PostgreSQL merges a plain subquery into the query, and so computes its values only for the rows
- * that the joins keep. That shows if one can fail. */
-static bool must_follow_joins(const DmNode *node)
-{
-    bool can_fail = false;
-    for (; node->kind == DM_NODE_MAP; node = node->inputs.items[0]) {
-        DM_EACH (definition, node->defines)
-            can_fail |= dm_expr_can_fail(definition->args.items[0]);
-    }
-    while (node->kind == DM_NODE_FILTER)
-        node = node->inputs.items[0];
-    return can_fail && (node->kind == DM_NODE_SCAN || node->kind == DM_NODE_SHARED_SCAN);
-}
-
 /* Adds at most `room` relations. What does not fit is ordered as a graph of its own. */
 static void flatten(DmJoinGraph *graph, DmNode *node, uint32_t room)
 {
     DmPlan *plan = graph->placer->plan;
-    if (room == 1 || (relation_count(node) == 1 && !must_follow_joins(node))) {
+    if (room == 1 || relation_count(node) == 1) {
         add_relation(graph, node);
         return;
     }

@@ -11,9 +11,10 @@
 #define MOVE_ROW_COST 1.5
 #define MOVE_BYTE_COST 0.1
 #define MOTION_COST 1000.0
-#define COORDINATOR_PENALTY 2.0 /* it has no more cores than a segment, and serves every session   \
-                                 */
 #define LAST_RESORT_COST 1e15
+
+/* The coordinator has no more cores than a segment, and serves every session. */
+#define COORDINATOR_PENALTY 2.0
 
 typedef struct {
     const DmPlacer *placer;

@@ -8,6 +8,11 @@ typedef struct {
     DmColumnList used;
 } Uses;
 
+typedef struct {
+    bool is_scanned;
+    DmColumnList columns;
+} SharedNeeds;
+
 static void note_use(DmExpr **expr, void *context)
 {
     Uses *uses = context;
@@ -25,7 +30,7 @@ static void drop_unused_definitions(DmNode *node, DmColumnList used)
 }
 
 /* A scan's distribution key only picks a segment, so it need not be read. */
-static void prune_scan(DmPlan *plan, DmNode *scan, DmColumnList *shared_needs)
+static void prune_scan(DmPlan *plan, DmNode *scan, SharedNeeds *shared_needs)
 {
     DmColumnList used = scan->outputs;
     used.capacity = 0; /* appending then copies */
@@ -35,12 +40,13 @@ static void prune_scan(DmPlan *plan, DmNode *scan, DmColumnList *shared_needs)
     if (scan->defines.count != used.count)
         dm_raise(DM_INTERNAL_ERROR, "plan uses a column that its scan does not have");
     if (scan->kind == DM_NODE_SHARED_SCAN) {
+        shared_needs[scan->source].is_scanned = true;
         DM_EACH (definition, scan->defines)
-            dm_columns_add(plan->arena, &shared_needs[scan->source], definition->source);
+            dm_columns_add(plan->arena, &shared_needs[scan->source].columns, definition->source);
     }
 }
 
-static DmNode *prune(DmPlan *plan, DmNode *node, DmColumnList needed, DmColumnList *shared_needs)
+static DmNode *prune(DmPlan *plan, DmNode *node, DmColumnList needed, SharedNeeds *shared_needs)
 {
     Uses uses = {.plan = plan};
     DM_EACH (key, node->order) /* a merging Motion needs the sort's keys, so keep them for it */
@@ -78,12 +84,15 @@ static DmNode *prune(DmPlan *plan, DmNode *node, DmColumnList needed, DmColumnLi
 
 void dm_prune(DmPlan *plan)
 {
-    DmColumnList *shared_needs = DM_NEW_ARRAY(plan->arena, DmColumnList, plan->shared.count);
+    SharedNeeds *shared_needs = DM_NEW_ARRAY(plan->arena, SharedNeeds, plan->shared.count);
     DmColumnList results = {0};
     DM_EACH (column, plan->results)
         dm_columns_add(plan->arena, &results, *column);
     plan->root = prune(plan, plan->root, results, shared_needs);
-    for (uint32_t shared = plan->shared.count; shared-- > 0;)
-        plan->shared.items[shared] =
-            prune(plan, plan->shared.items[shared], shared_needs[shared], shared_needs);
+    for (uint32_t shared = plan->shared.count; shared-- > 0;) {
+        DmNode **subplan = &plan->shared.items[shared];
+        *subplan = shared_needs[shared].is_scanned
+                       ? prune(plan, *subplan, shared_needs[shared].columns, shared_needs)
+                       : dm_node_create(plan, DM_NODE_ONE_ROW, NULL);
+    }
 }

@@ -159,7 +159,8 @@ static void delegate(Query *query, bool even_a_scan)
     refuse_changes_in_place(query);
     if (query->commandType == CMD_SELECT && (even_a_scan || does_more_than_scan(query))) {
         DamsonTranslation *translation = palloc(sizeof *translation);
-        *translation = damson_translate_query(query, current->params);
+        *translation = even_a_scan ? damson_translate_query(query, current->params)
+                                   : damson_translate_subquery(query, current->params);
         if (!translation->refusal) {
             replace_by_stand_in(query, translation, list_length(current->translations));
             current->translations = lappend(current->translations, translation);

@@ -4,6 +4,7 @@
 #include "miscadmin.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
+#include "storage/predicate.h"
 #include "utils/memutils.h"
 #include "utils/wait_event.h"
 
@@ -74,6 +75,7 @@ DamsonRun *damson_run_create(const DamsonProgram *program)
 static DmTableFiles list_stripes(DamsonRun *run, Oid table_id, Snapshot snapshot)
 {
     Relation table = table_open(table_id, AccessShareLock);
+    PredicateLockRelation(table, snapshot);
     uint32 count;
     const DmStripeFile *stripes = damson_visible_stripes(table, snapshot, &count);
     DmStripeFile *files = dm_copy(&run->arena, stripes, count * sizeof *stripes);

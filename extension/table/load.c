@@ -4,6 +4,7 @@
 #include "catalog/pg_inherits.h"
 #include "lib/ilist.h"
 #include "pgstat.h"
+#include "storage/predicate.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -67,6 +68,14 @@ static void drop_load(Load *load)
     MemoryContextDelete(load->context);
 }
 
+/* Follows the write, so that a serializable reader either has its lock by now or meets the rows. */
+static void check_for_readers(Oid relid)
+{
+    Relation table = table_open(relid, NoLock);
+    CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
+    table_close(table, NoLock);
+}
+
 /* Returns how many rows this node stored. */
 static uint64 finish_load(Load *load)
 {
@@ -77,6 +86,8 @@ static uint64 finish_load(Load *load)
         rows = damson_store_finish(load->store);
     else
         damson_route_finish(load->route);
+    if (IsolationIsSerializable())
+        check_for_readers(load->relid);
     MemoryContextSwitchTo(caller);
     drop_load(load);
     return rows;

@@ -134,6 +134,8 @@ DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
     Call call = {.t = t, .arg = translate_argument(t, aggref)};
     damson_note_function(t, aggref->aggfnoid);
 
+    if (!call.arg)
+        return count(&call);
     if (is_least || is_greatest) {
         if (damson_comparable(t, call.arg, type, aggref->inputcollid, true) == call.arg)
             return define(&call, is_least ? DM_MINIMUM : DM_MAXIMUM, call.arg->type, call.arg);

@@ -128,10 +128,11 @@ static DmExprList translate_lazy_args(DamsonTranslator *t, List *args)
 
 static DmExpr *translate_logic(DamsonTranslator *t, const BoolExpr *logic)
 {
-    DmExprList args = translate_lazy_args(t, logic->args);
     if (logic->boolop == NOT_EXPR)
-        return dm_expr_test(t->plan, DM_OP_NOT, args.items[0], NULL);
-    return dm_expr_connect(t->plan, logic->boolop == AND_EXPR ? DM_OP_AND : DM_OP_OR, args);
+        return dm_expr_test(t->plan, DM_OP_NOT, damson_translate_expr(t, linitial(logic->args)),
+                            NULL);
+    return dm_expr_connect(t->plan, logic->boolop == AND_EXPR ? DM_OP_AND : DM_OP_OR,
+                           translate_lazy_args(t, logic->args));
 }
 
 static DmExpr *negated_if(DamsonTranslator *t, bool negate, DmExpr *test)

@@ -77,6 +77,7 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
         }
     }
     t->level->input = input;
+    t->level->is_gated |= t->level->gates != NIL;
     t->level->gates = NIL;
 }
 
@@ -87,26 +88,13 @@ static DmNode *behind_barrier(DamsonTranslator *t, DmNode *node)
     return barrier;
 }
 
-/* An outer join may turn the values into NULLs, so they must be columns below it. */
-static DamsonRows subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer)
-{
-    DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
-    DmColumnList own = dm_node_available(t->plan, rows.node);
-    DM_EACH (value, rows.values) {
-        if (!dm_expr_uses_only(*value, own))
-            damson_decline(t, "a subquery in FROM that outputs an outer query's columns");
-        *value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows.node, *value, NULL));
-    }
-    return rows;
-}
-
 static uint32_t share(DamsonTranslator *t, const CommonTableExpr *cte, DamsonLevel *owner)
 {
     for (uint32_t shared = 0; shared < t->ctes.count; shared++) {
         if (t->ctes.items[shared].cte == cte)
             return shared;
     }
-    DamsonRows rows = subquery_rows(t, (Query *) cte->ctequery, owner);
+    DamsonRows rows = damson_subquery_rows(t, (Query *) cte->ctequery, owner, false);
     DamsonSharedCte entry = {.cte = cte};
     DmExprList lifted = {0};
     if (!dm_decorrelate(t->plan, rows.node, false, &lifted) || lifted.count > 0)
@@ -134,7 +122,7 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
         damson_decline(t, "%s", cte ? "WITH RECURSIVE" : "an outer query's WITH query");
     if (cte->ctematerialized == CTEMaterializeNever ||
         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1))
-        return subquery_rows(t, (Query *) cte->ctequery, owner);
+        return damson_subquery_rows(t, (Query *) cte->ctequery, owner, true);
 
     DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SHARED_SCAN, NULL)};
     rows.node->source = share(t, cte, owner);
@@ -168,7 +156,7 @@ static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, Da
     if (entry->lateral)
         damson_decline(t, "LATERAL");
     t->is_behind_barrier |= entry->security_barrier;
-    *source = subquery_rows(t, entry->subquery, t->level);
+    *source = damson_subquery_rows(t, entry->subquery, t->level, !entry->security_barrier);
     t->is_behind_barrier = was_behind_barrier;
     return entry->security_barrier ? behind_barrier(t, source->node) : source->node;
 }
@@ -200,6 +188,10 @@ static DmNode *join_node(DamsonTranslator *t, const JoinExpr *join)
         damson_add_filter(t, &node, join->quals);
         return node;
     }
+    if (join->jointype != JOIN_LEFT)
+        damson_compute_deferred(t, &left);
+    if (join->jointype != JOIN_RIGHT)
+        damson_compute_deferred(t, &right);
     ListCell *cell;
     foreach (cell, join->quals ? terms_of(t, join->quals) : NIL)
         dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &conditions);
@@ -304,7 +296,8 @@ DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
 {
     if (IsA(operation, RangeTblRef)) {
         int index = ((RangeTblRef *) operation)->rtindex;
-        return subquery_rows(t, rt_fetch(index, t->level->query->rtable)->subquery, t->level);
+        return damson_subquery_rows(t, rt_fetch(index, t->level->query->rtable)->subquery, t->level,
+                                    false);
     }
     const SetOperationStmt *set = (SetOperationStmt *) operation;
     List *branches = NIL;

@@ -28,6 +28,8 @@ static const char *missing_feature(const Query *query)
         return "DISTINCT ON";
     if (query->limitOption == LIMIT_OPTION_WITH_TIES)
         return "WITH TIES";
+    if (query->limitOffset && contain_volatile_functions((Node *) query->targetList))
+        return "volatile functions of the rows that an OFFSET skips";
     return NULL;
 }
 
@@ -68,6 +70,8 @@ DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, c
 static void start_grouping(DamsonTranslator *t, DmNode **node)
 {
     DamsonLevel *level = t->level;
+    if (!level->query->hasAggs && !level->query->groupClause) /* one group, whatever the rows */
+        *node = dm_node_create(t->plan, DM_NODE_ONE_ROW, NULL);
     DmNode *aggregate = dm_node_create(t->plan, DM_NODE_AGGREGATE, *node);
     List *exprs = NIL;
     ListCell *cell;
@@ -90,7 +94,7 @@ static bool stays_on_coordinator(DamsonTranslator *t, const TargetEntry *target)
     List *leaves = NIL;
     if (target->ressortgroupref != 0)
         return false;
-    return IsA(expr, Const) || get_typtype(exprType(expr)) == TYPTYPE_PSEUDO ||
+    return t->leaves_targets || IsA(expr, Const) || get_typtype(exprType(expr)) == TYPTYPE_PSEUDO ||
            damson_why_not_shippable(damson_cut_leaves(t, expr, &leaves));
 }
 
@@ -229,6 +233,21 @@ static DmExpr *row_count(DamsonTranslator *t, Node *expr)
     return count;
 }
 
+/* Clients ask for a query's columns with LIMIT 0, and PostgreSQL then runs none of it. */
+static void apply_limit(DamsonTranslator *t, DamsonRows *rows)
+{
+    DmPlan *plan = t->plan;
+    DmNode *node = dm_node_create(plan, DM_NODE_LIMIT, rows->node);
+    const DmExpr *limit = node->limit = row_count(t, t->level->query->limitCount);
+    node->offset = row_count(t, t->level->query->limitOffset);
+    rows->node = node;
+    if (!limit || limit->op != DM_OP_CONSTANT || limit->is_null || limit->value.int64 != 0)
+        return;
+    node->inputs.items[0] = dm_node_create(plan, DM_NODE_ONE_ROW, NULL);
+    DM_EACH (value, rows->values)
+        *value = dm_expr_null(plan, (*value)->type);
+}
+
 static DmExprList visible_values(DamsonTranslator *t, DmExprList values)
 {
     DmExprList visible = {0};
@@ -269,6 +288,8 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
     query->targetList = (List *) damson_simplify(t, (Node *) query->targetList);
 
     DamsonRows rows = {.node = translate_source(t)};
+    bool was_guarded = t->is_guarded;
+    t->is_guarded |= level->is_gated;
     level->input = &rows.node;
     if (query->hasAggs || query->groupClause || query->havingQual)
         start_grouping(t, &rows.node);
@@ -276,17 +297,15 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
     if (targets)
         *targets = split_targets(t, results);
     rows.values = translate_targets(t);
+    t->is_guarded = was_guarded;
     if (level->distinct_value)
         damson_expand_distinct_aggregates(t);
     if (query->distinctClause)
         apply_distinct(t, &rows);
     if (query->sortClause)
         apply_order(t, &rows);
-    if (query->limitCount || query->limitOffset) {
-        rows.node = dm_node_create(t->plan, DM_NODE_LIMIT, rows.node);
-        rows.node->limit = row_count(t, query->limitCount);
-        rows.node->offset = row_count(t, query->limitOffset);
-    }
+    if (query->limitCount || query->limitOffset)
+        apply_limit(t, &rows);
     rows.values = visible_values(t, rows.values);
     level->input = NULL;
     t->level = caller;

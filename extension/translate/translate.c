@@ -163,7 +163,7 @@ static void translate_query(DamsonTranslator *t, void *argument)
         check_depth(t, *shared, 0);
 }
 
-DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params)
+static DamsonTranslation translate(const Query *query, ParamListInfo params, bool leaves_targets)
 {
     PlannerInfo *root = makeNode(PlannerInfo);
     root->glob = makeNode(PlannerGlobal);
@@ -171,6 +171,7 @@ DamsonTranslation damson_translate_query(const Query *query, ParamListInfo param
     root->parse = copyObjectImpl(query);
     DamsonTranslator *t = create_translator(root);
     DamsonTranslation translation = {0};
+    t->leaves_targets = leaves_targets;
     t->qualifies_names = list_length(query->rtable) > 1 || query->hasSubLinks;
     if (attempt(t, translate_query, &(QueryJob){root->parse, &translation})) {
         optimize(t);
@@ -182,6 +183,16 @@ DamsonTranslation damson_translate_query(const Query *query, ParamListInfo param
     }
     dm_arena_release(t->plan->arena);
     return translation;
+}
+
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params)
+{
+    return translate(query, params, false);
+}
+
+DamsonTranslation damson_translate_subquery(const Query *query, ParamListInfo params)
+{
+    return translate(query, params, true);
 }
 
 typedef struct {

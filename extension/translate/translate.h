@@ -20,6 +20,10 @@ typedef struct {
 /* Leaves `query` unchanged. `params` may be NULL. */
 DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params);
 
+/* The same, but leaves the targets' expressions to PostgreSQL, which evaluates them only for the
+ * rows that the query around it keeps. */
+DamsonTranslation damson_translate_subquery(const Query *query, ParamListInfo params);
+
 typedef struct DamsonTranslator DamsonScanTranslator;
 
 /* Begins a program that reads one table. Takes those of *clauses (RestrictInfos, in their order of

@@ -31,6 +31,7 @@ typedef struct DamsonLevel {
     int source_count;
     DmNode **input; /* what a subquery in an expression is joined to; NULL where none may be */
     List *gates;    /* the fixed terms of the condition at hand, which guard the others */
+    bool is_gated;  /* such a term may keep all rows from the later clauses */
     /* Once the level is grouped, expressions are built from its keys and aggregates. */
     DmNode *aggregate;
     List *group_exprs;
@@ -58,6 +59,7 @@ typedef struct DamsonTranslator {
     DmExprList sublink_values; /* what PARAM_SUBLINKs stand for */
     bool is_guarded;           /* PostgreSQL might not evaluate the expression at hand */
     bool is_behind_barrier;    /* in a view that hides rows */
+    bool leaves_targets;       /* to the query around it, which may not need them for all rows */
     bool qualifies_names;
     int depth;
     DM_LIST(DamsonSampledColumn) sampled;
@@ -86,6 +88,13 @@ Node *damson_simplify(DamsonTranslator *t, Node *expr);
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
 bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
+
+/* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left
+ * for its users to compute. An outer join can make only columns NULL, so it must have those of its
+ * optional side computed first. */
+DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
+                                bool may_defer);
+void damson_compute_deferred(DamsonTranslator *t, DmNode **node);
 
 /* expression.c */
 DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr);
@@ -116,7 +125,7 @@ DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call);
 void damson_note_function(DamsonTranslator *t, Oid function);
 
 /* aggregates.c */
-DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *call);
+DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref);
 void damson_expand_distinct_aggregates(DamsonTranslator *t);
 
 /* sublink.c. The second takes a whole term of a WHERE, and returns false if it is no subquery. */

@@ -1,0 +1,55 @@
+/* subquery_values.c: when the values of a subquery in FROM are computed. */
+#include "postgres.h"
+
+#include "translate/translator.h"
+
+/* Each use repeats a deferred value, so views upon views must not let it grow without bound. */
+#define MOST_DEFERRED_SIZE 200
+
+static uint32_t size_of(const DmExpr *expr)
+{
+    uint32_t size = 1;
+    DM_EACH (arg, expr->args)
+        size += size_of(*arg);
+    return size;
+}
+
+/* PostgreSQL puts such a subquery's expressions in the place of its columns, so the conditions and
+ * the CASEs of the query around it guard them. */
+static bool is_merged_by_postgres(const Query *query)
+{
+    return !query->hasAggs && !query->groupClause && !query->havingQual && !query->distinctClause &&
+           !query->sortClause && !query->limitCount && !query->limitOffset && !query->setOperations;
+}
+
+static void compute(DamsonTranslator *t, DmNode **node, DmExpr **value)
+{
+    *value = dm_expr_column(t->plan, dm_node_compute(t->plan, node, *value, NULL));
+}
+
+DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
+                                bool may_defer)
+{
+    DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
+    DmColumnList own = dm_node_available(t->plan, rows.node);
+    may_defer = may_defer && is_merged_by_postgres(query);
+    DM_EACH (value, rows.values) {
+        if (!dm_expr_uses_only(*value, own))
+            damson_decline(t, "a subquery in FROM that outputs an outer query's columns");
+        if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
+            size_of(*value) > MOST_DEFERRED_SIZE)
+            compute(t, &rows.node, value);
+    }
+    return rows;
+}
+
+void damson_compute_deferred(DamsonTranslator *t, DmNode **node)
+{
+    DmColumnList own = dm_node_available(t->plan, *node);
+    for (int source = 0; source < t->level->source_count; source++) {
+        DM_EACH (value, t->level->sources[source].values) {
+            if (*value && (*value)->op != DM_OP_COLUMN && dm_expr_uses_any(*value, own))
+                compute(t, node, value);
+        }
+    }
+}

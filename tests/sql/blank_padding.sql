@@ -1,0 +1,30 @@
+CREATE TABLE t (id int, c char(3), wide char(14), free bpchar, v varchar(5), w text) /*by c*/;
+CREATE TABLE other (c char(6), free bpchar) /*by c*/;
+CREATE TABLE loose (free bpchar) /*by free*/;
+INSERT INTO t VALUES (1, 'a', 'a', 'a ', 'a ', 'a '), (2, 'é', 'thirteen long', 'é', 'é', 'é'), (3, '', '', '  ', '', ' '),
+    (4, ' a', ' a', 'abc', 'abc', 'abc'), (5, E'a\t', E'a\t', E'a\t ', 'a', 'a'), (6, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO other VALUES ('a', 'a'), ('é  ', 'é    '), ('', ''), ('zzzzzz', 'z');
+INSERT INTO loose VALUES ('a'), ('a   '), ('b ');
+
+SELECT c, wide, free, v, w FROM t ORDER BY c;
+SELECT length(c), octet_length(c), octet_length(wide), c || '|', c::text, c::varchar, c::char(5), c::char(1), concat(c, '|') FROM t ORDER BY id;
+SELECT c = wide, c = free, c = v, c = w, c < 'a ', c = 'a    ', free = 'a', v::bpchar = c, w::char(3) = c FROM t ORDER BY id;
+SELECT c LIKE 'a', c LIKE 'a__', c LIKE '% ', free LIKE 'a ', c ~ ' $', c IN ('a ', 'é'), free NOT IN ('a', 'abc  ') FROM t ORDER BY id;
+SELECT coalesce(c, wide), coalesce(c, 'x'), CASE WHEN id < 3 THEN c ELSE free END, CASE WHEN id < 3 THEN c END, nullif(c, 'a'), greatest(c, 'b') FROM t ORDER BY id;
+SELECT octet_length(CASE WHEN id < 3 THEN c END), (CASE WHEN id < 3 THEN c END) LIKE 'a  ', to_json(nullif(c, 'é')), ARRAY[c] FROM t ORDER BY id;
+SELECT min(c), max(wide), octet_length(max(c)), count(DISTINCT free) FROM t;
+SELECT id FROM t WHERE c = 'a';
+SELECT id FROM t WHERE c = 'a '::text;
+SELECT id FROM t WHERE c = 'a'::char(9);
+SELECT t.id, o.c FROM t JOIN other o ON o.c = t.c ORDER BY 1;
+SELECT t.id, o.free FROM t JOIN other o ON o.free = t.c ORDER BY 1;
+SELECT t.id, o.c FROM t JOIN other o ON o.c = t.v ORDER BY 1;
+SELECT t.id, o.c FROM t JOIN other o ON o.c = t.w ORDER BY 1;
+SELECT c FROM t FULL JOIN other USING (c) ORDER BY 1;
+SELECT c, (SELECT o.c FROM other o WHERE o.c = t.c), c NOT IN (SELECT free FROM other) FROM t ORDER BY id;
+SELECT c FROM t WHERE id < 3 UNION ALL SELECT c FROM other WHERE c > 'x' AND c < 'é' ORDER BY 1;
+SELECT count(*) FROM (SELECT c FROM t UNION SELECT c FROM other) s;
+SELECT free::text, count(*) FROM loose GROUP BY free ORDER BY 1;
+SELECT count(*) FROM loose WHERE free = 'a ';
+SELECT count(*) FROM loose JOIN t ON t.c = loose.free;
+SELECT free FROM t GROUP BY free ORDER BY free;
