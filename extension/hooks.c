@@ -17,6 +17,7 @@
 #include "execute/create_as.h"
 #include "execute/custom_scan.h"
 #include "execute/lookup.h"
+#include "execute/nested_query.h"
 #include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
@@ -67,6 +68,7 @@ static void relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptIn
 
 static void executor_start(QueryDesc *query, int flags)
 {
+    damson_check_nested_query(query);
     damson_table_before_query(query);
     next_executor_start(query, flags);
 }

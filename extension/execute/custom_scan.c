@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
@@ -28,8 +29,9 @@ typedef struct {
     int width;        /* of the scan tuple; a stored row has its id after that */
     Datum *values;    /* of the current row, and its id */
     bool *nulls;
-    ExprState *recheck; /* the conditions that the engine tests */
-    int nest_level;     /* of the transaction, when the statement began */
+    ExprState *recheck;              /* the conditions that the engine tests */
+    SubTransactionId subtransaction; /* in which the statement began */
+    Portal portal;                   /* that started the run, if any */
     DamsonRun *run;
     const DmResultBatch *batch;
     uint32 next_row;
@@ -37,6 +39,7 @@ typedef struct {
     TupleTableSlot *stored_row;
     bool is_stored; /* all rows that are left are in the store */
     bool repeats;   /* the store is to hold every row */
+    bool has_gap;   /* an error ended the storing, and took a row with it */
 } EngineScan;
 
 static void forget_run(EngineScan *scan)
@@ -78,7 +81,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
     }
     foreach (cell, scan->program->functions)
         damson_check_function_privilege(lfirst_oid(cell));
-    scan->nest_level = GetCurrentTransactionNestLevel();
+    scan->subtransaction = GetCurrentSubTransactionId();
     scan->has_row_ids = node->ss.ss_currentRelation != NULL;
     scan->width = description->natts;
     scan->values = palloc0(sizeof(Datum) * (scan->width + 1));
@@ -130,10 +133,17 @@ static bool fetch_row(EngineScan *scan)
     return true;
 }
 
+static void stop(EngineScan *scan);
+
 static void store_the_rest(void *argument)
 {
     EngineScan *scan = argument;
     TupleDesc description = scan->stored_row->tts_tupleDescriptor;
+    /* A cursor that failed in an exception block has lost the owner of its temporary files. */
+    if (scan->portal && scan->portal->status == PORTAL_FAILED) {
+        stop(scan);
+        return;
+    }
     if (scan->run->is_in_host_call) {
         damson_gang_hold(store_the_rest, scan);
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -143,11 +153,13 @@ static void store_the_rest(void *argument)
     MemoryContext row_memory =
         AllocSetContextCreate(scan->run->memory, "Damson row", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(row_memory);
+    scan->has_gap = true;
     while (fetch_row(scan)) {
         tuplestore_putvalues(scan->store, description, scan->values, scan->nulls);
         MemoryContextReset(row_memory);
     }
     MemoryContextSwitchTo(caller);
+    scan->has_gap = false;
     scan->is_stored = true;
 }
 
@@ -159,6 +171,7 @@ static void start(EngineScan *scan)
         scan->store = tuplestore_begin_heap(false, false, work_mem);
     DamsonLaunch launch = damson_launch_prepare(scan->program, state);
     scan->run = launch.run;
+    scan->portal = ActivePortal;
     MemoryContextSwitchTo(scan->run->memory);
     damson_launch(&launch, state->state->es_snapshot);
     MemoryContextSwitchTo(caller);
@@ -166,7 +179,7 @@ static void start(EngineScan *scan)
         damson_gang_hold(store_the_rest, scan);
     /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
     if (scan->repeats ||
-        (scan->run->uses_gang && GetCurrentTransactionNestLevel() > scan->nest_level))
+        (scan->run->uses_gang && GetCurrentSubTransactionId() != scan->subtransaction))
         store_the_rest(scan);
 }
 
@@ -189,6 +202,11 @@ static TupleTableSlot *next_tuple(ScanState *node)
     TupleTableSlot *none = ExecClearTuple(node->ss_ScanTupleSlot);
     if (!scan->run)
         start(scan);
+    if (scan->has_gap)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot go on with a query that has failed"),
+            errdetail("An error occurred while its rows were set aside for another statement."));
     if (scan->is_stored) {
         if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
             return none;
@@ -219,7 +237,7 @@ static TupleTableSlot *execute_scan(CustomScanState *node)
 
 static void stop(EngineScan *scan)
 {
-    if (scan->run && scan->run->query) {
+    if (scan->run && scan->run->query && !scan->has_gap) {
         scan->batch = NULL;
         damson_run_stop(scan->run);
         note_finish(scan);
