@@ -2,19 +2,21 @@
 
 #include <math.h>
 
+#include "access/xact.h"
 #include "commands/vacuum.h"
 #include "postmaster/autovacuum.h"
-#include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
 #include "compat/boundary.h"
 #include "gang/gang.h"
 #include "table/analyze.h"
 #include "table/columns.h"
-#include "table/directory.h"
 #include "table/distinct.h"
+#include "table/estimate.h"
 #include "table/sample.h"
 
 #define ROWS_PER_BLOCK 128
@@ -26,6 +28,7 @@ typedef struct {
     MemoryContext batch_context;
     DamsonColumns columns;
     double total_rows;
+    double stale_rows;
     BlockNumber visited_blocks;
 
     DmReader *samples; /* one from each node asked */
@@ -47,12 +50,21 @@ bool damson_set_analyzing(bool analyzing)
 }
 
 /* ANALYZE prefetches the blocks that it visits, which is harmless only within the first file. */
+BlockNumber damson_claimed_blocks(Relation table)
+{
+    return (BlockNumber) fmin(damson_row_estimate(table) / ROWS_PER_BLOCK + 1, RELSEG_SIZE);
+}
+
+/* Never less than the truth: should a function that ANALYZE calls scan the heap fork, it may fail,
+ * but does not miss rows. */
 uint64 damson_relation_size(Relation table, ForkNumber fork)
 {
-    if (fork != MAIN_FORKNUM || !(statement_is_analyzing || IsAutoVacuumWorkerProcess()))
-        return table_block_relation_size(table, fork);
-    claimed_blocks =
-        (BlockNumber) fmin(damson_row_estimate(table) / ROWS_PER_BLOCK + 1, RELSEG_SIZE);
+    uint64 bytes = table_block_relation_size(table, fork);
+    if (fork != MAIN_FORKNUM || !(statement_is_analyzing || IsAutoVacuumWorkerProcess()) ||
+        (MyProc->statusFlags & PROC_IN_VACUUM))
+        return bytes;
+    claimed_blocks = damson_claimed_blocks(table);
+    claimed_blocks = Max(claimed_blocks, bytes / BLCKSZ);
     return (uint64) claimed_blocks * BLCKSZ;
 }
 
@@ -72,7 +84,7 @@ static void ask_segments(AnalyzeScan *scan, double share, DmArena *arena)
     dm_put_bytes(&payload, &share, sizeof share);
     damson_put_table(&payload, scan->base.rs_rd);
     DamsonRequest request = {
-        .kind = DAMSON_REQUEST_SAMPLE, .payload = payload.data, .payload_bytes = payload.length};
+        .kind = DAMSON_REQUEST_SAMPLE, .snapshot = GetActiveSnapshot(), .payload = payload.data, .payload_bytes = payload.length};
 
     damson_gang_acquire();
     for (int segment = 0; segment < scan->sample_count; segment++)
@@ -100,9 +112,6 @@ static void draw_samples(AnalyzeScan *scan, double share)
         return;
     }
     ask_segments(scan, share, arena);
-    /* A parent's ANALYZE holds only a weak lock on its children. */
-    if (CheckRelationLockedByMe(table, ShareUpdateExclusiveLock, true))
-        damson_directory_merge_tallies(table);
 }
 
 static DmSketch *read_summaries(AnalyzeScan *scan)
@@ -111,6 +120,7 @@ static DmSketch *read_summaries(AnalyzeScan *scan)
     for (int node = 0; node < scan->sample_count; node++) {
         DmReader *sample = &scan->samples[node];
         scan->total_rows += (double) dm_get_u64(sample);
+        scan->stale_rows += (double) dm_get_u64(sample);
         for (uint32 at = 0; at < scan->columns.count; at++)
             dm_sketch_merge(&sketches[at], dm_get_bytes(sample, sizeof(DmSketch)));
     }
@@ -130,11 +140,17 @@ TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
         .columns = damson_columns(table)};
     scan->vectors = palloc(scan->columns.count * sizeof(DmVector));
 
+    /* A partition is sampled twice by one statement, and must see its first correction. */
+    CommandCounterIncrement();
+    PushCopiedSnapshot(GetTransactionSnapshot());
+    UpdateActiveSnapshotCommandId();
     double share = wanted_share(table);
     draw_samples(scan, share);
     const DmSketch *sketches = read_summaries(scan);
+    damson_correct_estimate(table, (uint64) scan->total_rows);
+    PopActiveSnapshot();
     if (share < 1)
-        damson_note_distinct(RelationGetRelid(table), &scan->columns, sketches, scan->total_rows);
+        damson_note_distinct(RelationGetRelid(table), &scan->columns, sketches, scan->total_rows, scan->stale_rows);
     MemoryContextSwitchTo(caller);
     return &scan->base;
 }

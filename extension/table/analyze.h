@@ -1,4 +1,4 @@
-/* analyze.h: feeds PostgreSQL's own ANALYZE with rows sampled from the stripes of all segments.
+/* analyze.h: feeds PostgreSQL's own ANALYZE with rows sampled on all segments.
  *
  * ANALYZE visits blocks, and weighs a parent's children by how many they have. So while it runs, a
  * Damson table claims blocks in proportion to its rows, and yields the whole sample from the first
@@ -10,6 +10,8 @@
 
 /* Says whether a VACUUM or ANALYZE statement is running, and returns what was said before. */
 bool damson_set_analyzing(bool analyzing);
+
+BlockNumber damson_claimed_blocks(Relation table);
 
 /* The access method's callbacks. */
 uint64 damson_relation_size(Relation table, ForkNumber fork);

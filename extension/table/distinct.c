@@ -23,13 +23,14 @@ typedef struct {
     AttrNumber column;
     double distinct;
     double rows;
+    double error; /* relative */
 } Estimate;
 
 static List *estimates; /* in the transaction's memory */
 
 /* The bytes of opaque values may differ where the values are equal, and between nodes. */
 void damson_note_distinct(Oid relid, const DamsonColumns *columns, const DmSketch *sketches,
-                          double rows)
+                          double rows, double stale_rows)
 {
     MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
     for (uint32 at = 0; at < columns->count; at++) {
@@ -39,20 +40,23 @@ void damson_note_distinct(Oid relid, const DamsonColumns *columns, const DmSketc
         *estimate = (Estimate){.relid = relid,
                                .column = columns->items[at].number,
                                .distinct = rint(dm_sketch_estimate(&sketches[at])),
-                               .rows = rows};
+                               .rows = rows,
+.error = SKETCH_ERROR + stale_rows / fmax(rows, 1)};
         estimates = lappend(estimates, estimate);
     }
     MemoryContextSwitchTo(caller);
 }
 
-/* Where the two agree the sample's figure stays, for it is often exact. */
+/* Where the two agree the sample's figure stays, for it is often exact. So does a higher one, if
+ * rows that no sketch has seen could explain it. */
 static float4 corrected(const Estimate *estimate, Form_pg_statistic statistic)
 {
     double sampled = statistic->stadistinct;
     if (sampled < 0)
         sampled *= -estimate->rows;
     double distinct = fmin(estimate->distinct, estimate->rows * (1 - statistic->stanullfrac));
-    if (sampled == 0 || distinct < 1 || fabs(distinct - sampled) <= SKETCH_ERROR * distinct)
+    if (sampled == 0 || distinct < 1 || fabs(distinct - sampled) <= estimate->error * distinct ||
+ (distinct < sampled && estimate->error > SKETCH_ERROR))
         return statistic->stadistinct;
     return (float4) (distinct > SCALING_SHARE * estimate->rows ? -distinct / estimate->rows
                                                                : rint(distinct));

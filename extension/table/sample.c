@@ -14,14 +14,17 @@
 
 #include "compat/boundary.h"
 #include "table/columns.h"
-#include "table/directory.h"
+#include "table/heap_fork.h"
+#include "table/marks.h"
 #include "table/sample.h"
+#include "table/visible.h"
 #include "vector/batch_wire.h"
 
 #define SAMPLE_BYTES ((double) (128 << 20)) /* of stripes; very wide rows get a smaller sample */
 #define CLIPPED_BYTES 2048 /* ANALYZE looks only at the width of a value over 1,024 */
 
-/* The rows are cut into as many equal runs as are wanted, and one is drawn from each. */
+/* The rows are cut into as many equal runs as are wanted, and one is drawn from each. Deleted rows
+ * of stripes take part, and are dropped when drawn. */
 typedef struct {
     uint64 total_rows;
     uint64 wanted_rows;
@@ -36,8 +39,11 @@ typedef struct {
     uint64 passed_rows;
     DmSketch *sketches;
     DmBuffer *sample;
+    DamsonCollector *hot_rows;
 
     int descriptor; /* from here on, about the stripe being read */
+    const uint64 *deleted;
+    uint64 stripe_start; /* the rows passed before it */
     DmStripe *stripe;
     int32 *positions;
     DmArena *stripe_arena;
@@ -85,19 +91,24 @@ static DmVector clip(const DamsonCodec *codec, DmVector vector, uint32 count, Dm
     return (DmVector){.type = vector.type, .values = strings, .nulls = vector.nulls};
 }
 
+static void add_batch(void *target, DmVector *vectors, uint32 count, DmArena *arena)
+{
+    Sampler *sampler = target;
+    for (uint32 at = 0; at < sampler->columns.count; at++)
+        vectors[at] = clip(&sampler->columns.items[at].codec, vectors[at], count, arena);
+    damson_export_columns(&sampler->columns, vectors, count, arena);
+    dm_batch_write(sampler->sample, vectors, sampler->columns.count, NULL, count);
+}
+
 static void sample_block(Sampler *sampler, DmChunk *const *chunks, uint32 block,
                          const DmRow *selection, uint32 count)
 {
     DmArena *arena = sampler->group_arena;
     DmVector *vectors = DM_ARRAY(arena, DmVector, sampler->columns.count);
-    for (uint32 at = 0; at < sampler->columns.count; at++) {
-        const DamsonColumn *column = &sampler->columns.items[at];
-        DmVector vector = chunks[at] ? dm_chunk_decode(chunks[at], block, selection, count, arena)
-                                     : missing_column(sampler, column, count);
-        vectors[at] = clip(&column->codec, vector, count, arena);
-    }
-    damson_export_columns(&sampler->columns, vectors, count, arena);
-    dm_batch_write(sampler->sample, vectors, sampler->columns.count, NULL, count);
+    for (uint32 at = 0; at < sampler->columns.count; at++)
+        vectors[at] = chunks[at] ? dm_chunk_decode(chunks[at], block, selection, count, arena)
+                                 : missing_column(sampler, &sampler->columns.items[at], count);
+    add_batch(sampler, vectors, count, arena);
 }
 
 static void sample_group(Sampler *sampler, uint32 group)
@@ -123,8 +134,10 @@ static void sample_group(Sampler *sampler, uint32 group)
         DmRow selection[DM_BATCH_ROWS];
         uint32 count = 0;
         for (; picker->next_row < block_end; pick_next(picker))
-            selection[count++] = (DmRow) (picker->next_row - block_start);
-        sample_block(sampler, chunks, block, selection, count);
+            if (!damson_bit_is_set(sampler->deleted, picker->next_row - sampler->stripe_start))
+                selection[count++] = (DmRow) (picker->next_row - block_start);
+        if (count > 0)
+            sample_block(sampler, chunks, block, selection, count);
     }
 }
 
@@ -146,9 +159,12 @@ static void sample_open_stripe(Sampler *sampler, const DmStripeFile *file)
         sample_group(sampler, group);
 }
 
-static void sample_stripe(Sampler *sampler, const DmStripeFile *file)
+static void sample_stripe(Sampler *sampler, const DamsonVisibleStripe *stripe)
 {
+    const DmStripeFile *file = &stripe->file;
     CHECK_FOR_INTERRUPTS();
+    sampler->deleted = stripe->deleted;
+    sampler->stripe_start = sampler->passed_rows;
     sampler->descriptor = dm_stripe_file_open(file);
     PG_TRY();
     {
@@ -161,27 +177,58 @@ static void sample_stripe(Sampler *sampler, const DmStripeFile *file)
     PG_END_TRY();
 }
 
-static Picker begin_picking(const DmStripeFile *files, uint32 file_count, double share)
+static void sample_hot_row(void *state, TupleTableSlot *slot)
 {
-    Picker picker = {0};
-    double bytes = 1;
-    for (uint32 at = 0; at < file_count; at++) {
-        picker.total_rows += files[at].rows;
-        bytes += (double) files[at].bytes;
+    Sampler *sampler = state;
+    if (sampler->picker.next_row == sampler->passed_rows++) {
+        damson_collect(sampler->hot_rows, slot);
+        pick_next(&sampler->picker);
     }
-    double wanted = (double) picker.total_rows * fmin(share, SAMPLE_BYTES / bytes);
-    picker.wanted_rows = (uint64) fmin(fmax(wanted, 1), (double) picker.total_rows);
-    pick_next(&picker);
-    return picker;
+}
+
+static void sample_heap_fork(Sampler *sampler)
+{
+    DamsonHotReader reader = {.table = sampler->table,
+                              .snapshot = GetActiveSnapshot(),
+                              .visit = sample_hot_row,
+                              .state = sampler};
+    sampler->hot_rows = damson_collector(&sampler->columns, add_batch, sampler);
+    BlockNumber blocks = damson_heap_fork_blocks(sampler->table);
+    for (BlockNumber block = 0; block < blocks; block++)
+        damson_read_hot_block(&reader, block);
+    damson_collector_flush(sampler->hot_rows);
+}
+
+/* Also starts the sample with its two counts. */
+static void begin_picking(Sampler *sampler, const DamsonVisibleStripe *stripes, uint32 count,
+                          double share)
+{
+    Picker *picker = &sampler->picker;
+    uint64 hot_rows = damson_count_hot_rows(sampler->table, GetActiveSnapshot());
+    uint64 deleted_rows = 0;
+    double bytes = (double) damson_heap_fork_blocks(sampler->table) * BLCKSZ + 1;
+    picker->total_rows = hot_rows;
+    for (uint32 at = 0; at < count; at++) {
+        picker->total_rows += stripes[at].file.rows;
+        deleted_rows += stripes[at].deleted_count;
+        bytes += (double) stripes[at].file.bytes;
+    }
+    dm_put_u64(sampler->sample, picker->total_rows - deleted_rows);
+    dm_put_u64(sampler->sample, hot_rows + deleted_rows);
+
+    double total = (double) picker->total_rows;
+    double live_share = (total - (double) deleted_rows + 1) / (total + 1);
+    double wanted = total * fmin(share, SAMPLE_BYTES / (bytes * live_share));
+    picker->wanted_rows = (uint64) fmin(fmax(wanted, 1), total);
+    pick_next(picker);
 }
 
 void damson_draw_sample(Relation table, double share, DmBuffer *sample)
 {
-    uint32 file_count;
-    const DmStripeFile *files = damson_visible_stripes(table, GetActiveSnapshot(), &file_count);
+    uint32 count;
+    const DamsonVisibleStripe *stripes = damson_visible_rows(table, GetActiveSnapshot(), &count);
     Sampler sampler = {.table = table,
                        .columns = damson_columns(table),
-                       .picker = begin_picking(files, file_count, share),
                        .sample = sample,
                        .stripe_arena = damson_arena(CurrentMemoryContext),
                        .group_arena = damson_arena(CurrentMemoryContext)};
@@ -189,11 +236,12 @@ void damson_draw_sample(Relation table, double share, DmBuffer *sample)
     sampler.sketches = palloc0(sketches_bytes);
     sampler.positions = palloc(sampler.columns.count * sizeof(int32));
 
-    dm_put_u64(sample, sampler.picker.total_rows);
+    begin_picking(&sampler, stripes, count, share);
     size_t sketches_at = sample->length;
     dm_buffer_extend(sample, sketches_bytes);
-    for (uint32 at = 0; at < file_count; at++)
-        sample_stripe(&sampler, &files[at]);
+    for (uint32 at = 0; at < count; at++)
+        sample_stripe(&sampler, &stripes[at]);
+    sample_heap_fork(&sampler);
     memcpy(sample->data + sketches_at, sampler.sketches, sketches_bytes);
     dm_arena_release(sampler.stripe_arena);
     dm_arena_release(sampler.group_arena);

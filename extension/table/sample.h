@@ -1,7 +1,7 @@
-/* sample.h: draws rows from a table's stripes on this node, for ANALYZE.
+/* sample.h: draws rows from a table's stripes and heap fork on this node, for ANALYZE.
  *
- * A sample is the node's row count as a uint64, a DmSketch for each column, and exported batches.
- */
+ * A sample is the node's row count as a uint64, then likewise the rows that the sketches are wrong
+ * about (the hot and the deleted), a DmSketch for each column, and exported batches. */
 #ifndef DAMSON_SAMPLE_H
 #define DAMSON_SAMPLE_H
 

@@ -1,65 +1,122 @@
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "pgstat.h"
+#include "access/genam.h"
+#include "access/heapam.h"
+#include "access/multixact.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "access/xact.h"
 #include "postmaster/autovacuum.h"
-#include "utils/inval.h"
+#include "storage/bufmgr.h"
+#include "storage/lmgr.h"
+#include "utils/pgstat_internal.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
-#include "table/directory.h"
-#include "table/stripe_files.h"
+#include "table/analyze.h"
+#include "table/census.h"
+#include "table/estimate.h"
+
+#include "table/sweep.h"
+#include "table/tid.h"
 #include "table/vacuum.h"
 
-/* The files are listed first: any that is listed already had its entry. */
-static void sweep_files(void)
-{
-    DamsonIds files = damson_list_stripe_files(MyDatabaseId);
-    if (files.count == 0 || !OidIsValid(damson_directory_relid()))
-        return;
-    qsort(files.items, files.count, sizeof(uint64), damson_compare_stripe_ids);
-    bool *needed = palloc0(files.count * sizeof *needed);
-    damson_directory_mark_needed(files.items, files.count, needed);
+static List **vacuumed;
+static MemoryContext vacuumed_context;
 
-    uint32 garbage_count = 0;
-    for (uint32 at = 0; at < files.count; at++)
-        if (!needed[at])
-            files.items[garbage_count++] = files.items[at];
-    damson_remove_stripe_files(files.items, garbage_count);
+void damson_record_vacuumed(List **list)
+{
+    vacuumed = list;
+    vacuumed_context = CurrentMemoryContext;
 }
 
-/* Likewise: a database is committed before it can have a folder. */
-static void sweep_folders(void)
+static void record(Relation table, const VacuumParams *parameters)
 {
-    DamsonIds folders = damson_list_stripe_folders();
-    AcceptInvalidationMessages();
-    for (uint32 at = 0; at < folders.count; at++) {
-        Oid database = (Oid) folders.items[at];
-        if (!SearchSysCacheExists1(DATABASEOID, ObjectIdGetDatum(database)))
-            damson_remove_stripe_folder(database);
+    MemoryContext caller = MemoryContextSwitchTo(vacuumed_context);
+    DamsonVacuumed *item = palloc(sizeof *item);
+    *item = (DamsonVacuumed){RelationGetRelid(table), *parameters};
+    *vacuumed = lappend(*vacuumed, item);
+    MemoryContextSwitchTo(caller);
+}
+
+static bool is_dead_cold_entry(ItemPointer tid, void *census)
+{
+    return damson_is_cold(tid) && damson_is_dead_to_all(census, tid);
+}
+
+static void set_size(Relation relation, BlockNumber pages, double rows, bool has_index)
+{
+    vac_update_relstats(relation, pages, rows, 0, has_index, InvalidTransactionId,
+                        InvalidMultiXactId, NULL, NULL, false);
+}
+
+/* A cold TID is never used again, so an entry that stays a while longer does no harm. */
+static void remove_cold_entries(Relation table, double rows, BufferAccessStrategy strategy)
+{
+    int count;
+    Relation *indexes;
+    vac_open_indexes(table, RowExclusiveLock, &count, &indexes);
+    DamsonCensus *census = count > 0 ? damson_take_census(table) : NULL;
+    for (int at = 0; at < count && (census->count > 0 || census->settled_rows > 0); at++) {
+        IndexVacuumInfo info = {.index = indexes[at],
+                                .estimated_count = true,
+                                .message_level = DEBUG2,
+                                .num_heap_tuples = rows,
+                                .strategy = strategy};
+        IndexBulkDeleteResult *result = index_bulk_delete(&info, NULL, is_dead_cold_entry, census);
+        result = index_vacuum_cleanup(&info, result);
+        if (result && !result->estimated_count)
+            set_size(indexes[at], result->num_pages, result->num_index_tuples, false);
     }
+    vac_close_indexes(count, indexes, NoLock);
 }
 
-void damson_sweep(void)
+/* A second pgstat_report_vacuum would count a second VACUUM, and forget the dead rows. */
+static void report_live_rows(Relation table, double rows)
 {
-    sweep_files();
-    sweep_folders();
+    PgStat_EntryRef *entry = pgstat_get_entry_ref_locked(PGSTAT_KIND_RELATION, MyDatabaseId,
+                                                         RelationGetRelid(table), false);
+    ((PgStatShared_Relation *) entry->shared_stats)->stats.n_live_tuples = (PgStat_Counter) rows;
+    pgstat_unlock_entry(entry);
 }
 
-/* The heap fork is empty, so its horizons can move at once. The heap's own VACUUM would also record
- * that the table has no rows. A VACUUM statement sweeps once, after its last table. */
+/* The heap's own VACUUM takes the hot rows for the whole table, so its figures are corrected. A
+ * VACUUM statement sweeps once, after its last table. */
 void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
-    TransactionId oldest_xid;
-    TransactionId freeze_limit;
-    MultiXactId oldest_multi;
-    MultiXactId multi_limit;
-    (void) vacuum_set_xid_limits(table, 0, 0, 0, 0, &oldest_xid, &oldest_multi, &freeze_limit,
-                                 &multi_limit);
-    vac_update_relstats(table, table->rd_rel->relpages, table->rd_rel->reltuples, 0,
-                        table->rd_rel->relhasindex, oldest_xid, oldest_multi, NULL, NULL, false);
-    pgstat_report_vacuum(RelationGetRelid(table), false,
-                         (PgStat_Counter) damson_row_estimate(table), 0);
+    GetHeapamTableAmRoutine()->relation_vacuum(table, parameters, strategy);
+    CommandCounterIncrement(); /* for the new relfrozenxid */
+
+    double rows = damson_row_estimate(table);
+    if (parameters->index_cleanup != VACOPTVALUE_DISABLED &&
+        !vacuum_xid_failsafe_check(table->rd_rel->relfrozenxid, table->rd_rel->relminmxid))
+        remove_cold_entries(table, rows, strategy);
+    set_size(table, damson_claimed_blocks(table), rows, table->rd_rel->relhasindex);
+    report_live_rows(table, rows);
+    if (vacuumed)
+        record(table, parameters);
     if (IsAutoVacuumWorkerProcess())
         damson_sweep();
+}
+
+/* Every query on a Damson table uses these, so truncation must not wait around for its lock. */
+static void vacuum_side_table(Oid relid, VacuumParams parameters)
+{
+    if (!OidIsValid(relid) || !ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
+        return;
+    if (ConditionalLockRelationOid(relid, AccessExclusiveLock))
+        UnlockRelationOid(relid, AccessExclusiveLock);
+    else
+        parameters.truncate = VACOPTVALUE_DISABLED;
+    Relation side = table_open(relid, NoLock);
+    table_relation_vacuum(side, &parameters, GetAccessStrategy(BAS_VACUUM));
+    table_close(side, NoLock);
+}
+
+void damson_vacuum_side_tables(const VacuumParams *parameters)
+{
+    VacuumParams quiet = *parameters;
+    quiet.options &= ~VACOPT_VERBOSE;
+    quiet.nworkers = -1;
+    vacuum_side_table(damson_side_relid(DAMSON_DIRECTORY), quiet);
+    vacuum_side_table(damson_side_relid(DAMSON_MARKS), quiet);
 }

@@ -1,0 +1,134 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "pgstat.h"
+#include "storage/latch.h"
+#include "storage/lmgr.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "table/move.h"
+#include "table/upkeep.h"
+
+typedef struct {
+    Oid relid;
+    bits32 options;
+    DamsonMoves moves;
+    uint32 steps;
+    uint64 moved_rows;
+    long pause_ms; /* owed to the writers that the last step kept waiting */
+} Job;
+
+/* The statistics are flushed because a lazy VACUUM sets them, and counts that came after it would
+ * bring back the dead rows. */
+void damson_next_transaction(void)
+{
+    if (ActiveSnapshotSet())
+        PopActiveSnapshot();
+    CommitTransactionCommand();
+    pgstat_report_stat(true);
+    StartTransactionCommand();
+    XactIsoLevel = XACT_READ_COMMITTED;
+}
+
+static Relation open_table(const Job *job, LOCKMODE lock)
+{
+    Relation table = vacuum_open_relation(job->relid, NULL, job->options, false, lock);
+    if (table && !damson_is_table(job->relid)) {
+        table_close(table, lock);
+        return NULL;
+    }
+    return table;
+}
+
+/* Index expressions and comparisons are the owner's code, which must not run as anybody else. */
+static void step_as_owner(Job *job, Relation table)
+{
+    Oid role;
+    int security;
+    GetUserIdAndSecContext(&role, &security);
+    SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
+    int settings_level = NewGUCNestLevel();
+    PushActiveSnapshot(GetTransactionSnapshot());
+
+    TimestampTz start = GetCurrentTimestamp();
+    job->moved_rows += damson_move_step(table, &job->moves);
+    job->steps++;
+    if (LockHasWaitersRelation(table, ExclusiveLock))
+        job->pause_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
+
+    PopActiveSnapshot();
+    AtEOXact_GUC(false, settings_level);
+    SetUserIdAndSecContext(role, security);
+}
+
+/* Waiting for the weaker lock first holds up no writer, and makes autovacuum give way. */
+static bool try_step(Job *job)
+{
+    Relation table = open_table(job, ShareUpdateExclusiveLock);
+    if (table == NULL)
+        return false;
+    DamsonStorage storage = damson_storage(table);
+    bool can_move =
+        memcmp(&storage, &job->moves.storage, sizeof storage) == 0 && damson_lock_for_move(table);
+    if (can_move)
+        step_as_owner(job, table);
+    table_close(table, NoLock);
+    return can_move;
+}
+
+static void let_writers_run(Job *job)
+{
+    TimestampTz end = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), job->pause_ms);
+    while ((job->pause_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), end)) > 0) {
+        (void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, job->pause_ms,
+                         PG_WAIT_EXTENSION);
+        ResetLatch(MyLatch);
+        CHECK_FOR_INTERRUPTS();
+    }
+}
+
+static void report(const Job *job)
+{
+    const char *name = get_rel_name(job->relid);
+    if (name == NULL || !(job->options & VACOPT_VERBOSE))
+        return;
+    ereport(INFO,
+            errmsg("table \"%s\": moved %llu rows into new stripes", name,
+                   (unsigned long long) job->moved_rows),
+            damson_has_moves(&job->moves)
+                ? errdetail("More were left in place because the table is in use.")
+                : 0);
+}
+
+bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
+{
+    Job job = {.relid = relid, .options = options | VACOPT_VACUUM};
+    damson_next_transaction();
+    Relation table = open_table(&job, AccessShareLock);
+    if (table == NULL)
+        return false;
+    job.moves = damson_survey(table, effort, PortalContext);
+    table_close(table, NoLock);
+
+    for (bool goes_on = true; goes_on && damson_has_moves(&job.moves);) {
+        let_writers_run(&job);
+        goes_on = try_step(&job);
+        damson_next_transaction();
+    }
+    report(&job);
+    return job.steps > 0;
+}
+
+void damson_vacuum_lazily(Oid relid, VacuumParams parameters)
+{
+    parameters.options &= ~VACOPT_ANALYZE;
+    vacuum(list_make1(makeVacuumRelation(NULL, relid, NIL)), &parameters, NULL, true);
+}
