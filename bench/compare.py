@@ -18,6 +18,12 @@ from bench.tpch import Rows
 
 COLUMN_WIDTH = 13
 
+SCANS = (1, 6)
+# Scattered over every block. The scans do not read this column, so their answers must not change.
+UPDATE_A_TENTH = "UPDATE lineitem SET l_commitdate = l_commitdate + 1 WHERE l_partkey % 10 = 0"
+# Each statement, and how many times as long as at first a scan may take after it.
+UPKEEP = {"UPDATE": (UPDATE_A_TENTH, 1.5), "VACUUM": ("VACUUM lineitem", 1.1)}
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -100,6 +106,37 @@ def run_queries(contenders: list[System], options: argparse.Namespace) -> bool:
     return all_right
 
 
+def run_upkeep(damson: System, options: argparse.Namespace) -> bool:
+    """Times the scans of lineitem after a tenth of its rows are updated, and again after VACUUM."""
+    def scan() -> list[Outcome]:
+        return [measure(damson, tpch.query(number, options.scale), options.runs * 3)
+                for number in SCANS]
+
+    def cells(outcomes: list[Outcome]) -> list[str]:
+        return [f"{outcome.seconds * 1000:.1f}" for outcome in outcomes]
+
+    print("\nDamson's scans after a tenth of lineitem is updated, and after VACUUM\n")
+    print_line("", ["statement"] + [f"q{number:02}" for number in SCANS] + ["/ before"] * len(SCANS))
+    damson.run("SET statement_timeout = 0")
+    damson.run("ALTER TABLE lineitem SET (autovacuum_enabled = off)")
+    before = scan()
+    print_line("before", ["", *cells(before)])
+    all_right = True
+    for label, (statement, limit) in UPKEEP.items():
+        start = time.perf_counter()
+        damson.run(statement)
+        milliseconds = (time.perf_counter() - start) * 1000
+        damson.run("CHECKPOINT")
+        after = scan()
+        ratios = [new.seconds / old.seconds for new, old in zip(after, before)]
+        note = f"{'within' if max(ratios) <= limit else 'OVER'} the limit of {limit}"
+        if any(new.rows != old.rows for new, old in zip(after, before)):
+            note, all_right = "WRONG: the answer changed", False
+        print_line(label, [f"{milliseconds:.1f}", *cells(after)]
+                   + [f"{ratio:.3f}" for ratio in ratios], note)
+    return all_right
+
+
 def benchmark(options: argparse.Namespace) -> bool:
     duckdb = systems.find_duckdb()
     with scratch_folder() as folder, contextlib.ExitStack() as stack:
@@ -123,6 +160,7 @@ def benchmark(options: argparse.Namespace) -> bool:
             load_seconds.append(time.perf_counter() - start)
         print_times("load", load_seconds, [False] * len(contenders))
         all_right = run_queries(contenders, options)
+        all_right &= run_upkeep(contenders[0], options)
     return all_right
 
 
