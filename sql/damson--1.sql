@@ -49,6 +49,30 @@ CREATE FUNCTION damson.segment_id() RETURNS integer
 CREATE FUNCTION damson._segment_of(tid) RETURNS integer
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'damson_segment_of';
 
+CREATE FUNCTION damson._placement(relid oid, OUT distribution text, OUT distributed_by text[],
+                                  OUT order_by text[])
+    RETURNS SETOF record LANGUAGE c STABLE STRICT ROWS 1
+    AS 'MODULE_PATHNAME', 'damson_placement_of';
+CREATE VIEW damson.tables AS
+    SELECT n.nspname AS table_schema, c.relname AS table_name, p.*
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, damson._placement(c.oid) p
+    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson')
+        AND (pg_has_role(c.relowner, 'USAGE')
+             OR has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
+             OR has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE, REFERENCES'));
+
+-- It checks the caller's privileges itself.
+CREATE FUNCTION damson._shards(relid oid, OUT segment_id integer, OUT row_count bigint,
+                               OUT hot_rows bigint, OUT dead_rows bigint, OUT stripes bigint,
+                               OUT bytes bigint)
+    RETURNS SETOF record LANGUAGE c STABLE STRICT COST 10000 ROWS 3
+    AS 'MODULE_PATHNAME', 'damson_shards_of';
+CREATE VIEW damson.shards AS
+    SELECT n.nspname AS table_schema, c.relname AS table_name, s.*
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, damson._shards(c.oid) s
+    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson');
+GRANT SELECT ON damson.tables, damson.shards TO PUBLIC;
+
 CREATE FUNCTION damson._dispatch(envelope bytea, payload bytea) RETURNS bytea
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_dispatch';
 REVOKE ALL ON FUNCTION damson._dispatch FROM PUBLIC;

@@ -126,6 +126,11 @@ static int parse_columns(Relation table, Option option, const char *value,
     return count;
 }
 
+const char *damson_distribution_name(DamsonDistribution distribution)
+{
+    return distribution_names[distribution];
+}
+
 static DamsonDistribution parse_distribution(const char *value)
 {
     int found = find_name(distribution_names, lengthof(distribution_names), value);

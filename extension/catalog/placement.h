@@ -30,6 +30,7 @@ DamsonPlacement *damson_placement(Relation table);
 bool damson_is_distributed(Oid relid);
 
 bool damson_is_placement_option(const char *name);
+const char *damson_distribution_name(DamsonDistribution distribution);
 
 /* Checks a list of DefElem against the table's columns, and fills in the defaults. */
 DamsonPlacement *damson_placement_from_options(Relation table, List *options);

@@ -235,7 +235,8 @@ static void check_vacuum(const VacuumStmt *tree)
     foreach (cell, tree->rels)
         has_damson |= is_damson(lfirst_node(VacuumRelation, cell)->relation);
     if (tree->rels ? has_damson : all_damson_tables() != NIL)
-        damson_refuse("VACUUM FULL", "Name the heap tables to rewrite.");
+        damson_refuse("VACUUM FULL",
+                      "Plain VACUUM gives their space back. Name the heap tables to rewrite.");
 }
 
 void damson_refuse_unsupported(Node *tree, bool table_is_new)

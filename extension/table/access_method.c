@@ -17,6 +17,7 @@
 
 #include "table/analyze.h"
 #include "table/directory.h"
+#include "table/estimate.h"
 #include "table/index_build.h"
 #include "table/index_fetch.h"
 #include "table/load.h"
@@ -84,6 +85,7 @@ static void tuple_complete_speculative(Relation table, TupleTableSlot *slot, uin
                                        bool succeeded)
 {
     GetHeapamTableAmRoutine()->tuple_complete_speculative(table, slot, token, succeeded);
+    damson_tally_rows(table, succeeded);
 }
 
 static void drop_rows(Relation table, bool keep_counter)
@@ -112,6 +114,7 @@ static void relation_set_new_filenode(Relation table, const RelFileNode *node, c
 static void relation_nontransactional_truncate(Relation table)
 {
     drop_rows(table, true);
+    damson_forget_row_changes(table);
     RelationTruncate(table, 0);
 }
 

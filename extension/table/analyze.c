@@ -83,8 +83,10 @@ static void ask_segments(AnalyzeScan *scan, double share, DmArena *arena)
     DmBuffer payload = {.arena = arena};
     dm_put_bytes(&payload, &share, sizeof share);
     damson_put_table(&payload, scan->base.rs_rd);
-    DamsonRequest request = {
-        .kind = DAMSON_REQUEST_SAMPLE, .snapshot = GetActiveSnapshot(), .payload = payload.data, .payload_bytes = payload.length};
+    DamsonRequest request = {.kind = DAMSON_REQUEST_SAMPLE,
+                             .snapshot = GetActiveSnapshot(),
+                             .payload = payload.data,
+                             .payload_bytes = payload.length};
 
     damson_gang_acquire();
     for (int segment = 0; segment < scan->sample_count; segment++)
@@ -150,7 +152,8 @@ TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
     damson_correct_estimate(table, (uint64) scan->total_rows);
     PopActiveSnapshot();
     if (share < 1)
-        damson_note_distinct(RelationGetRelid(table), &scan->columns, sketches, scan->total_rows, scan->stale_rows);
+        damson_note_distinct(RelationGetRelid(table), &scan->columns, sketches, scan->total_rows,
+                             scan->stale_rows);
     MemoryContextSwitchTo(caller);
     return &scan->base;
 }

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "table/bulk_change.h"
+#include "table/estimate.h"
 #include "table/indexer.h"
 #include "table/local.h"
 #include "table/marks.h"
@@ -184,7 +185,7 @@ static void change_block(DamsonBulkChange *change, const Batch *batch, const Tar
             damson_store_row(change->new_versions, batch->rows[target->at]);
             pgstat_count_heap_update(change->table, false);
         } else {
-            pgstat_count_heap_delete(change->table);
+            damson_note_row_change(change->table, -1);
         }
     }
 }
@@ -271,6 +272,7 @@ void damson_bulk_insert(DamsonBulkChange *change, TupleTableSlot **rows, uint32 
         change->new_rows = begin_store(change, damson_placement(change->table));
     for (uint32 at = 0; at < count; at++)
         damson_store_row(change->new_rows, rows[at]);
+    damson_tally_rows(change->table, count);
 }
 
 void damson_bulk_finish(DamsonBulkChange *change)

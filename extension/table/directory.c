@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/heapam_xlog.h"
 #include "access/htup_details.h"
 #include "access/xact.h"
 #include "storage/bufmgr.h"
@@ -18,8 +19,9 @@
 #define ENTRY_COLUMNS 7
 
 /* Keys that are no row's number. A counter keeps the next number where a stripe has its size. */
-#define COUNTER_KEY (-2)
-#define TALLY_KEY (-1)
+#define COUNTER_KEY (-3)
+#define TALLY_KEY (-2)
+#define SHELL_TALLY_KEY (-1)
 
 /* As a heap tuple holds the columns, none of which is ever NULL. */
 typedef struct {
@@ -86,9 +88,9 @@ DamsonEntry *damson_directory_list(Relation table, Snapshot snapshot, uint32 *co
     DamsonEntry *entries = palloc(capacity * sizeof *entries);
     *count = 0;
     DamsonSideScan scan;
-    begin_scan(&scan, table, TALLY_KEY, PG_INT64_MAX, snapshot, AccessShareLock);
+    begin_scan(&scan, table, SHELL_TALLY_KEY, PG_INT64_MAX, snapshot, AccessShareLock);
     for (const Row *row; (row = next_row(&scan));) {
-        if (row->first_row == TALLY_KEY)
+        if (row->first_row == SHELL_TALLY_KEY)
             ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                     errmsg("the rows of table \"%s\" are on the segments",
                            RelationGetRelationName(table)));
@@ -130,18 +132,6 @@ DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *
     return files;
 }
 
-/* Not an MVCC snapshot, which would make a serializable transaction depend on what it plans. */
-double damson_row_estimate(Relation table)
-{
-    double rows = 0;
-    DamsonSideScan scan;
-    begin_scan(&scan, table, TALLY_KEY, PG_INT64_MAX, SnapshotSelf, AccessShareLock);
-    for (const Row *row; (row = next_row(&scan));)
-        rows += (double) row->rows;
-    damson_side_end(&scan);
-    return rows;
-}
-
 static void add_row(const Row *row, CommandId command)
 {
     Datum values[ENTRY_COLUMNS] = {[2] = Int64GetDatum(row->first_row),
@@ -163,9 +153,12 @@ void damson_directory_add_stripe(DamsonStorage storage, CommandId command, const
     damson_remove_on_abort(entry->id);
 }
 
-void damson_directory_add_tally(DamsonStorage storage, CommandId command, uint64 rows)
+void damson_directory_add_tally(DamsonStorage storage, bool is_shell, int64 rows)
 {
-    add_row(&(Row){.storage = storage, .first_row = TALLY_KEY, .rows = (int64) rows}, command);
+    add_row(&(Row){.storage = storage,
+                   .first_row = is_shell ? SHELL_TALLY_KEY : TALLY_KEY,
+                   .rows = rows},
+            GetCurrentCommandId(true));
 }
 
 void damson_directory_add_counter(DamsonStorage storage)
@@ -173,19 +166,34 @@ void damson_directory_add_counter(DamsonStorage storage)
     add_row(&(Row){.storage = storage, .first_row = COUNTER_KEY}, GetCurrentCommandId(true));
 }
 
-void damson_directory_merge_tallies(Relation table)
+DamsonTallies damson_directory_tallies(DamsonStorage storage, Snapshot snapshot)
 {
-    uint64 rows = 0;
+    DamsonTallies tallies = {0};
+    DamsonSideScan scan;
+    damson_side_begin(&scan, DAMSON_DIRECTORY, storage, snapshot, AccessShareLock);
+    damson_side_seek(&scan, COUNTER_KEY, SHELL_TALLY_KEY);
+    for (const Row *row; (row = next_row(&scan));) {
+        tallies.table_exists = true;
+        tallies.count += row->first_row != COUNTER_KEY;
+        tallies.rows += row->rows;
+    }
+    damson_side_end(&scan);
+    return tallies;
+}
+
+int64 damson_directory_take_tallies(DamsonStorage storage)
+{
+    int64 rows = 0;
     CommandCounterIncrement();
     DamsonSideScan scan;
-    begin_scan(&scan, table, TALLY_KEY, TALLY_KEY, SnapshotSelf, RowExclusiveLock);
+    damson_side_begin(&scan, DAMSON_DIRECTORY, storage, SnapshotSelf, RowExclusiveLock);
+    damson_side_seek(&scan, TALLY_KEY, SHELL_TALLY_KEY);
     for (const Row *row; (row = next_row(&scan));) {
         rows += row->rows;
         damson_side_delete(&scan);
     }
     damson_side_end(&scan);
-    if (rows > 0)
-        damson_directory_add_tally(damson_storage(table), GetCurrentCommandId(true), rows);
+    return rows;
 }
 
 static const Row *find_counter(DamsonSideScan *scan, Relation table, LOCKMODE lock)
@@ -303,26 +311,31 @@ void damson_directory_clear(Relation table, bool keep_counter)
     damson_side_end(&scan);
 }
 
-static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon)
+static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon,
+                    TransactionId *newest_deleter)
 {
     Buffer buffer = ((HeapScanDesc) scan)->rs_cbuf;
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     HTSV_Result state = HeapTupleSatisfiesVacuum(tuple, horizon, buffer);
+    if (state == HEAPTUPLE_DEAD)
+        HeapTupleHeaderAdvanceLatestRemovedXid(tuple->t_data, newest_deleter);
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     return state == HEAPTUPLE_DEAD;
 }
 
-void damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed)
+TransactionId damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed)
 {
+    TransactionId newest_deleter = InvalidTransactionId;
     Relation directory = damson_side_open(DAMSON_DIRECTORY, AccessShareLock);
     TransactionId horizon = GetOldestNonRemovableTransactionId(directory);
     TableScanDesc scan = table_beginscan(directory, SnapshotAny, 0, NULL);
     for (HeapTuple tuple; (tuple = heap_getnext(scan, ForwardScanDirection));) {
         const uint64 *found = bsearch(&checked(GETSTRUCT(tuple))->stripe_id, ids, count,
                                       sizeof *ids, damson_compare_stripe_ids);
-        if (found && !is_dead(scan, tuple, horizon))
+        if (found && !is_dead(scan, tuple, horizon, &newest_deleter))
             needed[found - ids] = true;
     }
     table_endscan(scan);
     table_close(directory, AccessShareLock);
+    return newest_deleter;
 }

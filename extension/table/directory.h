@@ -4,7 +4,7 @@
  * and two-phase commit. It is read and written directly, whatever the user's privileges.
  *
  * 1. An entry is added before its file is made. A file without an entry is therefore garbage.
- * 2. A shell has no stripes. Its entries are tallies, with stripe id 0, of the rows sent away.
+ * 2. A shell has no stripes. Its tallies are of a kind that makes listing them an error.
  * 3. A stripe's first row starts a block of cold TIDs, so no block holds rows of two stripes.
  * 4. A row's number is never given to another row, so a stale index entry finds nothing. */
 #ifndef DAMSON_DIRECTORY_H
@@ -57,17 +57,22 @@ uint64 damson_settled_rows(Relation table);
  * caller holds its lock on the table. A column's id in a stripe is its attribute number. */
 DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *count);
 
-/* The table's rows in the whole cluster (one copy of a replicated table), also if it was never
- * analyzed. Asks no segment. */
-double damson_row_estimate(Relation table);
-
 /* The file goes if the transaction or savepoint aborts. */
 void damson_directory_add_stripe(DamsonStorage storage, CommandId command,
                                  const DamsonEntry *entry);
-void damson_directory_add_tally(DamsonStorage storage, CommandId command, uint64 rows);
 
-/* The caller holds a lock that conflicts with itself. */
-void damson_directory_merge_tallies(Relation table);
+/* Tallies are the directory's rows that estimate.h counts with. */
+typedef struct {
+    bool table_exists;
+    uint32 count;
+    int64 rows;
+} DamsonTallies;
+
+DamsonTallies damson_directory_tallies(DamsonStorage storage, Snapshot snapshot);
+void damson_directory_add_tally(DamsonStorage storage, bool is_shell, int64 rows);
+
+/* Deletes them, and returns their sum. The caller holds a lock that conflicts with itself. */
+int64 damson_directory_take_tallies(DamsonStorage storage);
 
 /* Deletes the table's entries and marks; the files go at commit. The caller holds an exclusive
  * lock. */
@@ -77,8 +82,8 @@ void damson_directory_clear(Relation table, bool keep_counter);
 Oid damson_directory_relid(void);
 
 /* Sets needed[i] if any transaction, running or prepared, can or could yet see stripe ids[i]. The
- * ids are sorted. */
-void damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed);
+ * ids are sorted. Returns the newest transaction that deleted one of the others, if any. */
+TransactionId damson_directory_mark_needed(const uint64 *ids, uint32 count, bool *needed);
 
 int damson_compare_stripe_ids(const void *a, const void *b);
 

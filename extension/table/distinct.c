@@ -41,7 +41,7 @@ void damson_note_distinct(Oid relid, const DamsonColumns *columns, const DmSketc
                                .column = columns->items[at].number,
                                .distinct = rint(dm_sketch_estimate(&sketches[at])),
                                .rows = rows,
-.error = SKETCH_ERROR + stale_rows / fmax(rows, 1)};
+                               .error = SKETCH_ERROR + stale_rows / fmax(rows, 1)};
         estimates = lappend(estimates, estimate);
     }
     MemoryContextSwitchTo(caller);
@@ -56,7 +56,7 @@ static float4 corrected(const Estimate *estimate, Form_pg_statistic statistic)
         sampled *= -estimate->rows;
     double distinct = fmin(estimate->distinct, estimate->rows * (1 - statistic->stanullfrac));
     if (sampled == 0 || distinct < 1 || fabs(distinct - sampled) <= estimate->error * distinct ||
- (distinct < sampled && estimate->error > SKETCH_ERROR))
+        (distinct < sampled && estimate->error > SKETCH_ERROR))
         return statistic->stadistinct;
     return (float4) (distinct > SCALING_SHARE * estimate->rows ? -distinct / estimate->rows
                                                                : rint(distinct));

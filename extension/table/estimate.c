@@ -12,6 +12,7 @@
 #include "table/directory.h"
 #include "table/estimate.h"
 #include "table/heap_fork.h"
+#include "table/local.h"
 
 #define HELD_BACK_DIVISOR 100
 #define HELD_BACK_ROWS 16
@@ -40,11 +41,6 @@ static HTAB *balances;
 static bool is_same(DamsonStorage a, DamsonStorage b)
 {
     return a.filenode == b.filenode && a.tablespace == b.tablespace;
-}
-
-static bool is_shell(Relation table)
-{
-    return damson_node_segment_count() > 0 && !RelationUsesLocalBuffers(table);
 }
 
 static Balance *find_balance(DamsonStorage storage)
@@ -123,7 +119,7 @@ void damson_tally_rows(Relation table, int64 added_rows)
 {
     if (added_rows != 0 && damson_node_segment_id() < 0)
         add_change((Change){.storage = damson_storage(table),
-                            .is_shell = is_shell(table),
+                            .is_shell = damson_is_shell(table),
                             .savepoint = GetCurrentSubTransactionId(),
                             .rows = added_rows});
 }
@@ -180,7 +176,7 @@ void damson_correct_estimate(Relation table, uint64 rows)
 {
     if (damson_node_segment_id() >= 0)
         return;
-    Change change = {.storage = damson_storage(table), .is_shell = is_shell(table)};
+    Change change = {.storage = damson_storage(table), .is_shell = damson_is_shell(table)};
     DamsonTallies seen = damson_directory_tallies(change.storage, GetActiveSnapshot());
     change.rows = (int64) rows - uncommitted_rows(change.storage) - seen.rows;
     *balance_of(change.storage) = (Balance){.storage = change.storage};

@@ -1,8 +1,8 @@
 /* estimate.h: how many rows a table has, without reading them or asking a segment.
  *
- * The coordinator keeps tallies in the directory, whose sum is the count. A session holds its changes
- * back until they amount to a hundredth of the table, so a small statement writes no tally. What a
- * session takes with it when it ends is made good by the next ANALYZE. */
+ * The coordinator keeps tallies in the directory, whose sum is the count. A session holds its
+ * changes back until they amount to a hundredth of the table, so a small statement writes no tally.
+ * What a session takes with it when it ends is made good by the next ANALYZE. */
 #ifndef DAMSON_ESTIMATE_H
 #define DAMSON_ESTIMATE_H
 
@@ -17,7 +17,7 @@ double damson_row_estimate(Relation table);
  * row, and does nothing on a segment. */
 void damson_tally_rows(Relation table, int64 added_rows);
 
-/* The same for a shell. It also counts the rows as inserted or deleted in the cumulative statistics,
+/* The same, and also counts the rows as inserted or deleted in the cumulative statistics,
  * so the caller counts only updates there. */
 void damson_note_row_change(Relation table, int64 added_rows);
 

@@ -1,26 +1,28 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_database.h"
 #include "commands/dbcommands.h"
 #include "commands/defrem.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
 #include "utils/lsyscache.h"
-#include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
 #include "gang/gang.h"
-#include "table/analyze.h"
 #include "table/directory.h"
 #include "table/distinct.h"
+#include "table/estimate.h"
 #include "table/events.h"
 #include "table/load.h"
 #include "table/pending.h"
 #include "table/removal.h"
 #include "table/sample.h"
 #include "table/stripe_files.h"
-#include "table/vacuum.h"
+#include "table/upkeep_worker.h"
+#include "table/vacuum_statement.h"
+#include "table/views.h"
 
 static void on_transaction(XactEvent event, void *unused)
 {
@@ -30,6 +32,7 @@ static void on_transaction(XactEvent event, void *unused)
         damson_correct_distinct();
     else
         damson_forget_distinct();
+    damson_estimates_end_transaction(event);
     damson_removal_end_transaction(event);
 }
 
@@ -37,6 +40,7 @@ static void on_savepoint(SubXactEvent event, SubTransactionId savepoint, SubTran
                          void *unused)
 {
     damson_loads_end_savepoint(event, savepoint);
+    damson_estimates_end_savepoint(event, savepoint, parent);
     damson_removal_end_savepoint(event, savepoint);
 }
 
@@ -45,6 +49,8 @@ void damson_table_init(void)
     damson_register_stripe_wal();
     damson_set_request_handler(DAMSON_REQUEST_ROWS, damson_receive_rows);
     damson_set_request_handler(DAMSON_REQUEST_SAMPLE, damson_answer_sample);
+    damson_set_request_handler(DAMSON_REQUEST_SHARD, damson_answer_shard);
+    damson_register_upkeep_launcher();
     RegisterXactCallback(on_transaction, NULL);
     RegisterSubXactCallback(on_savepoint, NULL);
 }
@@ -81,33 +87,13 @@ static void check_template(const CreatedbStmt *statement)
                 errhint("Use pg_dump, or another template."));
 }
 
-static void run_vacuum(const VacuumStmt *statement, void (*run)(void *call), void *call)
-{
-    bool before = damson_set_analyzing(true);
-    PG_TRY();
-    {
-        run(call);
-    }
-    PG_FINALLY();
-    {
-        damson_set_analyzing(before);
-    }
-    PG_END_TRY();
-    damson_correct_distinct();
-    if (statement->is_vacuumcmd) {
-        PushActiveSnapshot(GetTransactionSnapshot());
-        damson_sweep();
-        PopActiveSnapshot();
-    }
-}
-
 void damson_table_around_utility(Node *statement, void (*run)(void *call), void *call)
 {
     CommandId first_command = GetCurrentCommandId(false);
     if (IsA(statement, CreatedbStmt))
         check_template((CreatedbStmt *) statement);
     if (IsA(statement, VacuumStmt))
-        run_vacuum((VacuumStmt *) statement, run, call);
+        damson_run_vacuum((VacuumStmt *) statement, run, call);
     else
         run(call);
     damson_finish_loads_since(first_command);

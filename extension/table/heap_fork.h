@@ -14,8 +14,8 @@ typedef void (*DamsonHotVisitor)(void *state, TupleTableSlot *slot);
 
 typedef struct {
     Relation table;
-    Snapshot snapshot;     /* NULL for the undeleted rows that were inserted before the horizon */
-    TransactionId horizon; /* unused with a snapshot */
+    Snapshot snapshot;      /* NULL for the undeleted rows that were inserted before the horizon */
+    TransactionId horizon;  /* unused with a snapshot */
     DamsonHotVisitor visit; /* NULL to count only */
     void *state;
 } DamsonHotReader;

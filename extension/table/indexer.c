@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/index.h"
 #include "executor/executor.h"
 #include "utils/rel.h"
 
@@ -41,6 +42,30 @@ void damson_index_row(DamsonIndexer *indexer, TupleTableSlot *slot)
     ResetPerTupleExprContext(indexer->state);
 }
 
+static void add_unchecked(DamsonIndexer *indexer, TupleTableSlot *slot)
+{
+    const ResultRelInfo *target = indexer->target;
+    ExprContext *row = GetPerTupleExprContext(indexer->state);
+    MemoryContext caller = MemoryContextSwitchTo(row->ecxt_per_tuple_memory);
+    row->ecxt_scantuple = slot;
+    for (int at = 0; at < target->ri_NumIndices; at++) {
+        IndexInfo *info = target->ri_IndexRelationInfo[at];
+        if (!info->ii_ReadyForInserts)
+            continue;
+        if (info->ii_PredicateState == NULL)
+            info->ii_PredicateState = ExecPrepareQual(info->ii_Predicate, indexer->state);
+        if (!ExecQual(info->ii_PredicateState, row))
+            continue;
+        Datum values[INDEX_MAX_KEYS];
+        bool nulls[INDEX_MAX_KEYS];
+        FormIndexDatum(info, slot, indexer->state, values, nulls);
+        index_insert(target->ri_IndexRelationDescs[at], values, nulls, &slot->tts_tid,
+                     target->ri_RelationDesc, UNIQUE_CHECK_NO, false, info);
+    }
+    MemoryContextSwitchTo(caller);
+    ResetExprContext(row);
+}
+
 void damson_indexer_end(DamsonIndexer *indexer)
 {
     if (indexer == NULL)
@@ -60,7 +85,7 @@ Bitmapset *damson_unused_columns(Relation table, const Bitmapset *used)
     return unused;
 }
 
-void damson_index_stripe(Relation table, const DamsonEntry *entry)
+void damson_index_stripe(Relation table, const DamsonEntry *entry, bool has_checked_keys)
 {
     DamsonIndexer *indexer = damson_indexer_begin(table);
     if (indexer == NULL)
@@ -71,7 +96,7 @@ void damson_index_stripe(Relation table, const DamsonEntry *entry)
         damson_stripe_rows_begin(table, &stripe, damson_unused_columns(table, used), false);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);
     while (damson_stripe_rows_next(rows, slot))
-        damson_index_row(indexer, slot);
+        (has_checked_keys ? add_unchecked : damson_index_row)(indexer, slot);
     ExecDropSingleTupleTableSlot(slot);
     damson_stripe_rows_end(rows);
     damson_indexer_end(indexer);

@@ -19,7 +19,7 @@ void damson_index_row(DamsonIndexer *indexer, TupleTableSlot *slot);
 void damson_indexer_end(DamsonIndexer *indexer);
 
 /* For a stripe that has just been written. */
-void damson_index_stripe(Relation table, const DamsonEntry *entry);
+void damson_index_stripe(Relation table, const DamsonEntry *entry, bool has_checked_keys);
 
 /* The numbers of the table's columns that are not among `used`, a set as from pull_varattnos. */
 Bitmapset *damson_unused_columns(Relation table, const Bitmapset *used);

@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 
 #include "gang/dispatch.h"
+#include "table/estimate.h"
 #include "table/load.h"
 #include "table/local.h"
 #include "table/pending.h"
@@ -206,6 +207,7 @@ void damson_load_rows(Relation table, TupleTableSlot **slots, int count, Command
     }
     load->busy = false;
     damson_set_pending(table, slots, count);
+    damson_tally_rows(table, count);
     if (load->route)
         pgstat_count_heap_insert(table, count); /* which makes autovacuum analyze the table */
 

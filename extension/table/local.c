@@ -5,6 +5,7 @@
 #include "gang/dispatch.h"
 #include "table/cold_change.h"
 #include "table/cold_row.h"
+#include "table/estimate.h"
 #include "table/load.h"
 #include "table/local.h"
 #include "table/pending.h"
@@ -61,19 +62,23 @@ static bool goes_to_load(Relation table, CommandId command, bool in_bulk)
 void damson_local_insert(Relation table, TupleTableSlot *slot, CommandId command, int options,
                          struct BulkInsertStateData *bulk)
 {
-    if (goes_to_load(table, command, bulk != NULL))
+    if (goes_to_load(table, command, bulk != NULL)) {
         damson_load_rows(table, &slot, 1, command);
-    else
-        GetHeapamTableAmRoutine()->tuple_insert(table, slot, command, options, bulk);
+        return;
+    }
+    GetHeapamTableAmRoutine()->tuple_insert(table, slot, command, options, bulk);
+    damson_tally_rows(table, 1);
 }
 
 void damson_local_insert_many(Relation table, TupleTableSlot **slots, int count, CommandId command,
                               int options, struct BulkInsertStateData *bulk)
 {
-    if (goes_to_load(table, command, true))
+    if (goes_to_load(table, command, true)) {
         damson_load_rows(table, slots, count, command);
-    else
-        GetHeapamTableAmRoutine()->multi_insert(table, slots, count, command, options, bulk);
+        return;
+    }
+    GetHeapamTableAmRoutine()->multi_insert(table, slots, count, command, options, bulk);
+    damson_tally_rows(table, count);
 }
 
 void damson_local_speculate(Relation table, TupleTableSlot *slot, CommandId command, int options,
@@ -87,10 +92,13 @@ TM_Result damson_local_delete(Relation table, ItemPointer tid, CommandId command
                               Snapshot crosscheck, bool wait, TM_FailureData *failure, bool moves)
 {
     damson_check_writable(table);
-    if (damson_is_cold(tid))
-        return damson_delete_cold(table, tid, command, crosscheck, wait, failure, moves);
-    return GetHeapamTableAmRoutine()->tuple_delete(table, tid, command, snapshot, crosscheck, wait,
-                                                   failure, moves);
+    TM_Result result =
+        damson_is_cold(tid)
+            ? damson_delete_cold(table, tid, command, crosscheck, wait, failure, moves)
+            : GetHeapamTableAmRoutine()->tuple_delete(table, tid, command, snapshot, crosscheck,
+                                                      wait, failure, moves);
+    damson_tally_rows(table, result == TM_Ok ? -1 : 0);
+    return result;
 }
 
 TM_Result damson_local_update(Relation table, ItemPointer tid, TupleTableSlot *slot,

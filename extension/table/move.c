@@ -197,7 +197,7 @@ uint64 damson_move_step(Relation table, DamsonMoves *moves)
                  .row_limit = is_costly ? COSTLY_STEP_ROWS : STEP_ROWS,
                  .start = GetCurrentTimestamp()};
     step.store = damson_store_begin(table, placement, step.command);
-    damson_store_keep_cold(step.store);
+    damson_store_moved_rows(step.store);
 
     while (moves->stripe_count > 0 && !is_full(&step) && compact(&step, moves->stripes)) {
         moves->stripes++;

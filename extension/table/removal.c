@@ -63,11 +63,11 @@ static void settle(Removal **list, TransactionId transaction, SubTransactionId s
         else
             ids[count++] = removal.id;
         if (count == IDS_AT_ONCE) {
-            damson_remove_stripe_files(ids, count);
+            damson_remove_stripe_files(ids, count, InvalidTransactionId);
             count = 0;
         }
     }
-    damson_remove_stripe_files(ids, count);
+    damson_remove_stripe_files(ids, count, InvalidTransactionId);
 }
 
 static void keep_for_prepared(TransactionId transaction)

@@ -5,7 +5,6 @@
 #include "catalog/key.h"
 #include "compat/boundary.h"
 #include "gang/gang.h"
-#include "table/directory.h"
 #include "table/route.h"
 #include "vector/batch_wire.h"
 #include "vector/placement.h"
@@ -20,7 +19,6 @@ typedef struct {
 
 struct DamsonRoute {
     DamsonPlacement placement;
-    DamsonStorage storage;
     CommandId command;
     DamsonColumns columns;
     DamsonCollector *collector;
@@ -126,7 +124,6 @@ DamsonRoute *damson_route_begin(Relation table, const DamsonPlacement *placement
 
     DamsonRoute *route = palloc(sizeof *route);
     *route = (DamsonRoute){.placement = *placement,
-                           .storage = damson_storage(table),
                            .command = command,
                            .columns = damson_columns(table),
                            .next_stream = pg_prng_uint32(&pg_global_prng_state)};
@@ -183,5 +180,4 @@ void damson_route_finish(DamsonRoute *route)
     for (int segment = 0; segment < route->placement.segment_count; segment++)
         if (stream_to(route, segment)->rows > 0)
             check_stored(segment, stream_to(route, segment)->rows);
-    damson_directory_add_tally(route->storage, route->command, rows);
 }

@@ -32,6 +32,7 @@ struct DamsonStore {
     DamsonColumns columns;
     TupleDesc row_type;
     bool counts_rows;
+    bool has_checked_keys;
     uint64 stored_rows;
 
     /* The first rows are held as heap tuples, until they turn out to be many. */
@@ -82,7 +83,7 @@ static void write_stripe(DamsonStore *store)
     CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
     damson_write_stripe_file(entry.id, data, bytes, RelationIsPermanent(table));
     free_writer(store);
-    damson_index_stripe(table, &entry);
+    damson_index_stripe(table, &entry, store->has_checked_keys);
     if (store->counts_rows)
         pgstat_count_heap_insert(table, entry.rows);
     table_close(table, NoLock);
@@ -184,6 +185,12 @@ void damson_store_keep_cold(DamsonStore *store)
 {
     store->counts_rows = false;
     turn_cold(store);
+}
+
+void damson_store_moved_rows(DamsonStore *store)
+{
+    store->has_checked_keys = true;
+    damson_store_keep_cold(store);
 }
 
 /* Formed anew, since the slot's own tuple may lack columns that were added to its table. */

@@ -8,8 +8,10 @@
 #include "access/xlog.h"
 #include "access/xlog_internal.h"
 #include "access/xloginsert.h"
+#include "access/xlogutils.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
+#include "storage/standby.h"
 
 #include "table/stripe_files.h"
 
@@ -28,9 +30,9 @@
 
 typedef struct {
     Oid database;
-    uint32 unused;
-    uint64 id;     /* RECORD_WRITE only, as is the offset */
-    uint64 offset; /* in the file */
+    TransactionId deleter; /* RECORD_REMOVE only */
+    uint64 id;             /* RECORD_WRITE only, as is the offset */
+    uint64 offset;         /* in the file */
 } Record;
 
 static void folder_path(char path[MAXPGPATH], Oid database)
@@ -163,12 +165,12 @@ static void unlink_folder(Oid database)
         (void) rmtree(path, true); /* it warns */
 }
 
-void damson_remove_stripe_files(const uint64 *ids, uint32 count)
+void damson_remove_stripe_files(const uint64 *ids, uint32 count, TransactionId deleter)
 {
     for (uint32 done = 0; done < count; done += REMOVE_RECORD_IDS) {
         uint32 step = Min(count - done, REMOVE_RECORD_IDS);
-        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
-                             step * sizeof *ids));
+        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId, .deleter = deleter},
+                             ids + done, step * sizeof *ids));
         unlink_files(MyDatabaseId, ids + done, step);
     }
 }
@@ -233,6 +235,9 @@ static void redo(XLogReaderState *reader)
         write_part(record, 0, tail, tail_bytes, true);
         break;
     case RECORD_REMOVE:
+        if (InHotStandby)
+            ResolveRecoveryConflictWithSnapshot(record->deleter,
+                                                (RelFileNode){.dbNode = record->database});
         XLogFlush(reader->EndRecPtr);
         unlink_files(record->database, tail, tail_bytes / sizeof(uint64));
         break;

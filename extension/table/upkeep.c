@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/placement.h"
 #include "table/move.h"
 #include "table/upkeep.h"
 

@@ -28,8 +28,8 @@
 
 #define RESTART_SECONDS 5
 
-/* Autovacuum waits for a fifth of all rows to die, while every scan wades through the dead hot ones.
- * A lazy VACUUM reads the indexes in full, though, so with those it waits for a share too. */
+/* Autovacuum waits for a fifth of all rows to die, while every scan wades through the dead hot
+ * ones. A lazy VACUUM reads the indexes in full, though, so with those it waits for a share too. */
 #define DEAD_ROWS 1000
 #define DEAD_SHARE_WITH_INDEXES 0.01
 
@@ -227,8 +227,8 @@ static void try_to_keep_up(Oid relid)
     MemoryContextReset(PortalContext);
 }
 
-/* With autovacuum's flag, PostgreSQL cancels the worker for a statement that waits for its lock, and
- * ends it for DROP DATABASE and its like. */
+/* With autovacuum's flag, PostgreSQL cancels the worker for a statement that waits for its lock,
+ * and ends it for DROP DATABASE and its like. */
 static void behave_like_autovacuum(void)
 {
     LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
@@ -255,7 +255,8 @@ void damson_upkeep_worker_main(Datum database)
 
     StartTransactionCommand();
     Oid method = get_am_oid(DAMSON_NAME, true);
-    List *tables = OidIsValid(method) ? list_catalog(RelationRelationId, shared_table, method) : NIL;
+    List *tables =
+        OidIsValid(method) ? list_catalog(RelationRelationId, shared_table, method) : NIL;
     ListCell *cell;
     foreach (cell, tables)
         try_to_keep_up(lfirst_oid(cell));

@@ -16,6 +16,7 @@
 #include "table/census.h"
 #include "table/estimate.h"
 
+#include "table/local.h"
 #include "table/sweep.h"
 #include "table/tid.h"
 #include "table/vacuum.h"
@@ -87,7 +88,7 @@ void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessS
     CommandCounterIncrement(); /* for the new relfrozenxid */
 
     double rows = damson_row_estimate(table);
-    if (parameters->index_cleanup != VACOPTVALUE_DISABLED &&
+    if (!damson_is_shell(table) && parameters->index_cleanup != VACOPTVALUE_DISABLED &&
         !vacuum_xid_failsafe_check(table->rd_rel->relfrozenxid, table->rd_rel->relminmxid))
         remove_cold_entries(table, rows, strategy);
     set_size(table, damson_claimed_blocks(table), rows, table->rd_rel->relhasindex);

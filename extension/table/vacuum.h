@@ -1,4 +1,5 @@
-/* vacuum.h: the lazy VACUUM of a Damson table: it frees what is dead, freezes, and writes no row. */
+/* vacuum.h: the lazy VACUUM of a Damson table: it frees what is dead, freezes, and writes no row.
+ */
 #ifndef DAMSON_VACUUM_H
 #define DAMSON_VACUUM_H
 

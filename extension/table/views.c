@@ -71,8 +71,8 @@ static int64 toast_bytes(Relation table)
 {
     if (!OidIsValid(table->rd_rel->reltoastrelid))
         return 0;
-    return DatumGetInt64(
-        DirectFunctionCall1(pg_total_relation_size, ObjectIdGetDatum(table->rd_rel->reltoastrelid)));
+    return DatumGetInt64(DirectFunctionCall1(pg_total_relation_size,
+                                             ObjectIdGetDatum(table->rd_rel->reltoastrelid)));
 }
 
 static Shard measure(Relation table)

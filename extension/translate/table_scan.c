@@ -13,7 +13,7 @@
 
 #include "catalog/codec.h"
 #include "catalog/placement.h"
-#include "table/directory.h"
+#include "table/estimate.h"
 #include "translate/translator.h"
 
 static HeapTuple find_statistics(Oid table, AttrNumber attribute)
