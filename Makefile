@@ -12,7 +12,8 @@ comma := ,
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
 # Runs a Python module against the staged build.
 RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
-	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate $(PYTHON) -m
+	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
+	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
 .PHONY: all configure install stage test test-unit test-sql lint bench demo clean
 .NOTPARALLEL:
@@ -46,6 +47,7 @@ test-unit:
 
 test-sql: all
 	@scripts/install-packages test
+	@cmake --build $(BUILD) --target damson_faults >&2
 	@$(RUN_STAGED) pytest $(ARGS)
 
 lint:

@@ -1,11 +1,22 @@
 file(GLOB sources CONFIGURE_DEPENDS *.c */*.c)
+file(GLOB txn_sources CONFIGURE_DEPENDS txn/*.c)
+list(REMOVE_ITEM sources ${txn_sources})
 
-add_library(damson_extension MODULE ${sources})
-set_target_properties(damson_extension PROPERTIES PREFIX "" OUTPUT_NAME damson)
-target_include_directories(damson_extension PRIVATE .)
-target_include_directories(damson_extension SYSTEM PRIVATE ${PG_includedir-server} ${PG_includedir})
-target_compile_options(damson_extension PRIVATE -fwrapv)
-target_link_libraries(damson_extension PRIVATE damson_core ${LIBPQ})
+add_library(damson_rooms OBJECT ${sources})
+target_include_directories(damson_rooms PUBLIC .)
+target_include_directories(damson_rooms SYSTEM PUBLIC ${PG_includedir-server} ${PG_includedir})
+target_compile_options(damson_rooms PUBLIC -fwrapv)
+target_link_libraries(damson_rooms PUBLIC damson_core ${LIBPQ})
+
+add_library(damson_extension MODULE ${txn_sources})
+target_link_libraries(damson_extension PRIVATE damson_rooms)
+
+# The same with fault points, for the tests.
+add_library(damson_faults MODULE EXCLUDE_FROM_ALL ${txn_sources} ../tests/faults/fault_point.c)
+target_link_libraries(damson_faults PRIVATE damson_rooms)
+target_compile_definitions(damson_faults PRIVATE DAMSON_FAULTS)
+set_target_properties(damson_faults PROPERTIES LIBRARY_OUTPUT_DIRECTORY faults)
+set_target_properties(damson_extension damson_faults PROPERTIES PREFIX "" OUTPUT_NAME damson)
 
 install(TARGETS damson_extension DESTINATION ${PG_pkglibdir})
 install(FILES ../sql/damson.control ../sql/damson--1.sql DESTINATION ${PG_sharedir}/extension)

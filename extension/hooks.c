@@ -6,11 +6,13 @@
 #include "miscadmin.h"
 #include "optimizer/paths.h"
 #include "optimizer/plancat.h"
+#include "storage/ipc.h"
 #include "tcop/utility.h"
 
 #include "catalog/node.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "compat/shared_memory.h"
 #include "ddl/utility.h"
 #include "execute/bulk_write.h"
 #include "execute/copy.h"
@@ -21,7 +23,7 @@
 #include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
-#include "txn/commit.h"
+#include "txn/txn.h"
 
 PG_MODULE_MAGIC;
 
@@ -46,6 +48,8 @@ static ExecutorRun_hook_type next_executor_run;
 static ExecutorFinish_hook_type next_executor_finish;
 static ProcessUtility_hook_type next_utility;
 static object_access_hook_type next_object_access;
+static shmem_request_hook_type next_request_memory;
+static shmem_startup_hook_type next_create_memory;
 
 static PlannedStmt *plan(Query *query, const char *text, int options, ParamListInfo parameters)
 {
@@ -108,6 +112,7 @@ static void utility(PlannedStmt *statement, const char *text, bool read_only_tre
                     QueryEnvironment *environment, DestReceiver *destination,
                     QueryCompletion *completion)
 {
+    damson_txn_before_utility(statement->utilityStmt);
     PlannedStmt *creation = damson_creation_without_rows(statement);
     damson_process_utility(table_utility, creation ? creation : statement, text, read_only_tree,
                            context, parameters, environment, destination, completion);
@@ -124,8 +129,26 @@ static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, 
     damson_table_object_access(access, class_id, object_id, sub_id);
 }
 
+static void request_memory(void)
+{
+    if (next_request_memory)
+        next_request_memory();
+    damson_request_shared_memory();
+}
+
+static void create_memory(void)
+{
+    if (next_create_memory)
+        next_create_memory();
+    damson_create_shared_memory();
+}
+
 static void install_hooks(void)
 {
+    next_request_memory = shmem_request_hook;
+    shmem_request_hook = request_memory;
+    next_create_memory = shmem_startup_hook;
+    shmem_startup_hook = create_memory;
     next_planner = planner_hook ? planner_hook : standard_planner;
     planner_hook = plan;
     next_set_paths = set_rel_pathlist_hook;
@@ -154,7 +177,7 @@ void _PG_init(void)
     damson_read_cluster_file();
     damson_define_dispatch_settings();
     damson_define_settings();
-    damson_follow_transactions();
+    damson_txn_init();
     damson_table_init();
     damson_ddl_init();
     damson_register_custom_scan();

@@ -79,3 +79,55 @@ REVOKE ALL ON FUNCTION damson._dispatch FROM PUBLIC;
 
 -- The prepared transactions that are to commit.
 CREATE TABLE damson._decisions (name name NOT NULL) USING heap;
+
+-- A segment's commit map. extension/txn/README.md explains it.
+CREATE FUNCTION damson._greet(view bytea) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_greet';
+CREATE FUNCTION damson._catch_up(view bytea) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_catch_up';
+CREATE FUNCTION damson._enlist(view bytea, enlistment bytea) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_enlist';
+REVOKE ALL ON FUNCTION damson._greet, damson._catch_up, damson._enlist FROM PUBLIC;
+
+CREATE FUNCTION damson._posts(OUT pid integer, OUT transaction_id xid8, OUT state text)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'damson_posts';
+CREATE FUNCTION damson._segment_processes(
+    OUT segment_id integer, OUT pid integer, OUT local_pid integer, OUT state text,
+    OUT wait_event_type text, OUT wait_event text, OUT local_xid xid, OUT blocked_by integer[])
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'damson_segment_processes';
+CREATE FUNCTION damson._segment_prepared(
+    OUT segment_id integer, OUT transaction_id xid8, OUT datname name, OUT local_xid xid)
+    RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'damson_segment_prepared';
+
+CREATE VIEW damson.activity AS
+SELECT pid, node.segment_id, node.local_pid, datname, usename, node.state, node.wait_event_type,
+       node.wait_event, node.blocked_by, query_start, query
+FROM pg_stat_activity JOIN (
+    SELECT pid, NULL AS segment_id, pid AS local_pid, state, wait_event_type, wait_event,
+           CASE WHEN wait_event_type = 'Lock' THEN pg_blocking_pids(pid) ELSE '{}' END AS blocked_by
+    FROM pg_stat_activity WHERE backend_type = 'client backend' AND state <> 'idle'
+    UNION ALL
+    SELECT pid, segment_id, local_pid, state, wait_event_type, wait_event,
+           array_remove(blocked_by, NULL)
+    FROM damson._segment_processes()) node USING (pid);
+
+CREATE VIEW damson.transactions AS
+WITH session AS (
+    SELECT pid, transaction_id, post.state, datname, backend_xid
+    FROM damson._posts() post JOIN pg_stat_activity USING (pid))
+SELECT transaction_id, pid, NULL::integer AS segment_id, datname, state, backend_xid AS local_xid
+FROM session
+UNION ALL
+SELECT transaction_id, pid, segment_id, datname,
+       CASE WHEN local_xid IS NULL THEN 'reading' ELSE 'writing' END, local_xid
+FROM damson._segment_processes() JOIN session USING (pid)
+UNION ALL
+SELECT transaction_id, pid, segment_id, part.datname,
+       CASE WHEN pid IS NULL THEN 'in doubt' ELSE 'prepared' END, local_xid
+FROM damson._segment_prepared() part LEFT JOIN session USING (transaction_id);
+
+REVOKE ALL ON FUNCTION damson._posts, damson._segment_processes, damson._segment_prepared
+    FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION damson._posts, damson._segment_processes, damson._segment_prepared
+    TO pg_read_all_stats;
+GRANT SELECT ON damson.activity, damson.transactions TO pg_read_all_stats;

@@ -7,6 +7,7 @@
 #include "miscadmin.h"
 #include "storage/fd.h"
 #include "storage/latch.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
@@ -20,7 +21,13 @@
 static const char session_options[] =
     "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "
     "-c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0 "
-    "-c default_transaction_read_only=off -c client_connection_check_interval=1000";
+    "-c default_transaction_read_only=off -c client_connection_check_interval=1000 "
+    "-c default_transaction_isolation=read\\ committed";
+
+/* Making a set costs more than a short wait, so one that has all open connections is kept. */
+static DamsonConnection *open_connections[DAMSON_MAX_SEGMENTS];
+static WaitEventSet *kept_set;
+static bool kept_set_is_current;
 
 static int error_code(const PGresult *result)
 {
@@ -102,6 +109,8 @@ void damson_connection_close(DamsonConnection *connection, const char *reason)
     connection->loss[strcspn(connection->loss, "\n")] = '\0';
     PQfinish(connection->pg);
     ReleaseExternalFD();
+    open_connections[connection->segment] = NULL;
+    kept_set_is_current = false;
     connection->pg = NULL;
     connection->pending_batches = connection->pending_vital = 0;
     connection->has_unsent = false;
@@ -135,25 +144,34 @@ static const char *finish_connecting(PGconn *pg)
     return PQsetnonblocking(pg, 1) == 0 && PQenterPipelineMode(pg) ? NULL : PQerrorMessage(pg);
 }
 
-void damson_connection_open(DamsonConnection *connection, int segment)
+PGconn *damson_start_connecting(int segment, const char *database, const char *name)
 {
     /* libpq expands only the first dbname, so a database's name is never read as options. */
     const char *keys[] = {"dbname",          "dbname",           "options",
                           "client_encoding", "application_name", NULL};
-    const char *values[] = {
-        damson_node_conninfo(segment), get_database_name(MyDatabaseId),          session_options,
-        GetDatabaseEncodingName(),     psprintf("damson gang of %d", MyProcPid), NULL};
-    PQclear(connection->result);
-    PQclear(connection->failure);
-    *connection = (DamsonConnection){.segment = segment};
+    const char *values[] = {damson_node_conninfo(segment), database, session_options,
+                            GetDatabaseEncodingName(),     name,     NULL};
     if (!AcquireExternalFD())
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
                 errmsg("could not connect to segment %d: too many open files", segment),
                 errhint("Raise \"max_files_per_process\"."));
+    PGconn *pg = PQconnectStartParams(keys, values, true);
+    if (pg == NULL) {
+        ReleaseExternalFD();
+        ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
+    }
+    return pg;
+}
 
+void damson_connection_open(DamsonConnection *connection, int segment)
+{
+    PQclear(connection->result);
+    PQclear(connection->failure);
+    *connection = (DamsonConnection){.segment = segment};
+    connection->pg = damson_start_connecting(segment, get_database_name(MyDatabaseId),
+                                             psprintf(DAMSON_GANG_NAME "%d", MyProcPid));
     PG_TRY();
     {
-        connection->pg = PQconnectStartParams(keys, values, true);
         PQsetNoticeReceiver(connection->pg, forward_notice, connection);
         const char *fault = finish_connecting(connection->pg);
         if (fault)
@@ -168,21 +186,37 @@ void damson_connection_open(DamsonConnection *connection, int segment)
         PG_RE_THROW();
     }
     PG_END_TRY();
+    open_connections[segment] = connection;
+    kept_set_is_current = false;
 }
 
-void damson_connection_queue(DamsonConnection *connection, const char *command, int count,
-                             const char *const *values, const int *lengths)
+void damson_connection_queue(DamsonConnection *connection, const char *command)
+{
+    if (connection->pg)
+        close_unless(connection,
+                     PQsendQueryParams(connection->pg, command, 0, NULL, NULL, NULL, NULL, 1));
+}
+
+void damson_connection_queue_prepare(DamsonConnection *connection, const char *name,
+                                     const char *command)
+{
+    if (connection->pg)
+        close_unless(connection, PQsendPrepare(connection->pg, name, command, 0, NULL));
+}
+
+void damson_connection_queue_call(DamsonConnection *connection, const char *name, int count,
+                                  const char *const *values, const int *lengths)
 {
     static const int binary[] = {1, 1};
     Assert(count <= (int) lengthof(binary));
     if (connection->pg)
-        close_unless(connection, PQsendQueryParams(connection->pg, command, count, NULL, values,
-                                                   lengths, binary, 1));
+        close_unless(connection,
+                     PQsendQueryPrepared(connection->pg, name, count, values, lengths, binary, 1));
 }
 
 void damson_connection_queue_vital(DamsonConnection *connection, const char *command)
 {
-    damson_connection_queue(connection, command, 0, NULL, NULL);
+    damson_connection_queue(connection, command);
     if (connection->pg)
         connection->pending_vital++;
 }
@@ -212,7 +246,7 @@ void damson_connection_send_batch(DamsonConnection *connection)
 
 void damson_connection_send(DamsonConnection *connection, const char *command)
 {
-    damson_connection_queue(connection, command, 0, NULL, NULL);
+    damson_connection_queue(connection, command);
     damson_connection_send_batch(connection);
 }
 
@@ -271,14 +305,44 @@ static bool pump_busy(DamsonConnection **connections, int count)
     return idle;
 }
 
-void damson_connections_sleep(DamsonConnection **connections, int count, int descriptor,
-                              long timeout_ms)
+static void add_process_events(WaitEventSet *set)
+{
+    AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
+    AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+}
+
+static void renew_kept_set(void)
+{
+    if (kept_set)
+        FreeWaitEventSet(kept_set);
+    kept_set = NULL;
+    kept_set = CreateWaitEventSet(TopMemoryContext, damson_node_segment_count() + 2);
+    add_process_events(kept_set);
+    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+        if (open_connections[segment])
+            AddWaitEventToSet(kept_set, WL_SOCKET_READABLE, PQsocket(open_connections[segment]->pg),
+                              NULL, open_connections[segment]);
+    kept_set_is_current = true;
+}
+
+static void sleep_for_answers(long timeout_ms)
+{
+    WaitEvent events[8];
+    if (!kept_set_is_current)
+        renew_kept_set();
+    int count = WaitEventSetWait(kept_set, timeout_ms, events, lengthof(events), PG_WAIT_EXTENSION);
+    for (int i = 0; i < count; i++)
+        if (events[i].user_data)
+            damson_connection_pump(events[i].user_data);
+}
+
+static void sleep_for_anything(DamsonConnection **connections, int count, int descriptor,
+                               long timeout_ms)
 {
     WaitEventSet *set = CreateWaitEventSet(CurrentMemoryContext, count + 3);
     PG_TRY();
     {
-        AddWaitEventToSet(set, WL_LATCH_SET, PGINVALID_SOCKET, MyLatch, NULL);
-        AddWaitEventToSet(set, WL_EXIT_ON_PM_DEATH, PGINVALID_SOCKET, NULL, NULL);
+        add_process_events(set);
         if (descriptor >= 0)
             AddWaitEventToSet(set, WL_SOCKET_READABLE, descriptor, NULL, NULL);
         for (int i = 0; i < count; i++)
@@ -294,14 +358,25 @@ void damson_connections_sleep(DamsonConnection **connections, int count, int des
         FreeWaitEventSet(set);
     }
     PG_END_TRY();
+    pump_busy(connections, count);
+}
+
+void damson_connections_sleep(DamsonConnection **connections, int count, int descriptor,
+                              long timeout_ms)
+{
+    bool only_answers = descriptor < 0;
+    for (int i = 0; i < count; i++)
+        only_answers &= !connections[i]->has_unsent;
+    if (only_answers)
+        sleep_for_answers(timeout_ms);
+    else
+        sleep_for_anything(connections, count, descriptor, timeout_ms);
     ResetLatch(MyLatch);
     CHECK_FOR_INTERRUPTS();
-    pump_busy(connections, count);
 }
 
 void damson_connections_wait(DamsonConnection **connections, int count)
 {
-    pump_busy(connections, count);
     for (int i = 0; i < count; i++)
         while (damson_connection_is_busy(connections[i]))
             damson_connections_sleep(connections, count, -1, -1);

@@ -20,13 +20,24 @@ typedef struct {
     char loss[256];    /* why it is closed */
 } DamsonConnection;
 
+/* A gang's connections have this application_name, followed by the session's process id. */
+#define DAMSON_GANG_NAME "damson gang of "
+
+/* Never NULL. The caller calls ReleaseExternalFD when it has closed the connection. */
+PGconn *damson_start_connecting(int segment, const char *database, const char *name);
+
 /* Connects to the current database. Raises errors, and serves interrupts. */
 void damson_connection_open(DamsonConnection *connection, int segment);
 void damson_connection_close(DamsonConnection *connection, const char *reason);
 
-/* The parameters are binary, and so is the result. */
-void damson_connection_queue(DamsonConnection *connection, const char *command, int count,
-                             const char *const *values, const int *lengths);
+/* Results are binary. */
+void damson_connection_queue(DamsonConnection *connection, const char *command);
+void damson_connection_queue_prepare(DamsonConnection *connection, const char *name,
+                                     const char *command);
+
+/* Runs a prepared statement, with one or two binary parameters. */
+void damson_connection_queue_call(DamsonConnection *connection, const char *name, int count,
+                                  const char *const *values, const int *lengths);
 
 /* For a command whose failure would leave the segment's transaction in an unknown state, and so
  * closes the connection. Only other vital commands may be pending. */
@@ -53,6 +64,12 @@ static inline bool damson_connection_is_busy(const DamsonConnection *connection)
 static inline bool damson_connection_failed(const DamsonConnection *connection)
 {
     return connection->pg == NULL || connection->failure != NULL;
+}
+
+/* Also true of one that is busy or closed. */
+static inline bool damson_connection_in_transaction(const DamsonConnection *connection)
+{
+    return PQtransactionStatus(connection->pg) != PQTRANS_IDLE;
 }
 
 void damson_connection_forget_failure(DamsonConnection *connection);

@@ -15,6 +15,7 @@
 
 #include "catalog/node.h"
 #include "gang/dispatch.h"
+#include "gang/isolation.h"
 #include "gang/snapshot.h"
 
 static DamsonRequestHandler handlers[DAMSON_REQUEST_KIND_COUNT];
@@ -93,14 +94,27 @@ static void run_as_caller(DamsonEnvelope *envelope, const bytea *payload, String
     PG_END_TRY();
 }
 
-PG_FUNCTION_INFO_V1(damson_dispatch);
-Datum damson_dispatch(PG_FUNCTION_ARGS)
+static void end_reply(StringInfo reply, bool writes)
+{
+    int start = reply->len;
+    damson_isolation.report(writes, reply);
+    DamsonTrailer trailer = {.news_bytes = reply->len - start,
+                             .has_xid = TransactionIdIsValid(GetTopTransactionIdIfAny())};
+    appendBinaryStringInfo(reply, (const char *) &trailer, sizeof trailer);
+}
+
+void damson_require_coordinator(void)
 {
     if (!gang_connection || in_dispatch || damson_node_segment_id() < 0 || !superuser() ||
         InLocalUserIdChange() || GetUserId() != GetSessionUserId())
         ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
                 errmsg("only a coordinator can send requests, and only to a segment"));
+}
 
+PG_FUNCTION_INFO_V1(damson_dispatch);
+Datum damson_dispatch(PG_FUNCTION_ARGS)
+{
+    damson_require_coordinator();
     bytea *header = PG_GETARG_BYTEA_PP(0);
     DamsonEnvelope envelope = damson_envelope_read(VARDATA_ANY(header), VARSIZE_ANY_EXHDR(header));
     if (envelope.kind >= DAMSON_REQUEST_KIND_COUNT || handlers[envelope.kind] == NULL)
@@ -109,6 +123,8 @@ Datum damson_dispatch(PG_FUNCTION_ARGS)
 
     StringInfoData reply;
     initStringInfo(&reply);
+    damson_isolation.admit(envelope.view, envelope.view_bytes);
     run_as_caller(&envelope, PG_GETARG_BYTEA_PP(1), &reply);
+    end_reply(&reply, envelope.writes);
     PG_RETURN_BYTEA_P(cstring_to_text_with_len(reply.data, reply.len));
 }

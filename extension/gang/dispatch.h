@@ -11,13 +11,20 @@ bool damson_in_dispatch(void);
  * cannot run inside a transaction. */
 bool damson_is_gang_connection(void);
 
+/* For the SQL functions that serve such a connection. Raises an error for any other caller. */
+void damson_require_coordinator(void);
+
 /* For handlers. The command id to write with: the same for every request of one of the
  * coordinator's commands. GetCurrentCommandId may be a later one. */
 CommandId damson_request_command(void);
 
+/* For handlers whose locks or snapshots must outlast the request. One that only reads may otherwise
+ * be a transaction of its own. The next two functions imply it. */
+void damson_keep_transaction_open(void);
+
 /* For handlers that have locked a table in order to change or lock its rows: a writer's snapshot
  * must be no older than its lock. At READ COMMITTED, replaces the active snapshot unless that is
- * the pinned one. */
+ * the pinned one. The new one sees the same distributed transactions, and all local ones. */
 void damson_refresh_snapshot(void);
 
 /* For handlers. Keeps the active snapshot for damson_gang_use_pinned_snapshot, until the next pin

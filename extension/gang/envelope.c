@@ -6,6 +6,7 @@
 #include "utils/guc_tables.h"
 
 #include "gang/envelope.h"
+#include "gang/isolation.h"
 
 #define ENVELOPE_VERSION 1
 
@@ -75,7 +76,17 @@ static void write_settings(StringInfo out)
             write_setting(out, settings[i]->name, !(settings[i]->flags & GUC_CUSTOM_PLACEHOLDER));
 }
 
-void damson_envelope_write(const DamsonRequest *request, bool wants_pinned, StringInfo out)
+static void write_view(StringInfo out, int segment, Snapshot snapshot)
+{
+    int start = out->len;
+    pq_sendint32(out, 0);
+    damson_isolation.describe(segment, snapshot, out);
+    uint32 bytes = pg_hton32(out->len - start - sizeof bytes);
+    memcpy(out->data + start, &bytes, sizeof bytes);
+}
+
+void damson_envelope_write(int segment, const DamsonRequest *request, bool wants_pinned,
+                           StringInfo out)
 {
     bool has_snapshot = request->snapshot && request->snapshot->snapshot_type == SNAPSHOT_MVCC;
     pq_sendbyte(out, ENVELOPE_VERSION);
@@ -87,6 +98,7 @@ void damson_envelope_write(const DamsonRequest *request, bool wants_pinned, Stri
     CommandId current = GetCurrentCommandId(request->writes);
     pq_sendint32(out, request->command ? *request->command : current);
     pq_sendint32(out, current);
+    write_view(out, segment, has_snapshot ? request->snapshot : NULL);
     write_string(out, GetUserNameFromId(GetUserId(), false));
     write_string(out, GetUserNameFromId(GetSessionUserId(), false));
     write_settings(out);
@@ -106,6 +118,8 @@ DamsonEnvelope damson_envelope_read(char *bytes, int length)
     envelope.snapshot_command = pq_getmsgint(&in, 4);
     envelope.write_command = pq_getmsgint(&in, 4);
     envelope.current_command = pq_getmsgint(&in, 4);
+    envelope.view_bytes = (int) pq_getmsgint(&in, 4);
+    envelope.view = pq_getmsgbytes(&in, envelope.view_bytes);
     envelope.role = pq_getmsgrawstring(&in);
     envelope.session_role = pq_getmsgrawstring(&in);
     envelope.settings = in;

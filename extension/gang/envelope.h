@@ -14,12 +14,21 @@ typedef struct {
     CommandId snapshot_command; /* the first whose writes are hidden, or InvalidCommandId */
     CommandId write_command;
     CommandId current_command;
+    const char *view;
+    int view_bytes;
     const char *role;
     const char *session_role;
     StringInfoData settings;
 } DamsonEnvelope;
 
-void damson_envelope_write(const DamsonRequest *request, bool wants_pinned, StringInfo out);
+/* Ends each reply, after the handler's bytes and the transaction manager's news. */
+typedef struct {
+    uint32 news_bytes;
+    uint32 has_xid;
+} DamsonTrailer;
+
+void damson_envelope_write(int segment, const DamsonRequest *request, bool wants_pinned,
+                           StringInfo out);
 
 /* The result points into `bytes`. */
 DamsonEnvelope damson_envelope_read(char *bytes, int length);

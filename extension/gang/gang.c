@@ -12,10 +12,14 @@
 #include "catalog/node.h"
 #include "gang/envelope.h"
 #include "gang/gang.h"
+#include "gang/isolation.h"
 #include "gang/members.h"
+#include "gang/roster.h"
 
 /* How long an echo waits for the error that caused it. */
 #define ECHO_PATIENCE_MS 1000
+
+DamsonIsolation damson_isolation;
 
 static struct {
     void (*finish)(void *);
@@ -78,6 +82,8 @@ void damson_gang_end_level(int level, bool committed)
         finishing_level = 0;
         damson_members_cancel();
     }
+    if (level == 1 || !committed)
+        damson_roster_set_waiting(false);
 }
 
 static bool is_awaited(const DamsonMember *member)
@@ -119,6 +125,33 @@ static _Noreturn void raise_cause(DamsonConnection **connections, int count)
     damson_connection_raise(find_failed(connections, count));
 }
 
+/* Returns the handler's bytes, which the news follow. */
+static const char *split_reply(const DamsonConnection *connection, size_t *bytes,
+                               DamsonTrailer *trailer)
+{
+    const PGresult *result = connection->result;
+    size_t length = PQntuples(result) == 1 ? PQgetlength(result, 0, 0) : 0;
+    if (length < sizeof *trailer)
+        elog(ERROR, "segment %d has not answered a request", connection->segment);
+    const char *reply = PQgetvalue(result, 0, 0);
+    length -= sizeof *trailer;
+    memcpy(trailer, reply + length, sizeof *trailer);
+    if (trailer->news_bytes > length)
+        elog(ERROR, "segment %d sent a malformed reply", connection->segment);
+    *bytes = length - trailer->news_bytes;
+    return reply;
+}
+
+static void take_reply(DamsonMember *member)
+{
+    DamsonTrailer trailer;
+    size_t bytes;
+    const char *reply = split_reply(&member->connection, &bytes, &trailer);
+    damson_isolation.follow(reply + bytes, trailer.news_bytes);
+    member->wrote &= trailer.has_xid != 0;
+    member->awaited = false;
+}
+
 /* Raises a failure, and otherwise lists the connections that are still running a request. */
 static int take_outcomes(DamsonConnection **running)
 {
@@ -126,8 +159,12 @@ static int take_outcomes(DamsonConnection **running)
     if (find_failed(running, count))
         raise_cause(running, count);
     for (int i = 0; i < count; i++)
-        damson_member(running[i]->segment)->awaited = damson_connection_is_busy(running[i]);
-    return damson_members_where(is_awaited, running);
+        if (!damson_connection_is_busy(running[i]))
+            take_reply(damson_member(running[i]->segment));
+    count = damson_members_where(is_awaited, running);
+    damson_roster_set_waiting(count > 0);
+    damson_roster_check_verdict();
+    return count;
 }
 
 bool damson_gang_poll(int wake_descriptor)
@@ -165,16 +202,16 @@ void damson_gang_send(int segment, const DamsonRequest *request)
 
     StringInfoData envelope;
     initStringInfo(&envelope);
-    damson_envelope_write(request, pinned_level > 0, &envelope);
+    damson_envelope_write(segment, request, pinned_level > 0, &envelope);
     const char *values[] = {envelope.data, request->payload ? request->payload : ""};
     int lengths[] = {envelope.len, (int) request->payload_bytes};
 
-    damson_member_join(member);
+    damson_member_join(member, request->writes);
     member->wrote |= request->writes;
     member->awaited = true;
     /* The coordinator has given a replayed statement's notices already. */
     connection->forwards_notices = request->kind != DAMSON_REQUEST_UTILITY;
-    damson_connection_queue(connection, "SELECT damson._dispatch($1, $2)", 2, values, lengths);
+    damson_connection_queue_call(connection, DAMSON_DISPATCH_STATEMENT, 2, values, lengths);
     damson_connection_send_batch(connection);
     pfree(envelope.data);
     while (connection->has_unsent)
@@ -183,11 +220,7 @@ void damson_gang_send(int segment, const DamsonRequest *request)
 
 const char *damson_gang_reply(int segment, size_t *bytes)
 {
-    const PGresult *result = damson_member(segment)->connection.result;
-    if (PQntuples(result) != 1)
-        elog(ERROR, "segment %d has not answered a request", segment);
-    *bytes = (size_t) PQgetlength(result, 0, 0);
-    return PQgetvalue(result, 0, 0);
+    return split_reply(&damson_member(segment)->connection, bytes, &(DamsonTrailer){0});
 }
 
 const char *damson_gang_local_address(int segment)

@@ -1,9 +1,9 @@
 /* gang.h: a session's connections to the segments, and the requests that it sends over them.
  *
  * A request runs inside the segment's part of the current transaction and savepoint, as the
- * current role and with the session's settings. Its active snapshot sees the transaction's own
- * writes exactly as the coordinator's snapshot would. Each segment runs one request at a time.
- * An abort cancels whatever is running.
+ * current role and with the session's settings. Its active snapshot sees other transactions, and
+ * this one's own writes, exactly as the coordinator's snapshot does. Each segment runs one request
+ * at a time. An abort cancels whatever is running.
  *
  * Threads: backend thread only. */
 #ifndef DAMSON_GANG_H
@@ -24,7 +24,7 @@ typedef enum {
 typedef struct {
     DamsonRequestKind kind;
     bool writes;       /* the segment then takes part in the commit; else it is read-only */
-    Snapshot snapshot; /* NULL to see all of the transaction's writes so far */
+    Snapshot snapshot; /* NULL to see what has committed, and all of our own writes */
     /* Whose writes these are, if not the current command's: nested statements may have run since.
      */
     const CommandId *command;

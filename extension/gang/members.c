@@ -2,14 +2,15 @@
 
 #include "access/parallel.h"
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "storage/ipc.h"
 
 #include "catalog/node.h"
 #include "gang/cancel.h"
+#include "gang/isolation.h"
 #include "gang/members.h"
 
 static DamsonMember members[DAMSON_MAX_SEGMENTS];
-static void (*connect_hook)(DamsonConnection *);
 
 DamsonMember *damson_member(int segment)
 {
@@ -32,11 +33,6 @@ bool damson_member_has_joined(const DamsonMember *member)
     return member->depth > 0;
 }
 
-void damson_set_connect_hook(void (*hook)(DamsonConnection *))
-{
-    connect_hook = hook;
-}
-
 static void disconnect_all(int code, Datum unused)
 {
     for (int segment = 0; segment < damson_node_segment_count(); segment++)
@@ -50,6 +46,11 @@ static void open_connection(DamsonConnection *connection, int segment)
         ereport(ERROR, errcode(ERRCODE_INVALID_TRANSACTION_STATE),
                 errmsg("cannot use a distributed table in a parallel worker"),
                 errhint("Mark the function that uses it PARALLEL RESTRICTED."));
+    if (RecoveryInProgress())
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot use a distributed table on a standby"),
+                errdetail("The segments keep old rows only for the primary's snapshots."),
+                errhint("Connect to the primary coordinator."));
     if (!disconnects_at_exit)
         on_proc_exit(disconnect_all, (Datum) 0);
     disconnects_at_exit = true;
@@ -62,8 +63,9 @@ static void open_connection(DamsonConnection *connection, int segment)
         damson_connection_send(connection, "CREATE EXTENSION IF NOT EXISTS damson");
         damson_connections_wait(&connection, 1);
         damson_connection_forget_failure(connection);
-        if (connect_hook)
-            connect_hook(connection);
+        damson_connection_queue_prepare(connection, DAMSON_DISPATCH_STATEMENT,
+                                        "SELECT damson._dispatch($1, $2)");
+        damson_isolation.greet(connection);
     }
     PG_CATCH();
     {
@@ -79,7 +81,6 @@ DamsonConnection *damson_member_connect(int segment)
     DamsonConnection *connection = &member->connection;
     damson_connections_wait(&connection, 1);
     if (!damson_member_has_joined(member)) {
-        /* It may have left a prepared transaction behind, which a new connection resolves. */
         if (connection->failure)
             damson_connection_close(connection, "A command failed outside a transaction.");
         damson_connection_check(connection);
@@ -98,16 +99,22 @@ static void queue_savepoint_command(DamsonMember *member, const char *verb, int 
     damson_connection_queue_vital(&member->connection, command);
 }
 
-void damson_member_join(DamsonMember *member)
+/* After any write, each new transaction on the segment would count all the commands again. */
+static bool can_stand_alone(bool writes)
+{
+    return !writes && !IsolationUsesXactSnapshot() && !IsSubTransaction() &&
+           GetCurrentCommandId(false) == FirstCommandId;
+}
+
+void damson_member_join(DamsonMember *member, bool writes)
 {
     int level = GetCurrentTransactionNestLevel();
-    if (member->depth == 0) {
+    if (!damson_connection_in_transaction(&member->connection) && !can_stand_alone(writes))
         damson_connection_queue_vital(&member->connection,
                                       IsolationUsesXactSnapshot()
                                           ? "BEGIN ISOLATION LEVEL REPEATABLE READ"
                                           : "BEGIN ISOLATION LEVEL READ COMMITTED");
-        member->depth = 1;
-    }
+    member->depth = Max(member->depth, 1);
     if (member->has_ended_savepoint)
         queue_savepoint_command(member, "RELEASE", member->depth + 1);
     member->has_ended_savepoint = false;
@@ -177,8 +184,10 @@ void damson_members_leave(const char *command)
         if (!damson_member_has_joined(member))
             continue;
         damson_connection_forget_failure(&member->connection);
-        damson_connection_queue_vital(&member->connection, command);
-        damson_connection_send_batch(&member->connection);
+        if (damson_connection_in_transaction(&member->connection)) {
+            damson_connection_queue_vital(&member->connection, command);
+            damson_connection_send_batch(&member->connection);
+        }
         damson_member_detach(member);
     }
 }

@@ -6,6 +6,7 @@
 
 #include "gang/commands.h"
 #include "gang/dispatch.h"
+#include "gang/isolation.h"
 #include "gang/snapshot.h"
 
 static struct {
@@ -37,9 +38,17 @@ static void unpin_with_savepoint(SubXactEvent event, SubTransactionId savepoint,
         unpin();
 }
 
+/* The coordinator sees from the connection's status that a block is open. */
+void damson_keep_transaction_open(void)
+{
+    if (!IsTransactionBlock())
+        BeginTransactionBlock();
+}
+
 void damson_pin_snapshot(void)
 {
     static bool follows_transactions;
+    damson_keep_transaction_open();
     if (!follows_transactions) {
         RegisterXactCallback(unpin_with_transaction, NULL);
         RegisterSubXactCallback(unpin_with_savepoint, NULL);
@@ -59,11 +68,12 @@ static void push_at(Snapshot snapshot, CommandId command)
 
 void damson_refresh_snapshot(void)
 {
+    damson_keep_transaction_open();
     if (IsolationUsesXactSnapshot() || runs_pinned)
         return;
     CommandId command = GetActiveSnapshot()->curcid;
     PopActiveSnapshot();
-    push_at(GetTransactionSnapshot(), command);
+    push_at(damson_isolation.snapshot(true), command);
 }
 
 void damson_push_request_snapshot(const DamsonEnvelope *envelope)
@@ -73,6 +83,6 @@ void damson_push_request_snapshot(const DamsonEnvelope *envelope)
         CommandCounterIncrement();
     snapshot_command = envelope->snapshot_command;
     runs_pinned = envelope->wants_pinned && pin.snapshot && pin.command == snapshot_command;
-    push_at(runs_pinned ? pin.snapshot : GetTransactionSnapshot(),
+    push_at(runs_pinned ? pin.snapshot : damson_isolation.snapshot(false),
             sees_all ? GetCurrentCommandId(false) : damson_local_command(snapshot_command));
 }

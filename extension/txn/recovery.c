@@ -1,122 +1,172 @@
+/* recovery.c: a decision can be read, and a prepared transaction finished, only in its own
+ * database. So the monitor starts a worker there, the *resolver*, which makes one pass. */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "miscadmin.h"
-#include "nodes/bitmapset.h"
-#include "utils/builtins.h"
+#include "nodes/pg_list.h"
 #include "utils/memutils.h"
 
 #include "catalog/node.h"
+#include "txn/board.h"
 #include "txn/decision.h"
+#include "txn/name.h"
 #include "txn/recovery.h"
+#include "txn/view.h"
+#include "txn/worker.h"
 
-#define UNDEFINED_OBJECT "42704"
-#define OBJECT_IS_BUSY "55000"
-#define BUSY_PAUSE_US 2000
+#define RESOLVER_PATIENCE_MS 3000
 
-/* Sessions leave rows behind when they end. One that was committed before this session listed any
- * segment, and that no segment lists, is finished everywhere. In TopMemoryContext. */
-static List *unlisted_decisions;
-static Bitmapset *listed_segments;
+typedef struct {
+    int segment;
+    const char *text;
+    const char *database;
+    DamsonName name;
+} Prepared;
 
-static bool failed_with(const DamsonConnection *connection, const char *state)
+typedef struct {
+    BackgroundWorkerHandle *handle;
+    char database[NAMEDATALEN];
+} Resolver;
+
+/* Those that the monitor has started, in TopMemoryContext. */
+static List *resolvers;
+
+/* Ours only. Returns whether all segments answered. */
+static bool list_prepared(DamsonInquiry *inquiry, List **list)
 {
-    const char *actual = PQresultErrorField(connection->failure, PG_DIAG_SQLSTATE);
-    return actual && strcmp(actual, state) == 0;
-}
-
-bool damson_prepared_is_gone(const DamsonConnection *connection)
-{
-    return failed_with(connection, UNDEFINED_OBJECT);
-}
-
-static void run(DamsonConnection *connection, const char *command)
-{
-    damson_connection_forget_failure(connection);
-    damson_connection_send(connection, command);
-    damson_connections_wait(&connection, 1);
-}
-
-static List *list_prepared(DamsonConnection *connection)
-{
-    run(connection, "SELECT gid FROM pg_prepared_xacts WHERE database = current_database()");
-    if (damson_connection_failed(connection))
-        damson_connection_raise(connection);
-    List *names = NIL;
-    for (int row = 0; row < PQntuples(connection->result); row++)
-        names = lappend(names, pstrdup(PQgetvalue(connection->result, row, 0)));
-    return names;
-}
-
-/* Its owner or another new session may be doing the same. This session must not read before that
- * one is done. */
-static void resolve(DamsonConnection *connection, const char *name)
-{
-    DamsonOutcome outcome = damson_outcome(name);
-    if (outcome == DAMSON_OUTCOME_OPEN)
-        return;
-    const char *command =
-        psprintf("%s PREPARED %s", outcome == DAMSON_OUTCOME_COMMITTED ? "COMMIT" : "ROLLBACK",
-                 quote_literal_cstr(name));
-    for (run(connection, command); failed_with(connection, OBJECT_IS_BUSY);
-         run(connection, command)) {
-        CHECK_FOR_INTERRUPTS();
-        pg_usleep(BUSY_PAUSE_US);
-    }
-    if (damson_prepared_is_gone(connection))
-        damson_connection_forget_failure(connection);
-    else if (damson_connection_failed(connection))
-        damson_connection_raise(connection);
-    else
-        ereport(LOG,
-                errmsg("recovered a transaction on segment %d: %s", connection->segment, command));
-}
-
-static void start_sweep(void)
-{
-    ListCell *cell;
-    List *decisions = damson_read_decisions();
-    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-    list_free_deep(unlisted_decisions);
-    unlisted_decisions = NIL;
-    foreach (cell, decisions) {
-        DamsonDecision *copy = palloc(sizeof *copy);
-        *copy = *(DamsonDecision *) lfirst(cell);
-        unlisted_decisions = lappend(unlisted_decisions, copy);
-    }
-    MemoryContextSwitchTo(caller);
-}
-
-static void keep_decision(const char *name)
-{
-    ListCell *cell;
-    foreach (cell, unlisted_decisions) {
-        DamsonDecision *decision = lfirst(cell);
-        if (strcmp(decision->name, name) == 0) {
-            unlisted_decisions = foreach_delete_current(unlisted_decisions, cell);
-            pfree(decision);
+    bool is_complete = true;
+    *list = NIL;
+    damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, "SELECT gid, database FROM pg_prepared_xacts");
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        const PGresult *rows = damson_inquiry_answer(inquiry, segment);
+        is_complete &= rows != NULL;
+        for (int row = 0; row < PQntuples(rows); row++) {
+            Prepared *prepared = palloc(sizeof *prepared);
+            prepared->segment = segment;
+            prepared->text = pstrdup(PQgetvalue(rows, row, 0));
+            prepared->database = pstrdup(PQgetvalue(rows, row, 1));
+            if (damson_parse_own_name(prepared->text, &prepared->name))
+                *list = lappend(*list, prepared);
         }
     }
+    return is_complete;
 }
 
-static void advance_sweep(int segment)
+/* Finished, and no session is seeing to it. */
+static bool is_in_doubt(const Prepared *prepared, const DamsonView *view)
 {
-    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-    listed_segments = bms_add_member(listed_segments, segment);
-    MemoryContextSwitchTo(caller);
-    if (unlisted_decisions && bms_num_members(listed_segments) == damson_node_segment_count()) {
-        damson_retire_decisions(unlisted_decisions);
-        unlisted_decisions = NIL;
-    }
+    if (prepared->name.run != view->run)
+        return true;
+    if (damson_counts_as_running(view, prepared->name.xid))
+        return false;
+    for (int number = 0; number < MaxBackends; number++)
+        if (damson_read_post(number).xid == prepared->name.xid)
+            return false;
+    return true;
 }
 
-void damson_recover_segment(DamsonConnection *connection)
+static bool has_resolver(const char *database)
 {
-    if (listed_segments == NULL)
-        start_sweep();
+    bool found = false;
     ListCell *cell;
-    foreach (cell, list_prepared(connection)) {
-        keep_decision(lfirst(cell));
-        resolve(connection, lfirst(cell));
+    foreach (cell, resolvers) {
+        Resolver *resolver = lfirst(cell);
+        if (GetBackgroundWorkerPid(resolver->handle, &(pid_t){0}) != BGWH_STOPPED) {
+            found |= strcmp(resolver->database, database) == 0;
+            continue;
+        }
+        resolvers = foreach_delete_current(resolvers, cell);
+        pfree(resolver->handle);
+        pfree(resolver);
     }
-    advance_sweep(connection->segment);
+    return found;
+}
+
+static void start_resolver(const char *database)
+{
+    BackgroundWorker worker = damson_describe_worker("damson resolver", "damson_resolver_main");
+    strlcpy(worker.bgw_extra, database, sizeof worker.bgw_extra);
+    MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+    Resolver resolver;
+    strlcpy(resolver.database, database, sizeof resolver.database);
+    if (RegisterDynamicBackgroundWorker(&worker, &resolver.handle))
+        resolvers = lappend(resolvers, memcpy(palloc(sizeof resolver), &resolver, sizeof resolver));
+    else
+        ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+                errmsg("could not start recovery in database \"%s\" yet", database),
+                errhint("Raise \"max_worker_processes\"."));
+    MemoryContextSwitchTo(caller);
+}
+
+/* Invariant 5. */
+static void note_settled(const List *list, const DamsonView *view)
+{
+    uint64 below = damson_view_xmin(view);
+    ListCell *cell;
+    foreach (cell, list) {
+        const DamsonName *name = &((const Prepared *) lfirst(cell))->name;
+        if (name->run != view->run)
+            return;
+        below = Min(below, name->xid);
+    }
+    damson_set_settled_below(below);
+}
+
+/* Having finished before the list was made, a transaction that is in it has rarely just been
+ * committed by its session. That only costs a resolver with nothing to do. */
+bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view)
+{
+    List *list;
+    bool found = false;
+    if (list_prepared(inquiry, &list))
+        note_settled(list, view);
+    ListCell *cell;
+    foreach (cell, list) {
+        const Prepared *prepared = lfirst(cell);
+        if (!is_in_doubt(prepared, view))
+            continue;
+        found = true;
+        if (!has_resolver(prepared->database))
+            start_resolver(prepared->database);
+    }
+    return found;
+}
+
+static void resolve(DamsonInquiry *inquiry, const Prepared *prepared)
+{
+    if (damson_inquiry_answer(inquiry, prepared->segment) == NULL)
+        return;
+    const char *command =
+        psprintf("%s PREPARED '%s'", damson_was_committed(prepared->text) ? "COMMIT" : "ROLLBACK",
+                 prepared->text);
+    damson_inquiry_ask(inquiry, prepared->segment, command);
+    if (damson_inquiry_answer(inquiry, prepared->segment))
+        ereport(LOG,
+                errmsg("recovered a transaction on segment %d: %s", prepared->segment, command));
+    else
+        ereport(LOG, errmsg("could not yet run %s on segment %d", command, prepared->segment),
+                errdetail_internal("%s", damson_inquiry_fault(inquiry, prepared->segment)));
+}
+
+void damson_resolver_main(Datum unused)
+{
+    const char *database = MyBgworkerEntry->bgw_extra;
+    damson_start_working(database);
+    StartTransactionCommand();
+    DamsonInquiry *inquiry = damson_inquiry_begin(database, RESOLVER_PATIENCE_MS);
+    damson_inquiry_connect(inquiry);
+
+    /* The view comes before the decisions (invariant 4), and the greeting before any commit (8). */
+    const DamsonView *view = damson_latest_view();
+    damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, damson_catch_up_command(view));
+    List *list;
+    list_prepared(inquiry, &list);
+    ListCell *cell;
+    foreach (cell, list) {
+        const Prepared *prepared = lfirst(cell);
+        if (strcmp(prepared->database, database) == 0 && is_in_doubt(prepared, view))
+            resolve(inquiry, prepared);
+    }
+    CommitTransactionCommand();
 }

@@ -2,13 +2,11 @@
 #ifndef DAMSON_RECOVERY_H
 #define DAMSON_RECOVERY_H
 
-#include "gang/connection.h"
+#include "gang/inquiry.h"
+#include "txn/messages.h"
 
-/* For a new connection. Commits or rolls back each of the database's prepared transactions on that
- * segment whose outcome is known. */
-void damson_recover_segment(DamsonConnection *connection);
-
-/* Whether a command failed because another session had finished the prepared transaction. */
-bool damson_prepared_is_gone(const DamsonConnection *connection);
+/* For the monitor. Starts a resolver in each database that has a transaction in doubt, and returns
+ * whether there is one. `view` is from before the call. */
+bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view);
 
 #endif

@@ -1,0 +1,143 @@
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "storage/proc.h"
+#include "storage/spin.h"
+
+#include "catalog/node.h"
+#include "compat/shared_memory.h"
+#include "txn/board.h"
+
+typedef struct {
+    slock_t lock;
+    DamsonPost post;
+} Slot;
+
+typedef struct {
+    slock_t lock;
+    DamsonSegmentFacts facts;
+    uint64 epoch;
+    uint64 newest_writer;
+} Segment;
+
+typedef struct {
+    uint64 run;
+    pg_atomic_uint64 settled_below;
+    pg_atomic_uint32 calls; /* a bit for each DamsonCall */
+    Latch *monitor;
+    Segment segments[DAMSON_MAX_SEGMENTS];
+    Slot slots[FLEXIBLE_ARRAY_MEMBER];
+} Board;
+
+static Board *board;
+
+static Size board_bytes(void)
+{
+    return sizeof(Board) + MaxBackends * sizeof(Slot);
+}
+
+static void initialize(void *memory)
+{
+    board = memset(memory, 0, board_bytes());
+    if (!pg_strong_random(&board->run, sizeof board->run))
+        elog(FATAL, "could not generate a random number");
+    pg_atomic_init_u64(&board->settled_below, 0);
+    pg_atomic_init_u32(&board->calls, 0);
+    for (int segment = 0; segment < DAMSON_MAX_SEGMENTS; segment++)
+        SpinLockInit(&board->segments[segment].lock);
+    for (int number = 0; number < MaxBackends; number++)
+        SpinLockInit(&board->slots[number].lock);
+}
+
+void damson_reserve_board(void)
+{
+    damson_reserve_shared_memory("Damson board", board_bytes, initialize);
+}
+
+uint64 damson_current_run(void)
+{
+    return board->run;
+}
+
+void damson_post(const DamsonPost *post)
+{
+    Slot *slot = &board->slots[MyProc->pgprocno];
+    SpinLockAcquire(&slot->lock);
+    slot->post = *post;
+    SpinLockRelease(&slot->lock);
+}
+
+bool damson_has_posted(void)
+{
+    return board->slots[MyProc->pgprocno].post.pid != 0;
+}
+
+DamsonPost damson_read_post(int number)
+{
+    Slot *slot = &board->slots[number];
+    SpinLockAcquire(&slot->lock);
+    DamsonPost post = slot->post;
+    SpinLockRelease(&slot->lock);
+    return post;
+}
+
+static Segment *lock_segment(int number)
+{
+    SpinLockAcquire(&board->segments[number].lock);
+    return &board->segments[number];
+}
+
+DamsonSegmentFacts damson_segment_facts(int segment)
+{
+    Segment *locked = lock_segment(segment);
+    DamsonSegmentFacts facts = locked->facts;
+    SpinLockRelease(&locked->lock);
+    return facts;
+}
+
+void damson_note_writer(int segment, uint64 xid)
+{
+    Segment *locked = lock_segment(segment);
+    locked->newest_writer = Max(locked->newest_writer, xid);
+    SpinLockRelease(&locked->lock);
+}
+
+void damson_note_epoch(int segment, uint64 epoch)
+{
+    Segment *locked = lock_segment(segment);
+    if (locked->epoch != epoch)
+        locked->facts.forgotten = locked->newest_writer;
+    locked->epoch = epoch;
+    SpinLockRelease(&locked->lock);
+}
+
+void damson_raise_fence(int segment)
+{
+    Segment *locked = lock_segment(segment);
+    locked->facts.fence++;
+    SpinLockRelease(&locked->lock);
+}
+
+uint64 damson_settled_below(void)
+{
+    return pg_atomic_read_u64(&board->settled_below);
+}
+
+void damson_set_settled_below(uint64 xid)
+{
+    pg_atomic_write_u64(&board->settled_below, xid);
+}
+
+void damson_call_monitor(DamsonCall call)
+{
+    pg_atomic_fetch_or_u32(&board->calls, 1 << call);
+    if (call == DAMSON_CALL_NOW && board->monitor)
+        SetLatch(board->monitor);
+}
+
+DamsonCall damson_take_monitor_call(void)
+{
+    board->monitor = MyLatch;
+    uint32 calls = pg_atomic_exchange_u32(&board->calls, 0);
+    return calls >> DAMSON_CALL_NOW ? DAMSON_CALL_NOW : calls ? DAMSON_CALL_SOON : DAMSON_NO_CALL;
+}

@@ -1,0 +1,49 @@
+/* board.h: what the coordinator's sessions and its monitor share. Nothing here raises an error. */
+#ifndef DAMSON_BOARD_H
+#define DAMSON_BOARD_H
+
+#include "txn/states.h"
+
+/* A transaction that has used the segments. */
+typedef struct {
+    int pid; /* 0 if there is none */
+    DamsonState state;
+    uint64 xid;   /* once it commits */
+    int delegate; /* the segment, in the states of a delegated commit */
+} DamsonPost;
+
+typedef struct {
+    uint64 fence;
+    uint64 forgotten; /* it may have lost the map's entries up to this xid */
+} DamsonSegmentFacts;
+
+void damson_reserve_board(void);
+
+uint64 damson_current_run(void);
+
+void damson_post(const DamsonPost *post);
+bool damson_has_posted(void);
+
+/* `number` is below MaxBackends. */
+DamsonPost damson_read_post(int number);
+
+DamsonSegmentFacts damson_segment_facts(int segment);
+
+/* Before a segment is asked to enlist the transaction. */
+void damson_note_writer(int segment, uint64 xid);
+void damson_note_epoch(int segment, uint64 epoch);
+void damson_raise_fence(int segment);
+
+/* No segment holds a committed transaction prepared that is below this xid or of another run. 0 if
+ * that is not known yet. */
+uint64 damson_settled_below(void);
+void damson_set_settled_below(uint64 xid);
+
+typedef enum { DAMSON_NO_CALL, DAMSON_CALL_SOON, DAMSON_CALL_NOW } DamsonCall;
+
+void damson_call_monitor(DamsonCall call);
+
+/* For the monitor. Returns the most urgent call since the last time. */
+DamsonCall damson_take_monitor_call(void);
+
+#endif

@@ -1,0 +1,28 @@
+/* keeper.c: a process on each segment that does nothing but lend its xmin to the commit map. A
+ * replication slot would do the same, but tools that manage standbys drop the slots they find. */
+#include "postgres.h"
+
+#include "storage/ipc.h"
+#include "storage/proc.h"
+
+#include "txn/commit_map.h"
+#include "txn/worker.h"
+
+static void resign(int code, Datum unused)
+{
+    damson_map_set_keeper(NULL);
+}
+
+void damson_keeper_main(Datum unused)
+{
+    damson_start_working(NULL);
+    LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
+    MyProc->statusFlags |= PROC_AFFECTS_ALL_HORIZONS;
+    ProcGlobal->statusFlags[MyProc->pgxactoff] = MyProc->statusFlags;
+    LWLockRelease(ProcArrayLock);
+
+    before_shmem_exit(resign, (Datum) 0);
+    damson_map_set_keeper(MyProc);
+    for (;;)
+        damson_worker_rest(-1);
+}

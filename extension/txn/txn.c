@@ -1,0 +1,45 @@
+#include "postgres.h"
+
+#include "nodes/parsenodes.h"
+
+#include "catalog/node.h"
+#include "gang/dispatch.h"
+#include "gang/isolation.h"
+#include "gang/roster.h"
+#include "txn/board.h"
+#include "txn/commit.h"
+#include "txn/commit_map.h"
+#include "txn/participant.h"
+#include "txn/txn.h"
+#include "txn/view.h"
+#include "txn/visibility.h"
+#include "txn/worker.h"
+
+void damson_txn_init(void)
+{
+    damson_isolation = (DamsonIsolation){.greet = damson_greet_segment,
+                                         .describe = damson_describe_snapshot,
+                                         .follow = damson_await_delegated,
+                                         .admit = damson_admit_view,
+                                         .snapshot = damson_view_snapshot,
+                                         .report = damson_report_request};
+    if (damson_node_segment_count() > 0) {
+        damson_reserve_roster();
+        damson_reserve_board();
+        damson_follow_transactions();
+        damson_register_permanent_worker("damson monitor", "damson_monitor_main");
+    } else if (damson_node_segment_id() >= 0) {
+        damson_reserve_commit_map();
+        damson_take_part_in_transactions();
+        damson_register_permanent_worker("damson keeper", "damson_keeper_main");
+    }
+}
+
+void damson_txn_before_utility(const Node *statement)
+{
+    if (!IsA(statement, TransactionStmt) || !damson_is_gang_connection())
+        return;
+    TransactionStmtKind kind = ((const TransactionStmt *) statement)->kind;
+    if (kind == TRANS_STMT_COMMIT_PREPARED || kind == TRANS_STMT_ROLLBACK_PREPARED)
+        damson_begin_finishing();
+}

@@ -1,0 +1,150 @@
+#include "postgres.h"
+
+#include "access/xlog.h"
+#include "executor/spi.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/inval.h"
+#include "utils/memutils.h"
+#include "utils/resowner.h"
+#include "utils/snapmgr.h"
+
+#include "gang/dispatch.h"
+#include "txn/commit_map.h"
+#include "txn/name.h"
+#include "txn/visibility.h"
+
+#define KEEPER_PATIENCE_MS 5000
+#define KEEPER_POLL_MS 10
+
+/* Of the running request, in its memory. */
+static const DamsonView *request_view;
+
+/* The last snapshot made. Reusing it keeps the cost of a statement's requests from growing with the
+ * commits that they have to hide. */
+static struct {
+    Snapshot snapshot;
+    DamsonView *view;
+    uint64 local_commits;
+} last;
+
+DamsonView *damson_read_view(const char *bytes, size_t length)
+{
+    DamsonView *view = memcpy(palloc(length), bytes, length);
+    if (length < sizeof *view || length != damson_view_bytes(view))
+        ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
+                errmsg("the coordinator's snapshot is malformed"));
+    return view;
+}
+
+void damson_admit_view(const char *bytes, size_t length)
+{
+    request_view = damson_read_view(bytes, length);
+    for (TransactionId xid; TransactionIdIsValid(xid = damson_map_advance(request_view));) {
+        XactLockTableWait(xid, NULL, NULL, XLTW_None);
+        AcceptInvalidationMessages();
+    }
+}
+
+void damson_forget_view(void)
+{
+    if (last.snapshot)
+        UnregisterSnapshotFromOwner(last.snapshot, TopTransactionResourceOwner);
+    memset(&last, 0, sizeof last);
+}
+
+static bool hide_the_same(const DamsonView *a, const DamsonView *b)
+{
+    return a->xmax == b->xmax && a->running_count == b->running_count &&
+           memcmp(a->running, b->running, a->running_count * sizeof(uint64)) == 0;
+}
+
+static void make_snapshot(const DamsonView *view)
+{
+    if (last.view)
+        pfree(last.view);
+    damson_forget_view();
+    last.local_commits = damson_local_commits();
+    last.view = memcpy(MemoryContextAlloc(TopTransactionContext, damson_view_bytes(view)), view,
+                       damson_view_bytes(view));
+
+    SnapshotData snapshot = *GetLatestSnapshot();
+    size_t bytes = snapshot.xcnt * sizeof(TransactionId);
+    snapshot.xip = memcpy(palloc(bytes), snapshot.xip, bytes);
+    damson_map_hide(view, &snapshot);
+    last.snapshot = RegisterSnapshotOnOwner(&snapshot, TopTransactionResourceOwner); /* a copy */
+}
+
+Snapshot damson_view_snapshot(bool fresh)
+{
+    if (!request_view->hides)
+        return GetLatestSnapshot();
+    if (last.snapshot == NULL || !hide_the_same(last.view, request_view) ||
+        (fresh && last.local_commits != damson_local_commits()))
+        make_snapshot(request_view);
+    return last.snapshot;
+}
+
+static void restore_prepared(void)
+{
+    SPI_connect();
+    if (SPI_execute("SELECT gid, transaction, d.oid FROM pg_prepared_xacts "
+                    "JOIN pg_database d ON datname = database",
+                    true, 0) != SPI_OK_SELECT)
+        elog(ERROR, "could not list the prepared transactions");
+    DamsonMapEntry *entries = palloc(SPI_processed * sizeof *entries);
+    uint64 count = 0;
+    for (uint64 row = 0; row < SPI_processed; row++) {
+        HeapTuple tuple = SPI_tuptable->vals[row];
+        TupleDesc layout = SPI_tuptable->tupdesc;
+        DamsonName name;
+        bool is_null;
+        if (damson_parse_name(SPI_getvalue(tuple, layout, 1), &name))
+            entries[count++] = (DamsonMapEntry){
+                .run = name.run,
+                .xid = name.xid,
+                .local_xid = DatumGetTransactionId(SPI_getbinval(tuple, layout, 2, &is_null)),
+                .database = DatumGetObjectId(SPI_getbinval(tuple, layout, 3, &is_null)),
+                .has_children = true};
+    }
+    damson_map_restore(entries, count);
+    SPI_finish();
+}
+
+static uint64 greet(const bytea *message)
+{
+    damson_require_coordinator();
+    if (RecoveryInProgress())
+        ereport(ERROR, errcode(ERRCODE_CANNOT_CONNECT_NOW), errmsg("the segment is a standby"),
+                errhint("Promote it, or list its primary in the cluster file."));
+    const DamsonView *view = damson_read_view(VARDATA_ANY(message), VARSIZE_ANY_EXHDR(message));
+    uint64 epoch;
+    for (int waited_ms = 0; (epoch = damson_map_greet(view->run)) == 0;
+         waited_ms += KEEPER_POLL_MS) {
+        if (waited_ms >= KEEPER_PATIENCE_MS)
+            ereport(ERROR, errcode(ERRCODE_CANNOT_CONNECT_NOW),
+                    errmsg("background worker \"damson keeper\" is not running"),
+                    errhint("Raise \"max_worker_processes\" on the segment."));
+        CHECK_FOR_INTERRUPTS();
+        pg_usleep(KEEPER_POLL_MS * 1000L);
+    }
+    if (!damson_map_is_restored())
+        restore_prepared();
+    damson_map_advance(view);
+    return epoch;
+}
+
+PG_FUNCTION_INFO_V1(damson_greet);
+Datum damson_greet(PG_FUNCTION_ARGS)
+{
+    PG_RETURN_UINT64(greet(PG_GETARG_BYTEA_PP(0)));
+}
+
+PG_FUNCTION_INFO_V1(damson_catch_up);
+Datum damson_catch_up(PG_FUNCTION_ARGS)
+{
+    greet(PG_GETARG_BYTEA_PP(0));
+    PG_RETURN_BOOL(!damson_map_is_empty());
+}
