@@ -5,9 +5,10 @@ import itertools
 
 import pytest
 
-pytest.register_assert_rewrite("harness")
+pytest.register_assert_rewrite("harness", "probes")
 
 from harness import Twins, running_cluster  # noqa: E402
+from probes import Accounts, faulty_cluster  # noqa: E402
 
 _serial = itertools.count()
 
@@ -73,3 +74,18 @@ def private_cluster():
     """private_cluster(segments) starts a cluster that the test may kill, damage and restart."""
     with contextlib.ExitStack() as stack:
         yield lambda segments: stack.enter_context(running_cluster(segments))
+
+
+@pytest.fixture(scope="session")
+def faulty():
+    with faulty_cluster() as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def accounts(faulty):
+    """Fresh Accounts on the cluster that has fault points, whose nodes the test may kill."""
+    faulty.start()
+    with contextlib.ExitStack() as stack:
+        yield Accounts(faulty, stack)
+    faulty.assert_no_new_crash()

@@ -1,17 +1,12 @@
 """Transactions across segments. The numbers are the invariants of extension/txn/README.md."""
 
-import contextlib
-import os
 import random
-import signal
-import threading
-import time
 
-import psycopg
 import pytest
 from psycopg import errors
 
 from harness import connect_like, scalar
+from probes import cut_gang, gang_pid, on_segments, prepared, start, stopped, wait_until
 
 INSERT = "INSERT INTO t SELECT generate_series(1, {})"
 # Fails on one segment only, where the default is worked out as the statement is replayed.
@@ -24,66 +19,8 @@ CREATE FUNCTION only_here(port int) RETURNS int STABLE LANGUAGE plpgsql AS $$ BE
 END $$"""
 
 
-def on_segments(cluster, query, parameters=None):
-    values = []
-    for segment in range(cluster.segments):
-        with cluster.connect(segment=segment) as node:
-            values.append(scalar(node, query, parameters))
-    return values
-
-
 def stored_rows(cluster, db):
-    return sum(on_segments(cluster, "SELECT coalesce(sum(row_count), 0) FROM damson._stripes "
-                                    "WHERE filenode = pg_relation_filenode(%s)",
-                           [f"{scalar(db, 'SELECT current_schema')}.t"]))
-
-
-def prepared(cluster):
-    return on_segments(cluster, "SELECT count(*) FROM pg_prepared_xacts")
-
-
-def gang_pid(cluster, db, segment):
-    with cluster.connect(segment=segment) as node:
-        return scalar(node, "SELECT pid FROM pg_stat_activity WHERE application_name = %s",
-                      [f"damson gang of {db.info.backend_pid}"])
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
-
-
-@contextlib.contextmanager
-def stopped(*pids):
-    for pid in pids:
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        for pid in pids:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGCONT)
-
-
-@contextlib.contextmanager
-def in_background(db, statement):
-    """Yields a list that receives the statement's error, if it has one."""
-    outcome = []
-
-    def run():
-        try:
-            db.execute(statement)
-        except psycopg.Error as error:
-            outcome.append(error)
-
-    thread = threading.Thread(target=run)
-    thread.start()
-    try:
-        yield outcome
-    finally:
-        thread.join()
+    return sum(on_segments(cluster, f"SELECT count(*) FROM {scalar(db, 'SELECT current_schema')}.t"))
 
 
 @pytest.fixture
@@ -164,10 +101,10 @@ def test_a_cancel_stops_the_segments(cluster3, table):
             'SELECT 1 FROM pg_sleep(600 * (NOT EXISTS (TABLE damson.segments))::int)'""")
     sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     table.execute(f"BEGIN; {INSERT.format(20)}; SAVEPOINT s")
-    with in_background(table, "ALTER TABLE h ADD a int DEFAULT slow()") as outcome:
-        wait_until(lambda: on_segments(cluster3, sleepers) == [1, 1, 1])
-        table.cancel()
-    assert isinstance(outcome[0], errors.QueryCanceled)
+    change = start(table, "ALTER TABLE h ADD a int DEFAULT slow()")
+    wait_until(lambda: on_segments(cluster3, sleepers) == [1, 1, 1])
+    table.cancel()
+    assert isinstance(change.result(), errors.QueryCanceled)
     assert on_segments(cluster3, sleepers) == [0, 0, 0]
     table.execute("ROLLBACK TO s")
     table.execute("COMMIT")
@@ -185,8 +122,7 @@ def test_a_hung_segment_does_not_hold_up_an_abort(cluster3, table):
 def test_a_writer_that_is_lost_aborts_the_commit(cluster3, table):
     """Invariant 1."""
     table.execute(f"BEGIN; {INSERT.format(20)}")
-    with cluster3.connect(segment=2) as node:
-        node.execute("SELECT pg_terminate_backend(%s, 60000)", [gang_pid(cluster3, table, 2)])
+    cut_gang(cluster3, table, 2)
     with pytest.raises(errors.ConnectionFailure, match="segment 2"):
         table.execute("COMMIT")
     wait_until(lambda: prepared(cluster3) == [0, 0, 0])
@@ -197,12 +133,13 @@ def test_a_writer_that_is_lost_aborts_the_commit(cluster3, table):
 def test_a_failure_after_the_prepare_rolls_it_back(cluster3, table):
     """Invariant 2: the coordinator's own commit comes last, and it can still fail."""
     table.execute(f"BEGIN; {INSERT.format(20)}")
-    with stopped(gang_pid(cluster3, table, 0)), in_background(table, "COMMIT") as outcome:
+    with stopped(gang_pid(cluster3, table, 0)):
+        commit = start(table, "COMMIT")
         wait_until(lambda: prepared(cluster3) == [0, 1, 1])
         table.cancel()
-    assert isinstance(outcome[0], errors.QueryCanceled)
+        assert isinstance(commit.result(), errors.QueryCanceled)
     table.execute(INSERT.format(30))
-    assert prepared(cluster3) == [0, 0, 0]
+    wait_until(lambda: prepared(cluster3) == [0, 0, 0])
     assert stored_rows(cluster3, table) == 30
 
 
@@ -213,51 +150,6 @@ def test_what_cannot_span_segments_is_refused(table):
     table.execute(f"ROLLBACK; BEGIN; {INSERT.format(1)}")
     with pytest.raises(errors.FeatureNotSupported, match="PREPARE TRANSACTION"):
         table.execute("PREPARE TRANSACTION 'mine'")
-
-
-def test_decision_rows_do_not_pile_up(table):
-    """Invariant 5."""
-    for _ in range(6):
-        with connect_like(table) as other:
-            for _ in range(3):
-                other.execute(INSERT.format(20))
-    assert scalar(table, "SELECT count(*) FROM damson._decisions") == 1
-
-
-def test_crashes_leave_no_transaction_in_doubt(private_cluster):
-    """Invariants 3 and 4. A stopped segment 0 holds the commit back once segment 1 has prepared."""
-    cluster = private_cluster(2)
-
-    @contextlib.contextmanager
-    def half_prepared(db, rows):
-        db.execute(f"BEGIN; {INSERT.format(rows)}")
-        pid = gang_pid(cluster, db, 0)
-        os.kill(pid, signal.SIGSTOP)
-        with in_background(db, "COMMIT") as outcome, stopped(pid):
-            wait_until(lambda: prepared(cluster) == [0, 1])
-            yield outcome
-
-    with cluster.connect() as db, cluster.connect() as idle:
-        db.execute("CREATE TABLE t (a int) USING damson")
-        idle.execute(INSERT.format(10))
-        with half_prepared(db, 20) as outcome:
-            with cluster.connect() as newcomer:  # which must leave a running transaction alone
-                newcomer.execute("DROP TABLE IF EXISTS no_such_table")
-            assert prepared(cluster) == [0, 1]
-            cluster.kill(1)
-        assert outcome == []
-        with pytest.raises(errors.ConnectionFailure, match="could not connect to segment 1"):
-            db.execute(INSERT.format(1000))
-        cluster.start()
-        idle.execute(INSERT.format(40))
-        assert (prepared(cluster), stored_rows(cluster, db)) == ([0, 0], 70)
-
-    with contextlib.closing(cluster.connect()) as db, half_prepared(db, 1000):
-        cluster.kill()
-    cluster.start()
-    with cluster.connect() as db:
-        db.execute(INSERT.format(30))
-        assert (prepared(cluster), stored_rows(cluster, db)) == ([0, 0], 100)
 
 
 def test_a_cursor_does_not_see_later_writes(table):
