@@ -18,6 +18,7 @@
 #include "table/upkeep.h"
 #include "table/vacuum.h"
 #include "table/vacuum_statement.h"
+#include "txn/view.h"
 
 /* A segment sweeps after each command, while the coordinator holds a lock for each table in it. */
 #define TABLES_PER_COMMAND 16
@@ -84,6 +85,7 @@ static void run_on_segments(const char *command)
     {
         for (int segment = 0; segment < count; segment++) {
             connections[segment]->forwards_notices = true;
+            damson_share_horizon(connections[segment]);
             damson_connection_send(connections[segment], command);
         }
         damson_connections_wait(connections, count);
