@@ -216,6 +216,12 @@ DamsonPlacement *damson_placement_from_options(Relation table, List *options)
     return placement;
 }
 
+List *damson_label_options(const char *label)
+{
+    Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(label), TEXTOID, -1);
+    return list_delete_first(untransformRelOptions(array));
+}
+
 DamsonPlacement *damson_placement_from_label(Relation table, const char *label)
 {
     const char *prefix = "{version=" LABEL_VERSION ",";
@@ -223,8 +229,7 @@ DamsonPlacement *damson_placement_from_label(Relation table, const char *label)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("invalid placement label for table \"%s\"", RelationGetRelationName(table)),
                 errdetail("This release reads labels that start with \"%s\".", prefix));
-    Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(label), TEXTOID, -1);
-    return damson_placement_from_options(table, list_delete_first(untransformRelOptions(array)));
+    return damson_placement_from_options(table, damson_label_options(label));
 }
 
 static Datum format_columns(Relation table, Option option, const AttrNumber *columns, int count)

@@ -37,6 +37,7 @@ DamsonPlacement *damson_placement_from_options(Relation table, List *options);
 
 /* A label names its columns, because a dump does not keep attribute numbers. */
 DamsonPlacement *damson_placement_from_label(Relation table, const char *label);
+List *damson_label_options(const char *label);
 char *damson_placement_label(Relation table, const DamsonPlacement *placement);
 
 /* On this node only. Moves no row. */

@@ -42,8 +42,6 @@ static void check_unique(Relation table, Relation index, const DamsonPlacement *
 {
     if (!index->rd_index->indisunique)
         return;
-    if (!index->rd_index->indimmediate)
-        damson_refuse("a deferrable unique constraint", "Declare it NOT DEFERRABLE.");
     if (placement->distribution == DAMSON_RANDOM)
         refuse_unique(table, index, "The table has no distribution key");
     for (int key = 0; key < placement->key_count; key++) {
@@ -65,12 +63,28 @@ void damson_check_unique_indexes(Relation table, const DamsonPlacement *placemen
     }
 }
 
+/* A partition gets its indexes without a statement that names it. */
+static void check_index_kinds(Relation table)
+{
+    ListCell *cell;
+    foreach (cell, RelationGetIndexList(table)) {
+        Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+        if (index->rd_index->indisexclusion)
+            damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
+        if (index->rd_rel->relam != BTREE_AM_OID)
+            damson_refuse(psprintf("index method \"%s\"", get_am_name(index->rd_rel->relam)),
+                          "Use a B-tree.");
+        index_close(index, AccessShareLock);
+    }
+}
+
 static void check_new_relation(Oid relid)
 {
     Oid indexed = IndexGetRelation(relid, true);
     if (!OidIsValid(indexed) || !damson_is_table(indexed))
         return;
     Relation table = table_open(indexed, NoLock);
+    check_index_kinds(table);
     damson_check_unique_indexes(table, damson_placement(table));
     table_close(table, NoLock);
 }
@@ -81,7 +95,8 @@ static void check_new_constraint(Oid id)
     if (!HeapTupleIsValid(row))
         return;
     Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
-    if (constraint->contype == CONSTRAINT_FOREIGN && damson_is_table(constraint->confrelid))
+    if (constraint->contype == CONSTRAINT_FOREIGN &&
+        (damson_is_table(constraint->conrelid) || damson_is_table(constraint->confrelid)))
         damson_refuse("a foreign key", DAMSON_HEAP_HINT);
 }
 

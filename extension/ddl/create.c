@@ -3,12 +3,14 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "commands/defrem.h"
+#include "nodes/makefuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
 
 #include "catalog/placement.h"
 #include "ddl/create.h"
+#include "ddl/partition.h"
 #include "ddl/refusals.h"
 
 IntoClause *damson_creation_target(Node *tree)
@@ -58,18 +60,25 @@ static List *begin_create_table(CreateStmt *tree)
     /* A partitioned parent has no access method of its own, so the default one is not its. */
     if (tree->partspec && tree->accessMethod == NULL && options == NIL)
         return NIL;
-    if (tree->partspec || tree->partbound)
-        damson_refuse("partitioning", "With order_by, scans skip the rows outside a range.");
-    if (tree->inhRelations)
+    if (options == NIL)
+        options = damson_parent_options(tree);
+    if (tree->partspec)
+        tree->accessMethod = NULL;
+    if (tree->inhRelations && !tree->partbound)
         damson_refuse("inheritance", NULL);
     if (tree->ofTypename)
         damson_refuse("CREATE TABLE OF a type", "Use LIKE to copy the type's columns.");
     check_storage(tree->relation, tree->tablespacename);
+    if (tree->partspec && options == NIL) /* only its options show that it is to get a label */
+        return list_make1(makeDefElem("distribution", (Node *) makeString("hashed"), -1));
     return options;
 }
 
 List *damson_begin_creation(Node *tree, bool expects_heap)
 {
+    if (IsA(tree, CreateStmt) && !((CreateStmt *) tree)->accessMethod &&
+        damson_parent_options((CreateStmt *) tree))
+        ((CreateStmt *) tree)->accessMethod = pstrdup(DAMSON_NAME);
     if (IsA(tree, CreateStmt) && uses_damson(&((CreateStmt *) tree)->accessMethod, expects_heap))
         return begin_create_table((CreateStmt *) tree);
 

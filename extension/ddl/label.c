@@ -4,12 +4,14 @@
 #include "commands/seclabel.h"
 #include "storage/bufmgr.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
 #include "ddl/constraints.h"
 #include "ddl/label.h"
+#include "ddl/partition.h"
 #include "table/directory.h"
 
 typedef struct {
@@ -31,7 +33,8 @@ static bool has_rows_here(Relation table)
 static void check_label(const ObjectAddress *object, const char *label)
 {
     if (object->classId != RelationRelationId || object->objectSubId != 0 ||
-        !damson_is_table(object->objectId))
+        !(damson_is_table(object->objectId) ||
+          get_rel_relkind(object->objectId) == RELKIND_PARTITIONED_TABLE))
         ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
                 errmsg("only a Damson table can have a placement label"));
     if (label == NULL)
@@ -42,7 +45,8 @@ static void check_label(const ObjectAddress *object, const char *label)
     const DamsonPlacement *placement = damson_placement_from_label(table, label);
     const char *wanted = damson_placement_label(table, placement);
     damson_check_unique_indexes(table, placement);
-    if (strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&
+    if (damson_is_table(object->objectId) &&
+        strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&
         has_rows_here(table))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot change the placement of table \"%s\" because it is not empty",
@@ -57,13 +61,18 @@ void damson_register_label_provider(void)
     register_label_provider(DAMSON_NAME, check_label);
 }
 
+static bool has_label(Oid relid)
+{
+    return damson_is_table(relid) || damson_parent_label(relid);
+}
+
 List *damson_note_column_change(List *changes, Oid relid)
 {
     ListCell *cell;
     foreach (cell, changes)
         if (((ColumnChange *) lfirst(cell))->relid == relid)
             return changes;
-    if (!damson_is_table(relid))
+    if (!has_label(relid))
         return changes;
 
     Relation table = relation_open(relid, NoLock);
@@ -104,7 +113,7 @@ void damson_finish_column_changes(List *changes)
     ListCell *cell;
     foreach (cell, changes) {
         const ColumnChange *change = lfirst(cell);
-        if (!damson_is_table(change->relid))
+        if (!has_label(change->relid))
             continue;
         Relation table = relation_open(change->relid, NoLock);
         relabel(table, change);

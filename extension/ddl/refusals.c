@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/placement.h"
+#include "ddl/partition.h"
 #include "ddl/refusals.h"
 
 #define COPY_HINT "Make a changed copy of the table with CREATE TABLE AS."
@@ -25,7 +26,7 @@ void damson_refuse(const char *feature, const char *hint)
 /* No lock comes before PostgreSQL's privilege check. The access method refuses what slips by. */
 static bool is_damson(const RangeVar *name)
 {
-    return name && damson_is_table(RangeVarGetRelid(name, NoLock, true));
+    return name && damson_has_damson_rows(RangeVarGetRelid(name, NoLock, true));
 }
 
 static List *all_damson_tables(void)
@@ -46,23 +47,12 @@ static List *all_damson_tables(void)
     return tables;
 }
 
-static void check_constraint(const Constraint *constraint, bool table_is_new)
+static void check_constraint(const Constraint *constraint)
 {
-    switch (constraint->contype) {
-    case CONSTR_PRIMARY:
-    case CONSTR_UNIQUE:
-        if (constraint->deferrable)
-            damson_refuse("a deferrable unique constraint", "Declare it NOT DEFERRABLE.");
-        return;
-    case CONSTR_EXCLUSION:
+    if (constraint->contype == CONSTR_EXCLUSION)
         damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
-    case CONSTR_FOREIGN:
+    if (constraint->contype == CONSTR_FOREIGN)
         damson_refuse("a foreign key", DAMSON_HEAP_HINT);
-    default:
-        if (!table_is_new && !constraint->skip_validation)
-            damson_refuse("checking existing rows against a constraint",
-                          "Add the constraint as NOT VALID, which checks new rows only.");
-    }
 }
 
 static void check_index(const IndexStmt *index)
@@ -126,13 +116,16 @@ static void check_options(List *options)
             damson_refuse("a change of placement or order", COPY_HINT);
 }
 
-static void check_change_of_damson_table(const AlterTableCmd *change, bool table_is_new)
+static void check_change_of_damson_table(const AlterTableCmd *change)
 {
     switch (change->subtype) {
     case AT_AddIdentity:
+    case AT_AttachPartition:
     case AT_ChangeOwner:
     case AT_ColumnDefault:
     case AT_CookedColumnDefault:
+    case AT_DetachPartition:
+    case AT_DetachPartitionFinalize:
     case AT_DisableRowSecurity:
     case AT_DisableRule:
     case AT_DisableTrig:
@@ -158,27 +151,23 @@ static void check_change_of_damson_table(const AlterTableCmd *change, bool table
     case AT_SetCompression:
     case AT_SetIdentity:
     case AT_SetLogged:
+    case AT_SetNotNull:
     case AT_SetOptions:
     case AT_SetStatistics:
     case AT_SetStorage:
+    case AT_ValidateConstraint:
         return;
     case AT_ResetRelOptions:
     case AT_SetRelOptions:
         check_options((List *) change->def);
         return;
     case AT_AddConstraint:
-        check_constraint(castNode(Constraint, change->def), table_is_new);
+        check_constraint(castNode(Constraint, change->def));
         return;
-    case AT_SetNotNull:
-        if (table_is_new)
-            return;
-        damson_refuse("SET NOT NULL", COPY_HINT);
     case AT_AddColumn:
         damson_refuse("ADD COLUMN", COPY_HINT);
     case AT_AlterColumnType:
         damson_refuse("a change of a column's type", COPY_HINT);
-    case AT_ValidateConstraint:
-        damson_refuse("VALIDATE CONSTRAINT", NULL);
     case AT_SetAccessMethod:
         damson_refuse("SET ACCESS METHOD", COPY_HINT);
     case AT_SetTableSpace:
@@ -198,21 +187,18 @@ static void check_change_of_other_table(const AlterTableCmd *change)
         damson_refuse("SET ACCESS METHOD", COPY_HINT);
     if (change->subtype == AT_AddInherit && is_damson(castNode(RangeVar, change->def)))
         damson_refuse("inheritance", NULL);
-    if (change->subtype == AT_AttachPartition &&
-        is_damson(castNode(PartitionCmd, change->def)->name))
-        damson_refuse("partitioning", NULL);
     if (change->subtype == AT_AddConstraint &&
         is_damson(castNode(Constraint, change->def)->pktable))
         damson_refuse("a foreign key", DAMSON_HEAP_HINT);
 }
 
-static void check_alter_table(const AlterTableStmt *tree, bool table_is_new)
+static void check_alter_table(const AlterTableStmt *tree)
 {
     bool damson = is_damson(tree->relation);
     ListCell *cell;
     foreach (cell, tree->cmds) {
         if (damson)
-            check_change_of_damson_table(lfirst_node(AlterTableCmd, cell), table_is_new);
+            check_change_of_damson_table(lfirst_node(AlterTableCmd, cell));
         else
             check_change_of_other_table(lfirst_node(AlterTableCmd, cell));
     }
@@ -222,7 +208,7 @@ static void check_parents(const CreateStmt *tree)
 {
     ListCell *cell;
     foreach (cell, tree->inhRelations)
-        if (is_damson(lfirst_node(RangeVar, cell)))
+        if (!tree->partbound && is_damson(lfirst_node(RangeVar, cell)))
             damson_refuse("inheritance", NULL);
 }
 
@@ -239,10 +225,10 @@ static void check_vacuum(const VacuumStmt *tree)
                       "Plain VACUUM gives their space back. Name the heap tables to rewrite.");
 }
 
-void damson_refuse_unsupported(Node *tree, bool table_is_new)
+void damson_refuse_unsupported(Node *tree)
 {
     if (IsA(tree, AlterTableStmt))
-        check_alter_table((AlterTableStmt *) tree, table_is_new);
+        check_alter_table((AlterTableStmt *) tree);
     else if (IsA(tree, CreateStmt) || IsA(tree, CreateForeignTableStmt))
         check_parents((CreateStmt *) tree);
     else if (IsA(tree, VacuumStmt))

@@ -10,8 +10,8 @@
 /* `feature` is a singular noun. `hint` may be NULL. */
 _Noreturn void damson_refuse(const char *feature, const char *hint);
 
-/* Before a statement runs. `table_is_new` says that it is part of its table's CREATE TABLE. */
-void damson_refuse_unsupported(Node *tree, bool table_is_new);
+/* Before a statement runs. */
+void damson_refuse_unsupported(Node *tree);
 
 /* The Damson table that a REINDEX names, itself or through an index; else InvalidOid. */
 Oid damson_reindexed_table(const ReindexStmt *tree);

@@ -19,6 +19,7 @@
 #include "ddl/utility.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
+#include "table/shell.h"
 
 /* A running utility statement, and what it has done so far. */
 typedef struct Statement {
@@ -74,7 +75,8 @@ static void publish(Statement *statement)
     statement->published_in = GetCurrentSubTransactionId();
     if (statement->has_changed_catalog)
         CommandCounterIncrement();
-    if (OidIsValid(statement->created_relation) && damson_is_table(statement->created_relation))
+    if (OidIsValid(statement->created_relation) &&
+        (damson_is_table(statement->created_relation) || statement->placement_options))
         damson_finish_creation(statement->created_relation, statement->placement_options);
     damson_finish_column_changes(statement->column_changes);
     ListCell *cell;
@@ -116,8 +118,7 @@ static void begin_statement(Statement *statement)
 {
     Node *tree = statement->planned->utilityStmt;
     refuse_on_segment(tree);
-    damson_refuse_unsupported(tree, statement->is_subcommand && current &&
-                                        IsA(current->planned->utilityStmt, CreateStmt));
+    damson_refuse_unsupported(tree);
     /* A concurrent refresh makes a table of its own, and every node runs an extension's script. */
     bool refreshing = current && IsA(current->planned->utilityStmt, RefreshMatViewStmt);
     statement->placement_options = damson_begin_creation(tree, creating_extension || refreshing);
@@ -160,6 +161,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     damson_before_database_statement(tree);
 
     current = &statement;
+    const Statement *whole = whole_statement(current);
+    bool was_replayed = damson_set_replayed(whole && whole->scope.form != DAMSON_REPLAY_NOTHING);
     PG_TRY();
     {
         run(statement.planned, source, read_only_tree, context, parameters, environment,
@@ -170,6 +173,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     PG_FINALLY();
     {
         current = statement.enclosing;
+        damson_set_replayed(was_replayed);
     }
     PG_END_TRY();
     damson_after_database_statement(tree, statement.has_changed_catalog);

@@ -11,6 +11,7 @@
 #include "execute/distribute.h"
 #include "execute/explain.h"
 #include "gang/gang.h"
+#include "table/copies.h"
 #include "table/estimate.h"
 #include "table/tid.h"
 
@@ -62,6 +63,7 @@ static void count_in_shell(const BulkWrite *write, int64 rows)
 static void run_program(BulkWrite *write)
 {
     EState *estate = write->base.ss.ps.state;
+    damson_queue_to_write(ExecGetRangeTableRelation(estate, write->target));
     DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
     DamsonRun *run = write->run = launch.run;
     run->command = estate->es_output_cid;

@@ -1,7 +1,7 @@
 /* access_method.c: the table access method "damson".
  *
- * These are the callbacks of a node that stores the rows. Those that would touch a shell's rows end
- * in an error, so that nothing can take it for an empty table. */
+ * These are the callbacks of a node that stores the rows. For a shell, shell.h replaces those that
+ * would touch rows. */
 #include "postgres.h"
 
 #include <math.h>
@@ -23,6 +23,7 @@
 #include "table/load.h"
 #include "table/local.h"
 #include "table/scan.h"
+#include "table/shell.h"
 #include "table/vacuum.h"
 
 PG_FUNCTION_INFO_V1(damson_table_handler);
@@ -36,7 +37,7 @@ static _Noreturn void refuse(Relation table, const char *what)
 
 static const TupleTableSlotOps *slot_callbacks(Relation table)
 {
-    return damson_is_shell(table) ? &TTSOpsVirtual : &TTSOpsBufferHeapTuple;
+    return &TTSOpsBufferHeapTuple;
 }
 
 static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count, ScanKey keys,
@@ -203,5 +204,5 @@ static const TableAmRoutine routine = {
 
 Datum damson_table_handler(PG_FUNCTION_ARGS)
 {
-    PG_RETURN_POINTER(&routine);
+    PG_RETURN_POINTER(damson_node_segment_count() > 0 ? damson_shell_routine(&routine) : &routine);
 }

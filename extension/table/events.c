@@ -19,6 +19,8 @@
 #include "table/pending.h"
 #include "table/removal.h"
 #include "table/sample.h"
+#include "table/shell_call.h"
+#include "table/shell_serve.h"
 #include "table/stripe_files.h"
 #include "table/upkeep_worker.h"
 #include "table/vacuum_statement.h"
@@ -50,6 +52,7 @@ void damson_table_init(void)
     damson_set_request_handler(DAMSON_REQUEST_ROWS, damson_receive_rows);
     damson_set_request_handler(DAMSON_REQUEST_SAMPLE, damson_answer_sample);
     damson_set_request_handler(DAMSON_REQUEST_SHARD, damson_answer_shard);
+    damson_set_request_handler(DAMSON_REQUEST_SHELL, damson_serve_shell);
     damson_register_upkeep_launcher();
     RegisterXactCallback(on_transaction, NULL);
     RegisterSubXactCallback(on_savepoint, NULL);
@@ -59,6 +62,7 @@ void damson_table_before_query(const QueryDesc *query)
 {
     damson_finish_loads_read_by(query);
     damson_expect_rows(query->plannedstmt);
+    damson_calls_before_query(query);
 }
 
 void damson_table_after_query(const QueryDesc *query)

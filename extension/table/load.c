@@ -12,7 +12,6 @@
 #include "gang/dispatch.h"
 #include "table/estimate.h"
 #include "table/load.h"
-#include "table/local.h"
 #include "table/pending.h"
 #include "table/route.h"
 #include "table/store.h"
@@ -147,15 +146,6 @@ static void finish_largest_if_crowded(void)
         finish_load(largest);
 }
 
-static void check_routable(Relation table)
-{
-    if (table->trigdesc && table->trigdesc->trig_insert_after_row)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("AFTER INSERT row triggers and foreign keys are not supported yet on Damson "
-                       "table \"%s\"",
-                       RelationGetRelationName(table)));
-}
-
 /* A rewrite fills a stand-in, which has no placement and which the segments do not know. */
 static DamsonPlacement *placement_for_insert(Relation table)
 {
@@ -187,8 +177,6 @@ static Load *load_for(Relation table, CommandId command)
             return load;
         }
     }
-    if (damson_is_shell(table))
-        check_routable(table);
     damson_finish_loads_of(RelationGetRelid(table));
     damson_ignore_pending_rows(table);
     return begin_load(table, placement_for_insert(table), command);

@@ -53,8 +53,6 @@ bool damson_local_satisfies(Relation table, TupleTableSlot *slot, Snapshot snaps
 
 static bool goes_to_load(Relation table, CommandId command, bool in_bulk)
 {
-    if (damson_is_shell(table))
-        return true;
     before_new_version(table);
     return damson_row_should_wait(table, command, in_bulk);
 }

@@ -22,7 +22,6 @@ void damson_check_writable(Relation table);
 bool damson_local_fetch(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot);
 bool damson_local_satisfies(Relation table, TupleTableSlot *slot, Snapshot snapshot);
 
-/* These two also take a shell's rows, and send them to the segments. */
 void damson_local_insert(Relation table, TupleTableSlot *slot, CommandId command, int options,
                          struct BulkInsertStateData *bulk);
 void damson_local_insert_many(Relation table, TupleTableSlot **slots, int count, CommandId command,

@@ -7,6 +7,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
 
+#include "table/local.h"
 #include "table/pending.h"
 #include "table/store.h"
 
@@ -77,7 +78,8 @@ bool damson_row_should_wait(Relation table, CommandId command, bool in_bulk)
         if (insert->command != command)
             continue;
         if (insert->hot_rows_left > 0) {
-            insert->hot_rows_left--;
+            /* Each row that a shell stores at once is a round trip. */
+            insert->hot_rows_left = damson_is_shell(table) ? 0 : insert->hot_rows_left - 1;
             return false;
         }
         if (insert->table_that_waits != RelationGetRelid(table) && rows_can_wait(table))

@@ -5,6 +5,7 @@
 #include "catalog/key.h"
 #include "compat/boundary.h"
 #include "gang/gang.h"
+#include "table/copies.h"
 #include "table/route.h"
 #include "vector/batch_wire.h"
 #include "vector/placement.h"
@@ -122,6 +123,7 @@ DamsonRoute *damson_route_begin(Relation table, const DamsonPlacement *placement
     static uint32 last_load_number;
     last_load_number = last_load_number % PG_UINT32_MAX + 1;
 
+    damson_queue_to_write(table);
     DamsonRoute *route = palloc(sizeof *route);
     *route = (DamsonRoute){.placement = *placement,
                            .command = command,
