@@ -1,0 +1,222 @@
+"""Indexes and constraints over hot and cold rows, on a node that stores them."""
+
+import contextlib
+
+import psycopg
+import pytest
+from harness import connect_like, scalar, text_rows
+from test_hot_cold import hot_and_cold, sessions
+from test_storage import load_every_type
+
+pytestmark = pytest.mark.parametrize("cluster", [0], ids=["0seg"], indirect=True)
+
+ROWS = 6000
+PROBES = "0, 1, 2, 3, 4, 6, 7, 10, 2048, 2049, 5999, 6000, 6001, 6003, 6010, 9999"
+
+
+def fill(twins, keys=""):
+    """Cold rows and hot ones, of which some were deleted and some updated, in place or not."""
+    twins.execute(f"CREATE TABLE t (id int, k int, note text {keys}) /*by id*/")
+    for first, last in [(1, ROWS), (ROWS + 1, ROWS + 20)]:
+        twins.execute(f"INSERT INTO t SELECT i, i, 'n' || i FROM generate_series({first}, {last}) i")
+    twins.execute("DELETE FROM t WHERE id % 10 = 0")
+    twins.execute("UPDATE t SET note = note || '+' WHERE id % 3 = 0")
+    twins.execute("UPDATE t SET note = note || '!' WHERE id IN (2, 3, 6003)")
+
+
+def check_lookup(twins, condition):
+    query = f"SELECT * FROM t WHERE {condition}"
+    assert "Index Scan" in str(text_rows(twins.db, f"EXPLAIN {query}"))
+    return twins.check(query)
+
+
+def check_index(db, index):
+    """amcheck also asks the access method for every row, and looks for its entry."""
+    with db.transaction(force_rollback=True):
+        db.execute("CREATE EXTENSION amcheck")
+        db.execute("SELECT bt_index_check(%s, true)", [index])
+
+
+@pytest.mark.parametrize("when", ["before", "after", "rebuilt"])
+def test_an_index_finds_hot_and_cold_rows(twins, when):
+    fill(twins, "" if when == "after" else ", PRIMARY KEY (id)")
+    if when != "before":
+        twins.execute("ALTER TABLE t ADD PRIMARY KEY (id)" if when == "after" else "REINDEX TABLE t")
+    assert len(check_lookup(twins, f"id IN ({PROBES})")) == 11
+    check_lookup(twins, "id BETWEEN 5990 AND 6010")
+    check_index(twins.db, "t_pkey")
+    for taken in [1, 2, 6, 6001, 6003]:
+        twins.check_error(f"INSERT INTO t VALUES ({taken})")
+    twins.execute("INSERT INTO t VALUES (10), (6010)")
+
+
+def test_expression_partial_and_covering_indexes(twins):
+    fill(twins)
+    twins.execute("CREATE FUNCTION twice(t) RETURNS int IMMUTABLE LANGUAGE plpgsql AS"
+                  " 'BEGIN RETURN $1.k * 2; END'")
+    indexes = ["(upper(note))", "(k) INCLUDE (note) WHERE id % 2 = 1", "(twice(t))"]
+    for at, definition in enumerate(indexes):
+        twins.execute(f"CREATE INDEX i{at} ON t {definition}")
+    twins.execute("INSERT INTO t SELECT i, i, 'n' || i FROM generate_series(7000, 9000) i")
+    check_lookup(twins, "upper(note) IN ('N1', 'N3+!', 'N6+', 'N7001')")
+    check_lookup(twins, "k IN (1, 2, 3, 6001, 7001) AND id % 2 = 1")
+    check_lookup(twins, "twice(t) = 14002")
+    for at in range(len(indexes)):
+        check_index(twins.db, f"i{at}")
+
+
+def test_every_type_is_fetched_by_key(twins):
+    load_every_type(twins)
+    twins.execute("INSERT INTO t SELECT t.* FROM t, generate_series(1, 50)")
+    twins.execute("CREATE INDEX ON t (id)")
+    assert hot_and_cold(twins.db)[1] >= 1200
+    for row in range(24):
+        assert len(check_lookup(twins, f"id = {row}")) == 51
+
+
+def test_a_dropped_column_can_come_back_to_a_cached_row(twins):
+    fill(twins, ", PRIMARY KEY (id)")
+    for statement in ["BEGIN", "ALTER TABLE t DROP k", "ROLLBACK", "ALTER TABLE t DROP note"]:
+        twins.execute(statement)
+        if statement != "BEGIN":
+            check_lookup(twins, "id IN (1, 6, 4001)")
+
+
+@pytest.mark.parametrize("statement", [
+    "INSERT INTO t SELECT generate_series(7000, 9000) UNION ALL SELECT 1",
+    "INSERT INTO t SELECT generate_series(7000, 9000) UNION ALL SELECT 6001",
+    "INSERT INTO t SELECT generate_series(7000, 9000) UNION ALL SELECT 8000",
+    "COPY t (id) FROM PROGRAM 'seq 7000 9000; echo 7000'",
+    "COPY t (id) FROM PROGRAM 'echo 1'",
+    "UPDATE t SET id = 1 WHERE id = 4",
+    "UPDATE t SET id = least(id + 10000, 14000) WHERE id > 1000",
+    "CREATE UNIQUE INDEX ON t (id, k); CREATE UNIQUE INDEX ON t ((id / 2), id); SELECT 1 / 0",
+])
+def test_a_duplicate_undoes_the_statement(twins, statement):
+    fill(twins, ", PRIMARY KEY (id)")
+    twins.check_error(statement)
+    twins.check("SELECT * FROM t")
+    twins.execute("INSERT INTO t SELECT generate_series(7000, 9000)")
+    check_lookup(twins, "id IN (1, 4, 7000, 14000)")
+
+
+def test_a_unique_build_minds_only_live_rows(twins):
+    fill(twins)
+    twins.execute("BEGIN; INSERT INTO t VALUES (7); SAVEPOINT s")
+    twins.check_error("CREATE UNIQUE INDEX ON t (id)")
+    twins.execute("ROLLBACK TO s; DELETE FROM t WHERE id = 7 AND k = 7")
+    twins.execute("CREATE UNIQUE INDEX ON t (id); COMMIT")
+
+
+def test_a_new_index_serves_an_older_snapshot(twins):
+    fill(twins)
+    for db in [twins.db, twins.heap]:
+        with contextlib.closing(connect_like(db)) as older:
+            older.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+            db.execute("DELETE FROM t WHERE id % 2 = 1")
+            db.execute("UPDATE t SET k = -k WHERE id = 4")
+            db.execute("VACUUM t")
+            db.execute("CREATE INDEX ON t (k)")
+            query = "SELECT id FROM t WHERE k IN (-4, 1, 4, 8, 6001) ORDER BY id"
+            assert older.execute(query).fetchall() == [(1,), (4,), (8,), (6001,)]
+
+
+def test_a_parallel_build_covers_each_row_once(twins):
+    fill(twins)
+    for first in range(10000, 20000, 2000):
+        twins.execute(f"INSERT INTO t SELECT generate_series({first}, {first + 1999})")
+    messages = []
+    twins.db.add_notice_handler(lambda notice: messages.append(notice.message_primary))
+    twins.db.execute("ALTER TABLE t SET (parallel_workers = 2); SET client_min_messages = debug1;"
+                     " SET max_parallel_maintenance_workers = 2")
+    twins.execute("CREATE UNIQUE INDEX i ON t (id)")
+    assert "parallel workers" in str(messages)
+    check_index(twins.db, "i")
+    twins.check("SELECT reltuples FROM pg_class WHERE oid IN ('t'::regclass, 'i'::regclass)")
+
+
+@pytest.mark.parametrize("ending", ["COMMIT", "ROLLBACK"])
+@pytest.mark.parametrize("held, key", [
+    ("INSERT INTO t SELECT generate_series(7000, 9000)", 8000),
+    ("DELETE FROM t WHERE id % 2 = 1", 7),
+    ("UPDATE t SET id = -id WHERE id % 2 = 1", -7),
+    ("UPDATE t SET k = 0 WHERE id = 7", 7),
+])
+@pytest.mark.parametrize("clause", ["", "ON CONFLICT DO NOTHING RETURNING id"])
+def test_a_key_waits_for_its_cold_rows_fate(twins, held, key, ending, clause):
+    fill(twins, ", PRIMARY KEY (id)")
+    outcomes = []
+    for db in [twins.db, twins.heap]:
+        with sessions(db, 2) as (first, second):
+            first.start(f"BEGIN; {held}")
+            assert second.start(f"INSERT INTO t VALUES ({key}) {clause}") == "waits"
+            first.start(ending)
+            outcomes.append(second.outcome())
+    assert outcomes[0] == outcomes[1]
+
+
+def test_a_nested_statement_meets_the_keys_of_waiting_rows(twins):
+    fill(twins, ", PRIMARY KEY (id)")
+    twins.execute("""
+        CREATE FUNCTION meddle(i int) RETURNS int LANGUAGE plpgsql AS $$
+        BEGIN
+            INSERT INTO t VALUES (i - 1) ON CONFLICT (id) DO UPDATE SET note = 'met';
+            RETURN 0;
+        END $$""")
+    twins.execute("INSERT INTO t SELECT i, CASE WHEN i % 1500 = 0 THEN meddle(i) END"
+                  " FROM generate_series(7000, 12000) i")
+    twins.check("SELECT * FROM t")
+
+
+def test_a_deferrable_key_is_checked_at_its_time(twins):
+    fill(twins, ", UNIQUE (id) DEFERRABLE")
+    twins.execute("UPDATE t SET id = id + 1")
+    twins.check_error("INSERT INTO t SELECT generate_series(6021, 9000)")
+    twins.execute("BEGIN; SET CONSTRAINTS ALL DEFERRED")
+    twins.execute("INSERT INTO t SELECT generate_series(2, 3000), -1")
+    twins.execute("DELETE FROM t WHERE id <= 3000 AND k >= 0; COMMIT")
+    twins.check("SELECT * FROM t")
+
+
+def test_dead_entries_are_reused_and_live_ones_kept(twins):
+    """A full page first drops what scans have found dead, then looks for more itself."""
+    twins.execute("CREATE TABLE t (id int PRIMARY KEY, k int) /*by id*/")
+    twins.execute("ALTER TABLE t SET (autovacuum_enabled = false); CREATE INDEX ON t (k)")
+    twins.execute("INSERT INTO t SELECT i, i FROM generate_series(1, 3000) i")
+    for turn in range(20):
+        twins.execute("UPDATE t SET k = k + 1" + (" WHERE id % 4 = 0 RETURNING 1" * (turn % 2)))
+        check_lookup(twins, "id BETWEEN 1000 AND 1020")
+    check_index(twins.db, "t_pkey")
+    assert scalar(twins.db, "SELECT pg_relation_size('t_pkey')") < 50 * 8192
+
+
+def test_no_plan_takes_a_bitmap_or_skips_the_row(twins):
+    fill(twins, ", PRIMARY KEY (id)")
+    twins.execute("VACUUM t")
+    twins.execute("DELETE FROM t WHERE id = 4")
+    twins.check("SELECT id FROM t WHERE id < 9")
+    twins.execute("SET enable_indexscan = off; SET enable_seqscan = off")
+    twins.check("SELECT * FROM t WHERE id = 1 OR id = 6 OR id = 6001")
+
+
+def test_existing_rows_are_checked_against_a_new_constraint(twins):
+    fill(twins)
+    for bad in [1, 6, 6001]:
+        twins.check_error(f"ALTER TABLE t ADD CHECK (id <> {bad})")
+    twins.execute("ALTER TABLE t ADD CHECK (id <> 10), ALTER note SET NOT NULL")
+    twins.execute("UPDATE t SET k = nullif(k, 4001)")
+    twins.check_error("ALTER TABLE t ALTER k SET NOT NULL")
+
+
+def test_a_lookup_names_a_damaged_stripe(cluster, twins):
+    before = set(cluster.folder.glob("*/damson/*/*"))
+    twins.db.execute("CREATE TABLE t (id int PRIMARY KEY) USING damson")
+    twins.db.execute("INSERT INTO t SELECT generate_series(1, 3000)")
+    (path,) = set(cluster.folder.glob("*/damson/*/*")) - before
+    whole = path.read_bytes()
+    for data in [whole[:-1], whole[:100] + bytes(100) + whole[200:]]:
+        path.write_bytes(data)
+        with pytest.raises(psycopg.errors.DataCorrupted, match=path.name):
+            twins.db.execute("SELECT * FROM t WHERE id = 5")
+    path.write_bytes(whole)
+    assert scalar(twins.db, "SELECT * FROM t WHERE id = 5") == 5
