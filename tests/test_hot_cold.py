@@ -13,6 +13,7 @@ pytestmark = pytest.mark.parametrize("cluster", [0], ids=["0seg"], indirect=True
 
 COLD = "ctid >= '(2147483648,0)'"
 ROWS = 5000
+DIGEST = "SELECT count(*), sum(hashtext(t::text)) FROM t"
 
 # RETURNING keeps a statement on PostgreSQL's executor, which changes a row at a time.
 LOCKS = [f"SELECT v FROM t WHERE id = {{0}} FOR {mode}"
@@ -49,6 +50,7 @@ class Session:
     def __init__(self, db):
         self.watcher = db
         self.connection = connect_like(db)
+        self.connection.execute("SET synchronous_commit = off")
 
     def start(self, statement):
         self.connection.pgconn.send_query(statement.encode())
@@ -124,18 +126,27 @@ def test_changes_follow_savepoints(twins, suffix):
         "BEGIN", "DELETE FROM t WHERE id + 0 > 0", "ROLLBACK",
     ]:
         twins.execute(statement + (suffix if " t " in statement else ""))
-        twins.check("SELECT * FROM t")
+        twins.check(DIGEST)
         twins.check("SELECT * FROM t WHERE id IN (1, 2, 3, 7, 10, 2049, 4999)")
 
 
 def test_many_updates_stay_cold_and_take_few_marks(twins):
-    create(twins, 70000)
+    create(twins, 40000)
     twins.execute("UPDATE t SET v = 1 WHERE id % 3 > 0")
-    assert hot_and_cold(twins.db) == (0, 70000)
+    assert hot_and_cold(twins.db) == (0, 40000)
     assert mark_count(twins.db) < 200
     twins.execute("UPDATE t SET v = v + 1 WHERE id % 1000 = 0")
-    assert hot_and_cold(twins.db) == (70, 69930)
-    twins.check("SELECT * FROM t")
+    assert hot_and_cold(twins.db) == (40, 39960)
+    twins.check(DIGEST)
+
+
+def test_targets_may_come_in_any_order(twins):
+    create(twins, 40000)
+    twins.execute("CREATE TABLE s /*by id*/ AS SELECT CASE WHEN i % 20 = 0 THEN i / 20 * 7919 % 40009"
+                  " ELSE -i END AS id FROM generate_series(1, 100000) i")
+    twins.execute("UPDATE t SET v = s.id FROM s WHERE s.id = t.id")
+    twins.execute("DELETE FROM t USING s WHERE s.id + 1 = t.id")
+    twins.check(DIGEST)
 
 
 def test_a_row_with_several_matches_changes_once(twins):
@@ -268,12 +279,13 @@ def test_random_claims_on_a_cold_row_meet_as_on_a_heap(twins):
     twins.check("SELECT * FROM t")
 
 
-def test_a_waiter_follows_a_bulk_updates_chain(twins):
+@pytest.mark.parametrize("others", ["id % 5 > 0", "id < 2000 OR id IN (4097, 4099)"])
+def test_a_waiter_follows_a_bulk_updates_chain(twins, others):
     create(twins)
     outcomes = []
     for db in [twins.db, twins.heap]:
         with sessions(db, 2) as (first, second):
-            first.start("BEGIN; UPDATE t SET v = id WHERE id % 5 > 0; UPDATE t SET v = v * 2;"
+            first.start(f"BEGIN; UPDATE t SET v = id WHERE {others}; UPDATE t SET v = v * 2;"
                         " UPDATE t SET v = v + 1 WHERE id = 4099")
             assert second.start(CHANGES[0].format(4099)) == "waits"
             first.start("COMMIT")

@@ -14,6 +14,9 @@
 #include "table/marks.h"
 #include "table/store.h"
 
+/* Whoever looks up one row reads all batch marks of its block, so this bounds their number. */
+#define BATCH_MARK_MIN_ROWS 8
+
 struct DamsonBulkChange {
     MemoryContext context;
     MemoryContext scratch; /* for one batch */
@@ -130,19 +133,41 @@ static bool stripe_was_replaced(DamsonBulkChange *change, uint64 number)
     return stripe->deleter.fate != DAMSON_NOBODY;
 }
 
-/* A lone row's mark is smaller, and lookups of its neighbours need not read it. */
+static void read_marks(Relation table, const Target *targets, uint32 count, BlockState *block)
+{
+    uint64 numbers[BATCH_MARK_MIN_ROWS];
+    if (count >= BATCH_MARK_MIN_ROWS) {
+        damson_visit_marks(table, targets->number, targets->number, NULL, note_mark, block);
+        return;
+    }
+    for (uint32 at = 0; at < count; at++)
+        numbers[at] = targets[at].number;
+    damson_visit_marks_of(table, numbers, count, note_mark, block);
+}
+
+static void add_single_marks(Relation table, const Batch *batch, const Target *targets,
+                             uint32 count, DamsonMark mark)
+{
+    for (const Target *target = targets; target < targets + count; target++) {
+        if (batch->outcomes[target->at] != DAMSON_CHANGED)
+            continue;
+        damson_add_mark(table, target->number, &mark);
+        if (mark.kind == DAMSON_MARK_UPDATE)
+            mark.successor = damson_cold_tid(damson_cold_number(&mark.successor) + 1);
+    }
+}
+
 static void mark_block(DamsonBulkChange *change, const Batch *batch, const Target *targets,
                        uint32 count, DamsonMark mark)
 {
-    uint64 number = targets->number;
     uint64 claimed[DAMSON_BLOCK_WORDS] = {0};
     uint32 claimed_count = 0;
     BlockState block = {.command = change->command};
-    if (stripe_was_replaced(change, number))
+    if (stripe_was_replaced(change, targets->number))
         memset(block.contested, 0xFF, sizeof block.contested);
 
-    damson_lock_cold_block(change->table, number);
-    damson_visit_marks(change->table, number, number, NULL, note_mark, &block);
+    damson_lock_cold_block(change->table, targets->number);
+    read_marks(change->table, targets, count, &block);
     for (const Target *target = targets; target < targets + count; target++) {
         uint64 offset = target->number % DAMSON_COLD_ROWS_PER_BLOCK;
         DamsonOutcome *outcome = &batch->outcomes[target->at];
@@ -154,14 +179,13 @@ static void mark_block(DamsonBulkChange *change, const Batch *batch, const Targe
             *outcome = DAMSON_CHANGED;
             damson_set_bit(claimed, offset);
             claimed_count++;
-            number = target->number;
         }
     }
-    if (claimed_count == 1)
-        damson_add_mark(change->table, number, &mark);
-    else if (claimed_count > 1)
-        damson_add_batch_mark(change->table, number, claimed, &mark);
-    damson_unlock_cold_block(change->table, number);
+    if (claimed_count >= BATCH_MARK_MIN_ROWS)
+        damson_add_batch_mark(change->table, targets->number, claimed, &mark);
+    else
+        add_single_marks(change->table, batch, targets, count, mark);
+    damson_unlock_cold_block(change->table, targets->number);
 }
 
 /* The marks take the key, changed or not: FOR KEY SHARE cannot be carried over to a cold row. */

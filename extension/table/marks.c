@@ -36,19 +36,12 @@ static int64 single_key(uint64 number)
 }
 
 /* No row has offset 0. */
-static ItemPointerData block_tid(uint64 number)
-{
-    ItemPointerData tid = damson_cold_tid(number);
-    tid.ip_posid = InvalidOffsetNumber;
-    return tid;
-}
-
 static LOCKTAG block_tag(Relation table, uint64 number)
 {
     LOCKTAG tag;
-    ItemPointerData tid = block_tid(number);
+    ItemPointerData tid = damson_cold_tid(number);
     SET_LOCKTAG_TUPLE(tag, table->rd_lockInfo.lockRelId.dbId, RelationGetRelid(table),
-                      ItemPointerGetBlockNumberNoCheck(&tid), InvalidOffsetNumber);
+                      ItemPointerGetBlockNumber(&tid), InvalidOffsetNumber);
     return tag;
 }
 
@@ -137,66 +130,85 @@ static uint64 bits_below(const uint64 *bits, uint64 at)
     return count;
 }
 
-DamsonMark damson_ending_mark(Relation table, uint64 number, List **locks)
+static void seek_blocks(DamsonSideScan *scan, uint64 first, uint64 last)
 {
-    DamsonMark ending = {.stamp.fate = DAMSON_NOBODY};
-    uint64 offset = number % DAMSON_COLD_ROWS_PER_BLOCK;
-    int64 keys[] = {batch_key(number), single_key(number)};
-    DamsonSideScan scan;
-    damson_side_begin(&scan, DAMSON_MARKS, damson_storage(table), NULL, AccessShareLock);
-    for (size_t at = 0; at < lengthof(keys); at++) {
-        damson_side_seek(&scan, keys[at], keys[at]);
-        for (const Row *row; (row = next_row(&scan));) {
-            uint64 rows[DAMSON_BLOCK_WORDS];
-            read_bitmap(row, rows);
-            if (!damson_bit_is_set(rows, offset) || (row->kind == DAMSON_MARK_LOCK && !locks))
-                continue;
-            DamsonMark mark = mark_of(row);
-            mark.stamp = damson_side_inserter(&scan);
-            if (!is_in_force(&mark))
-                continue;
-            if (mark.kind == DAMSON_MARK_UPDATE && damson_is_cold(&mark.successor))
-                mark.successor =
-                    damson_cold_tid(damson_cold_number(&mark.successor) + bits_below(rows, offset));
-            if (mark.kind == DAMSON_MARK_LOCK)
-                *locks = lappend(*locks, memcpy(palloc(sizeof mark), &mark, sizeof mark));
-            else if (!damson_is_done(ending.stamp)) /* one that was running has since aborted */
-                ending = mark;
-        }
-    }
-    damson_side_end(&scan);
-    return ending;
+    damson_side_seek(scan, batch_key(first), batch_key(last) + KEYS_PER_BLOCK - 1);
 }
 
-static void begin_blocks(DamsonSideScan *scan, Relation table, uint64 first, uint64 last,
-                         Snapshot snapshot, LOCKMODE lock)
+static void visit_found(DamsonSideScan *scan, bool with_stamps, DamsonMarkVisitor visit,
+                        void *state)
 {
-    damson_side_begin(scan, DAMSON_MARKS, damson_storage(table), snapshot, lock);
-    damson_side_seek(scan, batch_key(first), batch_key(last) + KEYS_PER_BLOCK - 1);
+    for (const Row *row; (row = next_row(scan));) {
+        DamsonMark mark = mark_of(row);
+        if (with_stamps)
+            mark.stamp = damson_side_inserter(scan);
+        if (with_stamps ? !is_in_force(&mark) : mark.kind == DAMSON_MARK_LOCK)
+            continue;
+        uint64 rows[DAMSON_BLOCK_WORDS];
+        read_bitmap(row, rows);
+        visit(state, &mark, (uint64) row->key / KEYS_PER_BLOCK * DAMSON_COLD_ROWS_PER_BLOCK, rows);
+    }
 }
 
 void damson_visit_marks(Relation table, uint64 first, uint64 last, Snapshot snapshot,
                         DamsonMarkVisitor visit, void *state)
 {
     DamsonSideScan scan;
-    begin_blocks(&scan, table, first, last, snapshot, AccessShareLock);
-    for (const Row *row; (row = next_row(&scan));) {
-        DamsonMark mark = mark_of(row);
-        if (snapshot == NULL)
-            mark.stamp = damson_side_inserter(&scan);
-        if (snapshot ? mark.kind == DAMSON_MARK_LOCK : !is_in_force(&mark))
-            continue;
-        uint64 rows[DAMSON_BLOCK_WORDS];
-        read_bitmap(row, rows);
-        visit(state, &mark, (uint64) row->key / KEYS_PER_BLOCK * DAMSON_COLD_ROWS_PER_BLOCK, rows);
+    damson_side_begin(&scan, DAMSON_MARKS, damson_storage(table), snapshot, AccessShareLock);
+    seek_blocks(&scan, first, last);
+    visit_found(&scan, snapshot == NULL, visit, state);
+    damson_side_end(&scan);
+}
+
+void damson_visit_marks_of(Relation table, const uint64 *numbers, uint32 count,
+                           DamsonMarkVisitor visit, void *state)
+{
+    DamsonSideScan scan;
+    damson_side_begin(&scan, DAMSON_MARKS, damson_storage(table), NULL, AccessShareLock);
+    for (uint32 at = 0; at <= count; at++) {
+        int64 key = at == 0 ? batch_key(numbers[0]) : single_key(numbers[at - 1]);
+        damson_side_seek(&scan, key, key);
+        visit_found(&scan, true, visit, state);
     }
     damson_side_end(&scan);
+}
+
+typedef struct {
+    uint64 number;
+    DamsonMark ending;
+    List **locks;
+} History;
+
+static void note_mark(void *state, const DamsonMark *mark, uint64 block_start, const uint64 *rows)
+{
+    History *history = state;
+    uint64 offset = history->number - block_start;
+    if (!damson_bit_is_set(rows, offset))
+        return;
+    if (mark->kind == DAMSON_MARK_LOCK) {
+        if (history->locks)
+            *history->locks =
+                lappend(*history->locks, memcpy(palloc(sizeof *mark), mark, sizeof *mark));
+    } else if (!damson_is_done(history->ending.stamp)) { /* one that was running has aborted */
+        history->ending = *mark;
+        if (mark->kind == DAMSON_MARK_UPDATE && damson_is_cold(&mark->successor))
+            history->ending.successor =
+                damson_cold_tid(damson_cold_number(&mark->successor) + bits_below(rows, offset));
+    }
+}
+
+DamsonMark damson_ending_mark(Relation table, uint64 number, List **locks)
+{
+    History history = {.number = number, .ending.stamp.fate = DAMSON_NOBODY, .locks = locks};
+    damson_visit_marks_of(table, &number, 1, note_mark, &history);
+    return history.ending;
 }
 
 void damson_remove_marks(Relation table, uint64 first, uint64 last)
 {
     DamsonSideScan scan;
-    begin_blocks(&scan, table, first, last, SnapshotSelf, RowExclusiveLock);
+    damson_side_begin(&scan, DAMSON_MARKS, damson_storage(table), SnapshotSelf, RowExclusiveLock);
+    seek_blocks(&scan, first, last);
     while (next_row(&scan))
         damson_side_delete(&scan);
     damson_side_end(&scan);

@@ -63,6 +63,10 @@ typedef void (*DamsonMarkVisitor)(void *state, const DamsonMark *mark, uint64 bl
 void damson_visit_marks(Relation table, uint64 first, uint64 last, Snapshot snapshot,
                         DamsonMarkVisitor visit, void *state);
 
+/* As without a snapshot, for a few rows of one block: it skips the other rows' single marks. */
+void damson_visit_marks_of(Relation table, const uint64 *numbers, uint32 count,
+                           DamsonMarkVisitor visit, void *state);
+
 /* Deletes the marks of whole stripes. The caller's lock on the table keeps out writers. */
 void damson_remove_marks(Relation table, uint64 first, uint64 last);
 
