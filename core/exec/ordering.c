@@ -116,14 +116,26 @@ static bool row_precedes(const DmOrdering *ordering, const char *a, const char *
     return false;
 }
 
+uint32_t dm_ordering_equal_keys(const DmOrdering *ordering, const char *a, const char *b)
+{
+    uint32_t count = 0;
+    for (; count < ordering->order.count; count++) {
+        const DmField *field = &ordering->layout.fields.items[ordering->key_fields[count]];
+        if (a[field->null_offset] != b[field->null_offset] ||
+            dm_value_compare(field->type.kind, a + field->offset, b + field->offset) != 0)
+            break;
+    }
+    return count;
+}
+
 DM_INLINE bool precedes(const DmOrdering *ordering, DmSortEntry a, DmSortEntry b)
 {
     return a.prefix != b.prefix ? a.prefix < b.prefix : row_precedes(ordering, a.row, b.row);
 }
 
 /* A merge sort, with the comparison inlined, as qsort's cannot be. `spare` holds half the run. */
-static void sort_entries(const DmOrdering *ordering, DmSortEntry *entries, uint32_t count,
-                         DmSortEntry *spare)
+static void sort_entries(const DmOrdering *ordering, const DmOperator *op, DmSortEntry *entries,
+                         uint32_t count, DmSortEntry *spare)
 {
     if (count <= INSERTION_SORT_ROWS) {
         for (uint32_t next = 1; next < count; next++) {
@@ -136,8 +148,10 @@ static void sort_entries(const DmOrdering *ordering, DmSortEntry *entries, uint3
         return;
     }
     uint32_t half = count / 2;
-    sort_entries(ordering, entries, half, spare);
-    sort_entries(ordering, entries + half, count - half, spare);
+    if (count > DM_BATCH_ROWS && !dm_is_wanted(op))
+        return;
+    sort_entries(ordering, op, entries, half, spare);
+    sort_entries(ordering, op, entries + half, count - half, spare);
     memcpy(spare, entries, half * sizeof *spare);
     uint32_t left = 0;
     uint32_t right = half;
@@ -150,9 +164,10 @@ static void sort_entries(const DmOrdering *ordering, DmSortEntry *entries, uint3
     memcpy(entries + left + right - half, spare + left, (half - left) * sizeof *spare);
 }
 
-void dm_ordering_sort(const DmOrdering *ordering, DmRun run, DmArena *scratch)
+void dm_ordering_sort(const DmOrdering *ordering, const DmOperator *op, DmRun run, DmArena *scratch)
 {
-    sort_entries(ordering, run.entries, run.count, DM_ARRAY(scratch, DmSortEntry, run.count / 2));
+    sort_entries(ordering, op, run.entries, run.count,
+                 DM_ARRAY(scratch, DmSortEntry, run.count / 2));
 }
 
 static void sift_down(const DmOrdering *ordering, DmRun **heap, uint32_t count, uint32_t place)

@@ -36,7 +36,12 @@ void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_co
                        const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
                        DmArena *scratch);
 
-void dm_ordering_sort(const DmOrdering *ordering, DmRun run, DmArena *scratch);
+/* Stable. Leaves the run in no order if `op`'s rows are no longer wanted. */
+void dm_ordering_sort(const DmOrdering *ordering, const DmOperator *op, DmRun run,
+                      DmArena *scratch);
+
+/* How many of the first keys two rows agree on. */
+uint32_t dm_ordering_equal_keys(const DmOrdering *ordering, const char *a, const char *b);
 
 /* Emits rows in order, from `op`, until one of the runs is empty. None is empty at first. */
 void dm_ordering_merge(const DmOrdering *ordering, DmOperator *op, DmWorker *worker, DmRun **runs,

@@ -38,6 +38,7 @@ typedef enum {
     DM_HOST_EVALUATE, /* `expr`, over `args` */
     DM_HOST_EXPORT,   /* args[0], which has a local type, to a form for other nodes */
     DM_HOST_IMPORT,   /* the reverse, to `type` */
+    DM_HOST_STAGE,    /* the stage of `node` over `args`, giving `rows` */
     DM_HOST_READ,     /* the next hot rows of the scan `node`, from `pages` */
     DM_HOST_WRITE     /* `action`, with `args` as the values of `node`; gives which rows changed */
 } DmHostTask;
@@ -50,11 +51,21 @@ typedef struct {
     uint32_t row_count;
 } DmHotPages;
 
+/* A window's arguments are its values, then each row's partition and group of peers as numbers. An
+ * unnest's are its values; the host starts at `next_origin`, and stops when it has plenty. */
+typedef struct {
+    DmVector *vectors; /* may be longer than a batch */
+    uint32_t count;
+    DmRow *origins; /* the argument row that each came from */
+    uint32_t next_origin;
+} DmHostRows;
+
 typedef struct DmHostRequest {
     DmHostTask task;
     const DmExpr *expr;
     const DmNode *node;
     DmHotPages *pages;
+    DmHostRows *rows;
     DmAction action;
     DmType type;
     const DmVector *args;

@@ -5,7 +5,6 @@
 #include "exec/operators.h"
 #include "exec/ordering.h"
 
-/* Short enough to sort between two looks at whether the query was canceled. */
 #define RUN_ROWS ((uint32_t) 1 << 18)
 #define FIRST_RUN_ROWS ((uint32_t) 2 * DM_BATCH_ROWS)
 #define MOST_TOP_ROWS ((uint64_t) 1 << 17)
@@ -30,7 +29,7 @@ static void cut_to_top(Sort *sort, DmLocal *local, Sorter *sorter)
 {
     const DmLayout *layout = &sort->ordering->layout;
     DmRun *run = sorter->runs.items;
-    dm_ordering_sort(sort->ordering, *run, &local->scratch);
+    dm_ordering_sort(sort->ordering, &sort->base, *run, &local->scratch);
     run->count = sort->top_rows;
     sorter->worst_prefix = run->entries[run->count - 1].prefix;
     dm_arena_reset(&local->scratch);
@@ -101,7 +100,7 @@ static void sort_run(DmOperator *op, DmWorker *worker, uint32_t task)
 {
     Sort *sort = (Sort *) op;
     DmRun *run = &sort->runs.items[task];
-    dm_ordering_sort(sort->ordering, *run, dm_fresh_scratch(op, worker));
+    dm_ordering_sort(sort->ordering, op, *run, dm_fresh_scratch(op, worker));
     if (sort->top_rows > 0)
         run->count = DM_MIN(run->count, sort->top_rows);
 }

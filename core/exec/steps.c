@@ -1,4 +1,4 @@
-/* steps.c: the operators that keep no rows: one row, filter, map, append and limit. */
+/* steps.c: the operators that keep no rows: one row, filter, map, append, number and limit. */
 #include "exec/operators.h"
 
 static uint32_t emit_one_row(DmOperator *op, DmWorker *worker)
@@ -72,6 +72,34 @@ void dm_compile_append(DmSite site, const DmNode *node)
 void dm_compile_map(DmSite site, const DmNode *node)
 {
     dm_compile_append(site, node);
+}
+
+/* The low bits of a row's number count the node's rows, and the others name the node. */
+#define ROW_COUNT_BITS 48
+
+typedef struct {
+    DmOperator base;
+    _Atomic int64_t next;
+} Numbering;
+
+static void push_numbering(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    int64_t first = atomic_fetch_add(&((Numbering *) op)->next, count);
+    int64_t *numbers = DM_ARRAY(dm_fresh_scratch(op, worker), int64_t, count);
+    for (uint32_t row = 0; row < count; row++)
+        numbers[row] = first + row;
+    DM_EACH (definition, op->node->defines)
+        worker->columns[definition->column] =
+            (DmVector){.type = DM_TYPE(DM_INT64), .values = numbers};
+    dm_emit(op, worker, count);
+}
+
+void dm_compile_number(DmSite site, const DmNode *node)
+{
+    Numbering *numbering = dm_operator_create(site, node, sizeof *numbering);
+    numbering->base.push = push_numbering;
+    numbering->next = (int64_t) (site.config->segment + 1) << ROW_COUNT_BITS;
+    dm_compile(dm_site_below(site, &numbering->base), node->inputs.items[0]);
 }
 
 typedef struct {

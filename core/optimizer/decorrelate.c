@@ -61,6 +61,7 @@ static bool lets_conditions_up(const DmNode *node, uint32_t input, bool outer_jo
     switch (node->kind) {
     case DM_NODE_FILTER:
     case DM_NODE_MAP:
+    case DM_NODE_UNNEST:
     case DM_NODE_SORT:
         return true;
     case DM_NODE_AGGREGATE:
@@ -92,12 +93,13 @@ static void lift(Lifter *lifter, DmNode *node, bool outer_join, DmExprList *lift
         lifter->stuck |= !dm_columns_contain(lifter->inner, key->column);
 }
 
-bool dm_decorrelate(DmPlan *plan, DmNode *subquery, bool outer_join, DmExprList *lifted)
+DmNode *dm_decorrelate(DmPlan *plan, const DmNode *subquery, bool outer_join, DmExprList *lifted)
 {
     Lifter lifter = {.plan = plan};
-    collect_inner(&lifter, subquery);
-    lift(&lifter, subquery, outer_join, lifted);
-    return !lifter.stuck;
+    DmNode *copy = dm_tree_copy(plan, subquery);
+    collect_inner(&lifter, copy);
+    lift(&lifter, copy, outer_join, lifted);
+    return lifter.stuck ? NULL : copy;
 }
 
 static void note_failure(DmExpr **expr, void *can_fail)
@@ -107,7 +109,7 @@ static void note_failure(DmExpr **expr, void *can_fail)
 
 bool dm_tree_can_fail(DmNode *node)
 {
-    bool can_fail = false;
+    bool can_fail = node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW;
     dm_node_visit_exprs(node, note_failure, &can_fail);
     DM_EACH (input, node->inputs)
         can_fail = can_fail || dm_tree_can_fail(*input);

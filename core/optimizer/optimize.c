@@ -1,5 +1,6 @@
 #include "optimizer/optimize.h"
 
+#include "optimizer/dependent_join.h"
 #include "optimizer/placer.h"
 #include "optimizer/prune.h"
 #include "optimizer/pushdown.h"
@@ -18,6 +19,7 @@ static void number_nodes(DmPlan *plan, DmNode *node)
 void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
 {
     DmPlacer placer = {.plan = plan, .options = options};
+    dm_unnest_dependent_joins(plan);
     DM_EACH (shared, plan->shared) {
         DmPath path = dm_place(&placer, dm_push_down(plan, *shared));
         DM_APPEND(plan->arena, placer.shared, path);

@@ -8,6 +8,8 @@
 #include "optimizer/modify.h"
 #include "plan/exprs.h"
 
+#define USUAL_SET_ROWS 10.0
+
 DmPath dm_path_extend(DmPath input, DmNode *node)
 {
     node->inputs.items[0] = input.node;
@@ -154,6 +156,37 @@ static DmPath place_filter(DmPlacer *placer, DmNode *filter)
     return path;
 }
 
+static DmPath place_window(DmPlacer *placer, DmNode *window)
+{
+    DmPath input = dm_place(placer, window->inputs.items[0]);
+    if (!dm_distribution_groups(input.distribution, window->keys))
+        input = window->keys.count > 0 ? dm_path_move(placer, input, DM_REDISTRIBUTE, window->keys)
+                                       : dm_path_gather(placer, input);
+    return dm_path_extend(input, window);
+}
+
+/* Each copy of replicated rows would get numbers of its own. */
+static DmPath place_number(DmPlacer *placer, DmNode *number)
+{
+    DmPath input = dm_place(placer, number->inputs.items[0]);
+    if (input.distribution.spread == DM_REPLICATED)
+        input = dm_path_gather(placer, input);
+    placer->plan->columns.items[number->defines.items[0].column].distinct = input.node->rows;
+    return dm_path_extend(input, number);
+}
+
+static DmPath place_multiplier(DmPlacer *placer, DmNode *node, double factor)
+{
+    DmPath path = dm_path_extend(dm_place(placer, node->inputs.items[0]), node);
+    node->rows *= factor;
+    DM_EACH (definition, node->defines) {
+        double *distinct = &placer->plan->columns.items[definition->column].distinct;
+        DM_EACH (value, definition->args)
+            *distinct = fmax(*distinct, dm_distinct_values(placer->plan, *value));
+    }
+    return path;
+}
+
 DmPath dm_place(DmPlacer *placer, DmNode *node)
 {
     switch (node->kind) {
@@ -169,6 +202,17 @@ DmPath dm_place(DmPlacer *placer, DmNode *node)
         return dm_place_joins(placer, node);
     case DM_NODE_AGGREGATE:
         return dm_place_aggregate(placer, dm_place(placer, node->inputs.items[0]), node);
+    case DM_NODE_WINDOW:
+        return place_window(placer, node);
+    case DM_NODE_EXPAND:
+        return place_multiplier(placer, node, node->source);
+    case DM_NODE_UNNEST:
+        return place_multiplier(placer, node, USUAL_SET_ROWS);
+    case DM_NODE_NUMBER:
+        return place_number(placer, node);
+    case DM_NODE_LOCAL_MAP:
+        return dm_path_extend(dm_path_gather(placer, dm_place(placer, node->inputs.items[0])),
+                              node);
     case DM_NODE_MODIFY:
         return dm_place_modify(placer, dm_place(placer, node->inputs.items[0]), node);
     case DM_NODE_SORT:

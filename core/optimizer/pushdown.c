@@ -139,12 +139,20 @@ static DmExpr *form_below(DmPlan *plan, const DmNode *node, DmExpr *condition)
             dm_expr_contains_op(inlined, DM_OP_HOST) && !dm_expr_equal(inlined, condition);
         return repeats_host_call ? NULL : inlined;
     }
+    case DM_NODE_WINDOW:
     case DM_NODE_AGGREGATE: {
         DmColumnList keys = {0};
         DM_EACH (key, node->keys)
             DM_APPEND(plan->arena, keys, (*key)->id);
         return keys.count > 0 && dm_expr_uses_only(condition, keys) ? condition : NULL;
     }
+    case DM_NODE_EXPAND:
+    case DM_NODE_UNNEST:
+    case DM_NODE_NUMBER:
+    case DM_NODE_LOCAL_MAP:
+        return dm_expr_uses_only(condition, dm_node_available(plan, node->inputs.items[0]))
+                   ? condition
+                   : NULL;
     case DM_NODE_SORT:
         return condition;
     default:

@@ -16,11 +16,22 @@ struct DmDescriber {
     DmTexts host_calls;
 };
 
+/* A column may keep its number through a shared scan or an append. */
+static bool passes_on_its_column(const DmNode *node, const DmDefinition *definition)
+{
+    if (node->kind == DM_NODE_SHARED_SCAN)
+        return definition->source == definition->column;
+    return node->kind == DM_NODE_APPEND && definition->args.items[0]->op == DM_OP_COLUMN &&
+           definition->args.items[0]->id == definition->column;
+}
+
 static void index_tree(DmDescriber *describer, const DmNode *node)
 {
     describer->nodes[node->id] = node;
-    DM_EACH (definition, node->defines)
-        describer->definers[definition->column] = node;
+    DM_EACH (definition, node->defines) {
+        if (!passes_on_its_column(node, definition))
+            describer->definers[definition->column] = node;
+    }
     DM_EACH (input, node->inputs)
         index_tree(describer, *input);
 }
@@ -59,9 +70,16 @@ static void put_args(DmDescriber *describer, DmExprList args, uint32_t first, co
 
 static void put_column(DmDescriber *describer, DmColumn column)
 {
-    static const char *const aggregates[DM_AGGREGATE_COUNT] = {
-        [DM_COUNT_ROWS] = "count(*", [DM_COUNT] = "count(", [DM_SUM] = "sum(",
-        [DM_MINIMUM] = "min(",       [DM_MAXIMUM] = "max(", [DM_ANY_VALUE] = "any_value("};
+    static const char *const aggregates[DM_AGGREGATE_COUNT] = {[DM_COUNT_ROWS] = "count(*",
+                                                               [DM_COUNT] = "count(",
+                                                               [DM_SUM] = "sum(",
+                                                               [DM_MINIMUM] = "min(",
+                                                               [DM_MAXIMUM] = "max(",
+                                                               [DM_ANY_VALUE] = "any_value(",
+                                                               [DM_ROW_NUMBER] = "row_number(",
+                                                               [DM_RANK] = "rank(",
+                                                               [DM_DENSE_RANK] = "dense_rank(",
+                                                               [DM_SHIFT] = "lead("};
     const char *name = describer->plan->columns.items[column].name;
     const DmNode *node = describer->definers[column];
     if (name || !node) {
@@ -73,6 +91,9 @@ static void put_column(DmDescriber *describer, DmColumn column)
         put_column(describer, definition->source);
     else if (node->kind == DM_NODE_AGGREGATE && node->stage != DM_FINAL)
         put_args(describer, definition->args, 0, aggregates[definition->source], "", ")");
+    else if (node->kind == DM_NODE_WINDOW)
+        put_args(describer, definition->args, 0, aggregates[definition->source], ", ",
+                 ") OVER (?)");
     else
         put_expr(describer, definition->args.items[0]);
 }
@@ -220,6 +241,11 @@ DmTexts dm_describe_host_calls(DmDescriber *describer, const DmNode *node)
 {
     describer->host_calls = (DmTexts){0};
     dm_node_visit_exprs((DmNode *) node, find_host_calls, describer);
+    if (node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW) {
+        DM_EACH (definition, node->defines)
+            DM_APPEND(describer->plan->arena, describer->host_calls,
+                      describe_column(describer, definition->column));
+    }
     return describer->host_calls;
 }
 

@@ -51,6 +51,47 @@ DmColumn dm_node_define(DmPlan *plan, DmNode *node, DmType type, const char *nam
     return definition.column;
 }
 
+DmColumn dm_node_number(DmPlan *plan, DmNode **node)
+{
+    if ((*node)->kind != DM_NODE_NUMBER) {
+        *node = dm_node_create(plan, DM_NODE_NUMBER, *node);
+        dm_node_define(plan, *node, DM_TYPE(DM_INT64), "(row number)", 0, NULL);
+    }
+    return (*node)->defines.items[0].column;
+}
+
+DmNode *dm_node_window(DmPlan *plan, DmNode *input, DmExprList keys, DmOrder order)
+{
+    DmColumn number = dm_node_number(plan, &input);
+    DmNode *window = dm_node_create(plan, DM_NODE_WINDOW, input);
+    DM_EACH (key, keys) {
+        DM_APPEND(plan->arena, window->keys, *key);
+        DM_APPEND(plan->arena, window->order, (DmSortKey){.column = (*key)->id});
+    }
+    DM_EACH (key, order)
+        DM_APPEND(plan->arena, window->order, *key);
+    DM_APPEND(plan->arena, window->order, (DmSortKey){.column = number});
+    return window;
+}
+
+#define COPY_ITEMS(arena, list)                                                                    \
+    ((list).capacity = (list).count,                                                               \
+     (list).items = (list).count ? dm_copy(arena, (list).items,                                    \
+                                           (list).count * sizeof(__typeof__(*(list).items)))       \
+                                 : NULL)
+
+DmNode *dm_tree_copy(DmPlan *plan, const DmNode *node)
+{
+    DmNode *copy = dm_copy(plan->arena, node, sizeof *node);
+    COPY_ITEMS(plan->arena, copy->defines);
+    COPY_ITEMS(plan->arena, copy->conditions);
+    COPY_ITEMS(plan->arena, copy->keys);
+    COPY_ITEMS(plan->arena, copy->inputs);
+    DM_EACH (input, copy->inputs)
+        *input = dm_tree_copy(plan, *input);
+    return copy;
+}
+
 static bool uses_definition_of(const DmExpr *expr, const DmNode *map)
 {
     if (expr->op == DM_OP_COLUMN)

@@ -22,6 +22,11 @@ typedef enum {
     DM_NODE_MAP, /* its input's columns, and those that it defines */
     DM_NODE_JOIN,
     DM_NODE_AGGREGATE, /* its keys, which are plain columns, and its aggregates */
+    DM_NODE_WINDOW,    /* its input's columns, and values from each row's partition */
+    DM_NODE_EXPAND,    /* each row `source` times; its definitions have a value for each copy */
+    DM_NODE_UNNEST,    /* each row with those that the host makes of its `values` */
+    DM_NODE_NUMBER,    /* defines a bigint that is unique, and grows in the order of arrival */
+    DM_NODE_LOCAL_MAP, /* a map that runs on the coordinator, once for each row */
     DM_NODE_SORT,
     DM_NODE_LIMIT,
     DM_NODE_APPEND,
@@ -44,7 +49,7 @@ typedef enum {
     DM_JOIN_KIND_COUNT
 } DmJoinKind;
 
-/* All but the first take one argument, and skip NULLs. */
+/* The aggregates after the first take one argument, and skip NULLs. */
 typedef enum {
     DM_COUNT_ROWS,
     DM_COUNT,
@@ -52,8 +57,23 @@ typedef enum {
     DM_MINIMUM,
     DM_MAXIMUM,
     DM_ANY_VALUE,
+    DM_ROW_NUMBER, /* from here on, only in a window */
+    DM_RANK,
+    DM_DENSE_RANK,
+    DM_SHIFT, /* (column, bigint constant): its value that many rows further on, or NULL */
     DM_AGGREGATE_COUNT
 } DmAggregate;
+
+/* The rows that a window's aggregates see start with the partition. For anything else the host runs
+ * its stage `source`, and a definition's source is a column of that stage. */
+typedef enum {
+    DM_TO_ROW,
+    DM_TO_LAST_PEER,
+    DM_TO_END,
+    DM_HOST_WINDOW, /* gives a result for each row */
+    DM_HOST_GROUP,  /* gives one for each partition */
+    DM_FRAME_COUNT
+} DmFrame;
 
 typedef enum {
     DM_GATHER,
@@ -113,23 +133,27 @@ struct DmNode {
     DM_LIST(DmDefinition) defines;
     DmColumnList outputs;  /* the columns that later nodes need */
     DmExprList conditions; /* scan, filter, join: all must be true */
-    /* Join: the probe side's. Aggregate: the groups'. Motion: those to hash.
-     * Scan, Split Update: the table's distribution key. */
+    /* Join: the probe side's. Aggregate: the groups'. Window: the partitions'. Motion: those to
+     * hash. Scan, Split Update: the table's distribution key. */
     DmExprList keys;
     DmExprList build_keys;
-    DmExprList values; /* modify: the row id unless it inserts, then each new stored value */
-    DmOrder order;     /* sort, and a Gather that merges */
-    DmExpr *limit;     /* limit, and a sort that needs only its first rows; NULL for none */
-    DmExpr *offset;    /* the same */
+    /* Modify: the row id unless it inserts, then each new stored value. Otherwise a host stage's
+     * arguments. */
+    DmExprList values;
+    DmOrder order;  /* sort, a Gather that merges; see dm_node_window */
+    DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */
+    DmExpr *offset; /* the same */
     DM_LIST(DmRuntimeFilter) runtime_filters;
     uint32_t source; /* which table, which shared subplan, or a Motion's channel */
     DmJoinKind join;
     DmMotionKind motion;
     DmAction action;
-    DmStage stage;   /* aggregate; a partial limit keeps the offset's rows too */
-    bool null_aware; /* an anti or mark join with one equality, under the rules of IN */
-    bool barrier;    /* a filter that nothing which could reveal a row may pass below */
-    DmCrew crew;     /* see dm_plan_bind */
+    DmFrame frame;
+    DmStage stage;     /* aggregate; a partial limit keeps the offset's rows too */
+    bool null_aware;   /* an anti or mark join with one equality, under the rules of IN */
+    bool barrier;      /* a filter that nothing which could reveal a row may pass below */
+    bool is_dependent; /* a join whose right input uses columns of its left */
+    DmCrew crew;       /* see dm_plan_bind */
 };
 
 typedef struct {
@@ -162,6 +186,16 @@ DmNode *dm_node_create(DmPlan *plan, DmNodeKind kind, DmNode *input);
 DmNode *dm_node_filter(DmPlan *plan, DmNode *input, DmExprList conditions); /* if there are any */
 DmNode *dm_node_join(DmPlan *plan, DmJoinKind kind, DmNode *left, DmNode *right,
                      DmExprList conditions);
+
+/* Numbers the rows of *node. */
+DmColumn dm_node_number(DmPlan *plan, DmNode **node);
+
+/* `keys` are plain columns. The node's own order is by them, then by `order`, and last by the rows'
+ * numbers, which alone does not part peers. */
+DmNode *dm_node_window(DmPlan *plan, DmNode *input, DmExprList keys, DmOrder order);
+
+/* The copy's inputs, definitions, conditions and keys can change without harm to the original. */
+DmNode *dm_tree_copy(DmPlan *plan, const DmNode *node);
 
 /* Adds a definition of a new column, with one argument or (NULL) none. */
 DmColumn dm_node_define(DmPlan *plan, DmNode *node, DmType type, const char *name, uint32_t source,

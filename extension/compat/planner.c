@@ -57,6 +57,11 @@ void damson_add_privilege_check(Query *query, const RangeTblEntry *table)
     query->rtable = lappend(query->rtable, entry);
 }
 
+void damson_mark_last_window(WindowAgg *plan)
+{
+    plan->topWindow = true;
+}
+
 void damson_check_function_privilege(Oid function)
 {
     AclResult result = pg_proc_aclcheck(function, GetUserId(), ACL_EXECUTE);

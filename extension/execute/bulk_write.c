@@ -67,7 +67,7 @@ static void run_program(BulkWrite *write)
     DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
     DamsonRun *run = write->run = launch.run;
     run->command = estate->es_output_cid;
-    damson_launch(&launch, estate->es_snapshot);
+    damson_launch(&launch, estate);
     while (damson_run_next(run)) {
     }
     damson_collect_replies(run);

@@ -173,7 +173,7 @@ static void start(EngineScan *scan)
     scan->run = launch.run;
     scan->portal = ActivePortal;
     MemoryContextSwitchTo(scan->run->memory);
-    damson_launch(&launch, state->state->es_snapshot);
+    damson_launch(&launch, state->state);
     MemoryContextSwitchTo(caller);
     if (scan->run->uses_gang)
         damson_gang_hold(store_the_rest, scan);

@@ -5,9 +5,11 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -27,7 +29,9 @@ static DmVector evaluate_param(DamsonRun *run, Expr *expr, PlanState *owner)
     DamsonCodec codec = damson_codec(exprType((Node *) expr), exprTypmod((Node *) expr));
     DmValue value = {0};
     bool is_null;
-    Datum datum = ExecEvalExpr(ExecInitExpr(expr, owner), owner->ps_ExprContext, &is_null);
+    Datum datum = checkExprHasSubLink((Node *) expr)
+                      ? damson_evaluate_by_query(expr, owner->state, &is_null)
+                      : ExecEvalExpr(ExecInitExpr(expr, owner), owner->ps_ExprContext, &is_null);
     if (!is_null)
         damson_encode(&codec, datum, &value, &run->arena);
     DmVector param = dm_vector_repeat(codec.engine_type, is_null ? NULL : &value, 1, &run->arena);
@@ -56,13 +60,16 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
     return launch;
 }
 
-/* A temporary table has no name on the segments, and is scanned only on the coordinator. */
+/* A feed or a temporary table has no name on the segments, and is scanned only on the coordinator.
+ */
 static void put_table(DmBuffer *buffer, Oid table_id)
 {
+    bool is_local = !OidIsValid(table_id) || get_rel_persistence(table_id) == RELPERSISTENCE_TEMP;
+    dm_put_u32(buffer, is_local);
+    if (is_local)
+        return;
     Relation table = table_open(table_id, NoLock);
-    dm_put_u32(buffer, RelationUsesLocalBuffers(table));
-    if (!RelationUsesLocalBuffers(table))
-        damson_put_table(buffer, table);
+    damson_put_table(buffer, table);
     table_close(table, NoLock);
 }
 
@@ -150,9 +157,23 @@ static int next_segment(const DmPlan *plan, int after)
     return -1;
 }
 
-void damson_launch(const DamsonLaunch *launch, Snapshot snapshot)
+static void run_feeds(DamsonRun *run, const EState *statement)
+{
+    MemoryContext caller = MemoryContextSwitchTo(run->memory);
+    ListCell *cell;
+    run->feeds = palloc0(sizeof(DamsonFeed *) * list_length(run->program->feeds));
+    foreach (cell, run->program->feeds) {
+        if (lfirst(cell))
+            run->feeds[foreach_current_index(cell)] = damson_feed_begin(lfirst(cell), statement);
+    }
+    MemoryContextSwitchTo(caller);
+}
+
+void damson_launch(const DamsonLaunch *launch, const EState *statement)
 {
     DamsonRun *run = launch->run;
+    Snapshot snapshot = statement->es_snapshot;
+    run_feeds(run, statement);
     DmMeshConfig mesh = {0};
     int first = next_segment(run->plan, -1);
     if (first < 0) {

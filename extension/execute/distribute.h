@@ -17,7 +17,7 @@ typedef struct {
 DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owner);
 
 /* Afterwards the run may be using the gang, until it has finished. */
-void damson_launch(const DamsonLaunch *launch, Snapshot snapshot);
+void damson_launch(const DamsonLaunch *launch, const EState *statement);
 
 /* Adds the segments' counters and writes to those of a run that has just finished. */
 void damson_collect_replies(DamsonRun *run);

@@ -14,7 +14,7 @@ static bool is_text(const Printer *printer)
     return printer->state->format == EXPLAIN_FORMAT_TEXT;
 }
 
-static const char *type_name(const DmNode *node)
+static const char *type_name(const Printer *printer, const DmNode *node)
 {
     static const char *const motions[] = {[DM_GATHER] = "Gather Motion",
                                           [DM_REDISTRIBUTE] = "Redistribute Motion",
@@ -26,10 +26,16 @@ static const char *type_name(const DmNode *node)
                                           [DM_DELETE] = "Delete",
                                           [DM_SPLIT_UPDATE] = "Split Update"};
     static const char *const others[DM_NODE_KIND_COUNT] = {
-        [DM_NODE_SCAN] = "Column Scan", [DM_NODE_SHARED_SCAN] = "Shared Scan",
-        [DM_NODE_ONE_ROW] = "Result",   [DM_NODE_FILTER] = "Filter",
-        [DM_NODE_MAP] = "Compute",      [DM_NODE_SORT] = "Sort",
-        [DM_NODE_LIMIT] = "Limit",      [DM_NODE_APPEND] = "Append"};
+        [DM_NODE_SCAN] = "Column Scan",      [DM_NODE_SHARED_SCAN] = "Shared Scan",
+        [DM_NODE_ONE_ROW] = "Result",        [DM_NODE_FILTER] = "Filter",
+        [DM_NODE_MAP] = "Compute",           [DM_NODE_SORT] = "Sort",
+        [DM_NODE_LIMIT] = "Limit",           [DM_NODE_APPEND] = "Append",
+        [DM_NODE_WINDOW] = "Window",         [DM_NODE_EXPAND] = "Expand",
+        [DM_NODE_UNNEST] = "Unnest",         [DM_NODE_NUMBER] = "Number Rows",
+        [DM_NODE_LOCAL_MAP] = "Compute Once"};
+    if (node->kind == DM_NODE_SCAN &&
+        !list_nth_oid(printer->run->program->tables, (int) node->source))
+        return "PostgreSQL Scan";
     if (node->kind == DM_NODE_MOTION)
         return motions[node->motion];
     if (node->kind == DM_NODE_MODIFY)
@@ -87,7 +93,7 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
         appendStringInfo(out, "%s %s Join", node->keys.count > 0 ? "Hash" : "Nested Loop",
                          join_name(node));
     else
-        appendStringInfoString(out, type_name(node));
+        appendStringInfoString(out, type_name(printer, node));
     if (has_source(node))
         appendStringInfo(out, " on %s", source_name(printer, node));
     if (node->kind == DM_NODE_MOTION)
@@ -105,7 +111,7 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
 static void print_structured_heading(const Printer *printer, const DmNode *node)
 {
     ExplainState *state = printer->state;
-    ExplainPropertyText("Node Type", type_name(node), state);
+    ExplainPropertyText("Node Type", type_name(printer, node), state);
     if (stage_name(node))
         ExplainPropertyText("Partial Mode", stage_name(node), state);
     if (node->kind == DM_NODE_JOIN)
@@ -151,8 +157,12 @@ static void print_details(const Printer *printer, const DmNode *node)
     if ((is_motion && node->motion == DM_REDISTRIBUTE) || node->kind == DM_NODE_AGGREGATE)
         print_list(printer, is_motion ? "Hash Key" : "Group Key",
                    dm_describe_exprs(describer, node->keys));
-    print_list(printer, is_motion ? "Merge Key" : "Sort Key",
-               dm_describe_order(describer, node->order));
+    DmOrder order = node->order;
+    if (node->kind == DM_NODE_WINDOW) {
+        print_list(printer, "Partition Key", dm_describe_exprs(describer, node->keys));
+        order = (DmOrder){order.items + node->keys.count, order.count - node->keys.count - 1, 0};
+    }
+    print_list(printer, is_motion ? "Merge Key" : "Sort Key", dm_describe_order(describer, order));
     print_conditions(printer, node->kind == DM_NODE_JOIN ? "Join Filter" : "Filter",
                      node->conditions);
     print_list(printer, "Runtime Filter", dm_describe_runtime_filters(describer, node));

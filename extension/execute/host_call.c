@@ -6,6 +6,7 @@
 #include "utils/memutils.h"
 
 #include "execute/host_call.h"
+#include "execute/host_stage.h"
 
 typedef struct {
     ExprState *state;
@@ -96,6 +97,9 @@ void damson_host_serve(DamsonHost *host, const DmQuery *query, DmHostRequest *re
     MemoryContext caller = MemoryContextSwitchTo(host->context->ecxt_per_tuple_memory);
     if (request->task == DM_HOST_EVALUATE) {
         request->result = evaluate(host, query, request);
+    } else if (request->task == DM_HOST_STAGE) {
+        damson_run_host_stage(list_nth(host->program->host_calls, (int) request->node->source),
+                              request);
     } else {
         DamsonCodec codec = damson_local_codec(host->program, request->type);
         request->result = (request->task == DM_HOST_EXPORT ? damson_export : damson_import)(

@@ -128,6 +128,7 @@ static bool does_more_than_scan(const Query *query)
 {
     return query->hasAggs || query->groupClause || query->distinctClause || query->sortClause ||
            query->limitCount || query->hasSubLinks || query->setOperations ||
+           query->hasWindowFuncs || query->groupingSets ||
            list_length(query->jointree->fromlist) != 1 ||
            !IsA(linitial(query->jointree->fromlist), RangeTblRef);
 }
@@ -183,7 +184,9 @@ static bool may_be_bulk_write(Query *query)
     Oid target = rt_fetch(query->resultRelation, query->rtable)->relid;
     return damson_is_table(target) &&
            (query->commandType != CMD_INSERT ||
-            (damson_is_distributed(target) && list_length(tables_of(query)) > 1));
+            (damson_is_distributed(target) &&
+             has_damson_table(list_delete_ptr(tables_of(query),
+                                              rt_fetch(query->resultRelation, query->rtable)))));
 }
 
 static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const char *text,

@@ -77,6 +77,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
 
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
     run->tables = damson_access_tables(run->program, run->plan, snapshot, run->command, segment);
+    run->tables->feeds = run->feeds;
     run->host = damson_host_create(run->program);
     MemoryContextSwitchTo(caller);
 

@@ -22,7 +22,8 @@ typedef struct {
     DmQuery *query; /* NULL before the start and after the end */
     DamsonHost *host;
     DamsonTableAccess *tables;
-    CommandId command; /* of a plan that writes; set it before the start */
+    DamsonFeed **feeds; /* by scan; set it before the start */
+    CommandId command;  /* of a plan that writes; set it before the start */
     bool uses_gang;
     bool is_in_host_call;
     bool has_finished;

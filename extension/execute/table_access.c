@@ -47,7 +47,9 @@ static DmTableFiles list_rows(const DamsonTableAccess *access, Oid table_id, int
 static void find_scans(DamsonTableAccess *access, const DmNode *node, int32 segment)
 {
     if (node->kind == DM_NODE_SCAN && dm_crew_includes(node->crew, segment))
-        access->files[node->source] = list_rows(access, table_of(access, node), segment);
+        access->files[node->source] = OidIsValid(table_of(access, node))
+                                          ? list_rows(access, table_of(access, node), segment)
+                                          : (DmTableFiles){.hot_page_count = 1};
     DM_EACH (input, node->inputs)
         find_scans(access, *input, segment);
 }
@@ -85,8 +87,10 @@ void damson_serve_table_request(DamsonTableAccess *access, DmHostRequest *reques
     MemoryContextSwitchTo(access->scratch);
     if (request->task == DM_HOST_WRITE)
         damson_writer_apply(access->writer, request);
-    else
+    else if (OidIsValid(table))
         damson_read_hot_rows(table, access->snapshot, request);
+    else
+        damson_feed_read(access->feeds[request->node->source], request);
     MemoryContextSwitchTo(caller);
     MemoryContextReset(access->scratch);
 }

@@ -6,6 +6,7 @@
 #ifndef DAMSON_TABLE_ACCESS_H
 #define DAMSON_TABLE_ACCESS_H
 
+#include "execute/feed.h"
 #include "execute/writer.h"
 #include "translate/program.h"
 
@@ -15,6 +16,7 @@ typedef struct {
     Snapshot snapshot;
     CommandId command; /* of a plan that writes */
     DmTableFiles *files;
+    DamsonFeed **feeds; /* by scan; NULL on a segment */
     MemoryContext memory;
     MemoryContext scratch;
     DamsonWriter *writer; /* NULL until the first change */

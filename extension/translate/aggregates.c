@@ -1,33 +1,45 @@
-/* aggregates.c: PostgreSQL's aggregates, in terms of the few that the engine has. */
+/* aggregates.c: PostgreSQL's aggregates, in terms of the few that the engine has, or else for the
+ * host. */
 #include "postgres.h"
 
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
-#include "utils/regproc.h"
 
-#include "optimizer/grouping.h"
 #include "translate/translator.h"
 
 typedef struct {
     DamsonTranslator *t;
-    DmExpr *arg; /* NULL in the rows that FILTER rejects; absent for count(*) */
-    bool is_distinct;
+    DmNode *node;
+    DmExpr *arg;  /* NULL in the rows that FILTER rejects; absent for count(*) */
+    int distinct; /* the position of its distinct value, or -1 */
 } Call;
+
+int damson_distinct_position(const DamsonGrouping *grouping, DmColumn column)
+{
+    for (uint32_t at = 0; at < grouping->distinct_results.count; at++) {
+        if (grouping->distinct_results.items[at] == column)
+            return (int) grouping->distinct_of.items[at];
+    }
+    return -1;
+}
 
 static DmExpr *define(const Call *call, DmAggregate function, DmType type, DmExpr *arg)
 {
     DmPlan *plan = call->t->plan;
-    DamsonLevel *level = call->t->level;
-    DM_EACH (known, level->aggregate->defines) {
+    DamsonGrouping *grouping = &call->t->level->grouping;
+    DM_EACH (known, call->node->defines) {
         if (known->source == function && (!arg || dm_expr_equal(known->args.items[0], arg)) &&
-            dm_columns_contain(level->distinct_results, known->column) == call->is_distinct)
+            damson_distinct_position(grouping, known->column) == call->distinct)
             return dm_expr_column(plan, known->column);
     }
-    DmColumn column = dm_node_define(plan, level->aggregate, type, NULL, function, arg);
-    if (call->is_distinct)
-        DM_APPEND(plan->arena, level->distinct_results, column);
+    DmColumn column = dm_node_define(plan, call->node, type, NULL, function, arg);
+    if (call->distinct >= 0) {
+        DM_APPEND(plan->arena, grouping->distinct_results, column);
+        DM_APPEND(plan->arena, grouping->distinct_of, call->distinct);
+    }
     return dm_expr_column(plan, column);
 }
 
@@ -36,7 +48,9 @@ static DmExpr *define(const Call *call, DmAggregate function, DmType type, DmExp
 static DmExpr *count(const Call *call)
 {
     DmExpr *rows = define(call, call->arg ? DM_COUNT : DM_COUNT_ROWS, DM_TYPE(DM_INT64), call->arg);
-    return call->t->level->query->groupClause ? rows : dm_expr_zero_if_null(call->t->plan, rows);
+    const Query *query = call->t->level->query;
+    return query->groupClause && !query->groupingSets ? rows
+                                                      : dm_expr_zero_if_null(call->t->plan, rows);
 }
 
 static DmExpr *sum(const Call *call, DmExpr *arg)
@@ -67,25 +81,13 @@ static DmExpr *average(const Call *call)
                           damson_cast(t, count(call), type.kind));
 }
 
-/* The argument and the filter see the rows before grouping. */
-static DmExpr *translate_argument(DamsonTranslator *t, const Aggref *aggref)
+static DmExpr *filtered_argument(DamsonTranslator *t, List *args, Expr *filter_expr)
 {
-    DamsonLevel *level = t->level;
-    DmNode *aggregate = level->aggregate;
-    DmNode **input = level->input;
     bool was_guarded = t->is_guarded;
-    level->aggregate = NULL;
-    level->input = aggregate->inputs.items;
-    DmExpr *filter =
-        aggref->aggfilter ? damson_translate_expr(t, (Node *) aggref->aggfilter) : NULL;
+    DmExpr *filter = filter_expr ? damson_translate_expr(t, (Node *) filter_expr) : NULL;
     t->is_guarded |= filter != NULL;
-    DmExpr *arg =
-        aggref->args
-            ? damson_translate_expr(t, (Node *) linitial_node(TargetEntry, aggref->args)->expr)
-            : NULL;
+    DmExpr *arg = args ? damson_translate_expr(t, linitial(args)) : NULL;
     t->is_guarded = was_guarded;
-    level->aggregate = aggregate;
-    level->input = input;
     if (!filter)
         return arg;
     if (!arg)
@@ -95,21 +97,32 @@ static DmExpr *translate_argument(DamsonTranslator *t, const Aggref *aggref)
     return choice;
 }
 
-static void note_distinct(Call *call, const Aggref *aggref, Oid type)
+static void note_distinct(Call *call, const Node *arg)
 {
     DamsonTranslator *t = call->t;
-    call->is_distinct = true;
-    call->arg = damson_comparable(t, call->arg, type, aggref->inputcollid, false);
-    if (!call->arg)
-        damson_decline(t, "DISTINCT over values of this type or collation");
-    if (t->level->distinct_value && !dm_expr_equal(t->level->distinct_value, call->arg))
-        damson_decline(t, "DISTINCT aggregates over different values");
-    t->level->distinct_value = call->arg;
+    DmExprList *values = &t->level->grouping.distinct_values;
+    call->arg =
+        damson_comparable(t, call->arg, getBaseType(exprType(arg)), exprCollation(arg), false);
+    if (!dm_exprs_contain(*values, call->arg))
+        DM_APPEND(t->plan->arena, *values, call->arg);
+    for (call->distinct = 0; !dm_expr_equal(values->items[call->distinct], call->arg);)
+        call->distinct++;
 }
 
-static bool is_one_of(const char *name, const char *a, const char *b, const char *c)
+/* DM_AGGREGATE_COUNT if the engine has none. An average counts as a sum. */
+static DmAggregate kernel_of(Oid function)
 {
-    return strcmp(name, a) == 0 || strcmp(name, b) == 0 || strcmp(name, c) == 0;
+    static const struct {
+        const char *name;
+        DmAggregate kernel;
+    } kernels[] = {{"count", DM_COUNT},     {"sum", DM_SUM},       {"avg", DM_SUM},
+                   {"min", DM_MINIMUM},     {"every", DM_MINIMUM}, {"bool_and", DM_MINIMUM},
+                   {"bool_or", DM_MAXIMUM}, {"max", DM_MAXIMUM}};
+    for (size_t at = 0; function < FirstGenbkiObjectId && at < lengthof(kernels); at++) {
+        if (strcmp(get_func_name(function), kernels[at].name) == 0)
+            return kernels[at].kernel;
+    }
+    return DM_AGGREGATE_COUNT;
 }
 
 static bool is_summable(Oid type)
@@ -118,58 +131,113 @@ static bool is_summable(Oid type)
            type == FLOAT8OID || type == NUMERICOID;
 }
 
-DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
+bool damson_aggregate_has_kernel(Oid function, List *args, Oid collation, bool is_distinct)
 {
-    if (aggref->agglevelsup > 0 || !t->level->aggregate)
-        damson_decline(t, "an outer query's aggregates");
-    const char *name =
-        aggref->aggfnoid < FirstGenbkiObjectId ? get_func_name(aggref->aggfnoid) : "";
-    bool is_least = is_one_of(name, "min", "bool_and", "every");
-    bool is_greatest = is_one_of(name, "max", "bool_or", "");
-    if (!*name || aggref->aggorder ||
-        !(is_least || is_greatest || is_one_of(name, "count", "sum", "avg")))
-        damson_decline(t, "the aggregate %s%s", format_procedure(aggref->aggfnoid),
-                       aggref->aggorder ? " with ORDER BY" : "");
-    Oid type = aggref->args ? getBaseType(linitial_oid(aggref->aggargtypes)) : InvalidOid;
-    Call call = {.t = t, .arg = translate_argument(t, aggref)};
-    damson_note_function(t, aggref->aggfnoid);
-
-    if (!call.arg)
-        return count(&call);
-    if (is_least || is_greatest) {
-        if (damson_comparable(t, call.arg, type, aggref->inputcollid, true) == call.arg)
-            return define(&call, is_least ? DM_MINIMUM : DM_MAXIMUM, call.arg->type, call.arg);
-    } else if (strcmp(name, "count") == 0 || is_summable(type)) {
-        if (aggref->aggdistinct)
-            note_distinct(&call, aggref, type);
-        if (strcmp(name, "count") == 0)
-            return count(&call);
-        return strcmp(name, "sum") == 0 ? sum(&call, call.arg) : average(&call);
+    Oid type = args ? getBaseType(exprType(linitial(args))) : InvalidOid;
+    switch (kernel_of(function)) {
+    case DM_COUNT:
+        return !args || (get_typtype(type) != TYPTYPE_PSEUDO &&
+                         (!is_distinct || damson_can_compare(type, collation, false)));
+    case DM_SUM:
+        return is_summable(type);
+    case DM_MINIMUM:
+    case DM_MAXIMUM:
+        return damson_can_compare(type, collation, true) &&
+               (type != BPCHAROID || exprTypmod(linitial(args)) >= 0);
+    default:
+        return false;
     }
-    damson_decline(t, "the aggregate %s over this type or collation",
-                   format_procedure(aggref->aggfnoid));
 }
 
-/* A first aggregate groups by the distinct value too, and computes parts of the other results. */
-void damson_expand_distinct_aggregates(DamsonTranslator *t)
+DmExpr *damson_kernel_aggregate(DamsonTranslator *t, DmNode *node, Oid function, List *args,
+                                Expr *filter, bool is_distinct)
+{
+    DmAggregate kernel = kernel_of(function);
+    Call call = {t, node, filtered_argument(t, args, filter), -1};
+    damson_note_function(t, function);
+    if (kernel == DM_MINIMUM || kernel == DM_MAXIMUM) {
+        if (getBaseType(exprType(linitial(args))) == BPCHAROID && call.arg->type.pad == 0)
+            damson_decline(t, "the least or greatest of these blank-padded values");
+        return define(&call, kernel, call.arg->type, call.arg);
+    }
+    if (is_distinct)
+        note_distinct(&call, linitial(args));
+    if (kernel == DM_COUNT)
+        return count(&call);
+    return strcmp(get_func_name(function), "sum") == 0 ? sum(&call, call.arg) : average(&call);
+}
+
+static void translate_new_leaves(DamsonTranslator *t)
+{
+    DamsonGrouping *grouping = &t->level->grouping;
+    while ((int) grouping->host.values.count < list_length(grouping->host_leaves))
+        DM_APPEND(t->plan->arena, grouping->host.values,
+                  damson_translate_expr(
+                      t, list_nth(grouping->host_leaves, (int) grouping->host.values.count)));
+}
+
+/* The direct arguments of an ordered-set aggregate see the group's keys. */
+static Aggref *with_direct_args_cut(DamsonTranslator *t, const Aggref *aggref)
+{
+    Aggref *call = copyObjectImpl(aggref);
+    DmNode **input = t->level->input;
+    uint32_t defined_before = t->level->aggregate->defines.count;
+    t->level->input = NULL;
+    call->aggdirectargs = (List *) damson_cut_leaves(t, (Node *) call->aggdirectargs,
+                                                     &t->level->grouping.host_leaves);
+    translate_new_leaves(t);
+    t->level->input = input;
+    if (t->level->aggregate->defines.count > defined_before)
+        damson_decline(t, "direct arguments of this kind");
+    return call;
+}
+
+/* The host gives each row its group's result, and the aggregate keeps one of them. */
+static DmExpr *host_aggregate(DamsonTranslator *t, DmNode *aggregate, Aggref *call)
 {
     DmPlan *plan = t->plan;
-    const DamsonLevel *level = t->level;
-    DmNode *outer = level->aggregate;
-    DmExpr *value = dm_expr_column(
-        plan, dm_node_compute(plan, outer->inputs.items, level->distinct_value, NULL));
-    DmNode *inner = dm_node_create(plan, DM_NODE_AGGREGATE, outer->inputs.items[0]);
-    outer->inputs.items[0] = inner;
-    DM_EACH (key, outer->keys)
-        DM_APPEND(plan->arena, inner->keys, *key);
-    if (!dm_exprs_contain(inner->keys, value))
-        DM_APPEND(plan->arena, inner->keys, value);
-    DM_EACH (definition, outer->defines) {
-        if (!dm_columns_contain(level->distinct_results, definition->column)) {
-            dm_aggregate_in_two_steps(plan, definition, inner);
-            continue;
-        }
-        DmExpr **arg = definition->args.items; /* avg may have cast it */
-        *arg = damson_cast(t, value, (*arg)->type.kind);
+    DamsonGrouping *grouping = &t->level->grouping;
+    bool was_guarded = t->is_guarded;
+    ListCell *cell;
+    call->aggfilter =
+        (Expr *) damson_cut_leaves(t, (Node *) call->aggfilter, &grouping->host_leaves);
+    translate_new_leaves(t);
+    t->is_guarded |= call->aggfilter != NULL;
+    foreach (cell, call->args) {
+        TargetEntry *arg = lfirst(cell);
+        arg->expr = (Expr *) damson_cut_leaves(t, (Node *) arg->expr, &grouping->host_leaves);
     }
+    translate_new_leaves(t);
+    t->is_guarded = was_guarded;
+    DmType type = damson_type_of(t, (Node *) call);
+    const char *name = psprintf("%s(...)", get_func_name(call->aggfnoid));
+    DmColumn result =
+        dm_node_define(plan, &grouping->host, type, name, list_length(grouping->host_calls), NULL);
+    grouping->host_calls = lappend(grouping->host_calls, call);
+    return dm_expr_column(plan, dm_node_define(plan, aggregate, type, name, DM_ANY_VALUE,
+                                               dm_expr_column(plan, result)));
+}
+
+DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
+{
+    DamsonLevel *level = t->level;
+    DmNode *aggregate = level->aggregate;
+    DmNode **input = level->input;
+    if (aggref->agglevelsup > 0 || !aggregate)
+        damson_decline(t, "an outer query's aggregates");
+    List *args = get_tlist_exprs(aggref->args, false);
+    bool has_kernel =
+        !aggref->aggorder && damson_aggregate_has_kernel(aggref->aggfnoid, args,
+                                                         aggref->inputcollid, aggref->aggdistinct);
+    Aggref *call = has_kernel ? NULL : with_direct_args_cut(t, aggref);
+    /* The other arguments and the filter see the rows before grouping. */
+    level->aggregate = NULL;
+    level->input = aggregate->inputs.items;
+    DmExpr *value = has_kernel ? damson_kernel_aggregate(t, aggregate, aggref->aggfnoid, args,
+                                                         aggref->aggfilter, aggref->aggdistinct)
+                               : host_aggregate(t, aggregate, call);
+    level->aggregate = aggregate;
+    level->input = input;
+    damson_note_value(t, copyObjectImpl(aggref), value);
+    return value;
 }

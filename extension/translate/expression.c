@@ -26,6 +26,34 @@ static DmExpr *group_value(const DamsonLevel *level, const Node *expr)
     return NULL;
 }
 
+DmExpr *damson_known_value(const DamsonLevel *level, const Node *expr)
+{
+    ListCell *cell;
+    foreach (cell, level->known_exprs) {
+        if (equal(lfirst(cell), expr))
+            return level->known_values.items[foreach_current_index(cell)];
+    }
+    return group_value(level, expr);
+}
+
+void damson_note_value(DamsonTranslator *t, Node *expr, DmExpr *value)
+{
+    t->level->known_exprs = lappend(t->level->known_exprs, expr);
+    DM_APPEND(t->plan->arena, t->level->known_values, value);
+}
+
+static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *var)
+{
+    if (var->varattno > 0)
+        return source->table ? damson_table_column(t, source, var->varattno)
+                             : source->values.items[var->varattno - 1];
+    /* Only the translator makes a ctid of these types. */
+    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID)
+        damson_decline(t, "whole rows and system columns");
+    return damson_address_column(t, source,
+                                 var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
+}
+
 static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
 {
     DamsonLevel *level = t->level;
@@ -33,24 +61,17 @@ static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
         level = level->outer;
     if (!level || var->varno >= level->source_count || !level->sources[var->varno].node)
         damson_decline(t, "columns of an outer query");
-    /* Only the translator makes a ctid of these types. */
-    bool is_address = var->varattno == SelfItemPointerAttributeNumber && var->vartype != TIDOID;
-    if (var->varattno <= 0 && !is_address)
-        damson_decline(t, "whole rows and system columns");
-    if (level->aggregate) {
-        Var local = *var;
-        local.varlevelsup = 0;
-        DmExpr *key = group_value(level, (Node *) &local);
-        if (!key)
-            damson_decline(t, "columns that are neither grouped nor aggregated");
-        return key;
-    }
-    DamsonRows *source = &level->sources[var->varno];
-    if (is_address)
-        return damson_address_column(
-            t, source, var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
-    return source->table ? damson_table_column(t, source, var->varattno)
-                         : source->values.items[var->varattno - 1];
+    Var local = *var;
+    local.varlevelsup = 0;
+    DmExpr *value = group_value(level, (Node *) &local);
+    if (value)
+        return value;
+    value = source_value(t, &level->sources[var->varno], var);
+    if (!level->aggregate)
+        return value;
+    /* The groups' keys include its table's primary key. */
+    return dm_expr_column(
+        t->plan, dm_node_define(t->plan, level->aggregate, value->type, NULL, DM_ANY_VALUE, value));
 }
 
 static bool varies_by_row(Node *node, void *context)
@@ -61,12 +82,14 @@ static bool varies_by_row(Node *node, void *context)
         return ((Param *) node)->paramkind != PARAM_EXTERN;
     return IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, SubLink) ||
            IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, PlaceHolderVar) ||
-           IsA(node, CaseTestExpr) || expression_tree_walker(node, varies_by_row, context);
+           IsA(node, CaseTestExpr) || IsA(node, WindowFunc) ||
+           expression_tree_walker(node, varies_by_row, context);
 }
 
 bool damson_is_fixed(Node *expr)
 {
-    return !varies_by_row(expr, NULL) && !contain_volatile_functions(expr);
+    return !varies_by_row(expr, NULL) && !contain_volatile_functions(expr) &&
+           !expression_returns_set(expr);
 }
 
 static bool takes_no_args(const Node *expr)
@@ -108,7 +131,8 @@ bool damson_is_leaf(DamsonTranslator *t, Node *expr)
         return !((Const *) expr)->constisnull && t->plan->segment_count > 0 &&
                !damson_type_is_portable(((Const *) expr)->consttype);
     return IsA(expr, Var) || IsA(expr, Aggref) || IsA(expr, SubLink) || IsA(expr, Param) ||
-           group_value(t->level, expr) || is_param(t, expr);
+           IsA(expr, GroupingFunc) || damson_known_value(t->level, expr) || is_param(t, expr) ||
+           (t->level->input && damson_is_harmless_volatile(expr));
 }
 
 static DmExpr *translate_guarded(DamsonTranslator *t, Node *expr)
@@ -236,6 +260,8 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
         return translate_param(t, (Param *) expr);
     case T_Aggref:
         return damson_translate_aggregate(t, (Aggref *) expr);
+    case T_GroupingFunc:
+        return damson_translate_grouping(t, (GroupingFunc *) expr);
     case T_SubLink:
         return damson_translate_sublink(t, (SubLink *) expr);
     case T_OpExpr:
@@ -269,7 +295,7 @@ DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr)
     check_stack_depth();
     if (++t->depth > MOST_DEPTH)
         damson_decline(t, "expressions nested over %d deep", MOST_DEPTH);
-    DmExpr *value = group_value(t->level, expr);
+    DmExpr *value = damson_known_value(t->level, expr);
     if (!value)
         value = is_param(t, expr) ? damson_param(t, behind_gates(t->level, expr))
                                   : translate_natively(t, expr);
@@ -277,4 +303,18 @@ DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr)
         value = damson_host_call(t, expr);
     t->depth--;
     return value;
+}
+
+DmExprList damson_translate_all(DamsonTranslator *t, List *exprs)
+{
+    DmExprList values = {0};
+    ListCell *cell;
+    foreach (cell, exprs)
+        DM_APPEND(t->plan->arena, values, damson_translate_expr(t, lfirst(cell)));
+    return values;
+}
+
+DmExpr *damson_as_column(DamsonTranslator *t, DmExpr *value)
+{
+    return dm_expr_column(t->plan, dm_node_compute(t->plan, t->level->input, value, NULL));
 }

@@ -1,4 +1,4 @@
-/* from.c: where a query's rows come from: tables, subqueries, joins and set operations. */
+/* from.c: where a query's rows come from: tables, subqueries and joins. */
 #include "postgres.h"
 
 #include <float.h>
@@ -9,7 +9,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
-#include "parser/parse_coerce.h"
+#include "optimizer/prep.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
@@ -17,6 +17,7 @@
 #include "catalog/placement.h"
 #include "compat/planner.h"
 #include "optimizer/decorrelate.h"
+#include "optimizer/dependent_join.h"
 #include "translate/segment_id.h"
 #include "translate/translator.h"
 
@@ -69,6 +70,8 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
             continue;
         DmExprList terms = {0};
         dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &terms);
+        if (terms.count == 1)
+            damson_note_term(t, lfirst(cell), terms.items[0]);
         if (damson_is_fixed(lfirst(cell)) && !t->is_guarded)
             t->level->gates = lappend(t->level->gates, lfirst(cell));
         if ((*node)->kind != DM_NODE_FILTER || (*node)->barrier) {
@@ -120,8 +123,10 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
         if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, entry->ctename) == 0)
             cte = lfirst(cell);
     }
-    if (!cte || cte->cterecursive)
-        damson_decline(t, "%s", cte ? "WITH RECURSIVE" : "an outer query's WITH query");
+    if (!cte)
+        damson_decline(t, "an outer query's WITH query");
+    if (cte->cterecursive)
+        return damson_fed_cte_rows(t, entry, owner->query);
     if (cte->ctematerialized == CTEMaterializeNever ||
         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1))
         return damson_subquery_rows(t, (Query *) cte->ctequery, owner, true);
@@ -138,11 +143,10 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 
 static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
-    if (!damson_is_table(entry->relid))
-        damson_decline(t, "a table that is not Damson's: %s", get_rel_name(entry->relid));
-    if (entry->tablesample)
+    bool is_ours = damson_is_table(entry->relid);
+    if (is_ours && entry->tablesample)
         damson_decline(t, "TABLESAMPLE");
-    *source = damson_scan_table(t, entry);
+    *source = is_ours ? damson_scan_table(t, entry) : damson_fed_rows(t, entry);
     DmNode *node = source->node;
     ListCell *cell;
     foreach (cell, entry->securityQuals) {
@@ -152,21 +156,39 @@ static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, Damso
     return node;
 }
 
+static bool reads_damson_table(Node *node, void *context)
+{
+    if (node && IsA(node, RangeTblEntry))
+        return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+               damson_is_table(((RangeTblEntry *) node)->relid);
+    if (node && IsA(node, Query))
+        return query_tree_walker((Query *) node, reads_damson_table, context,
+                                 QTW_EXAMINE_RTES_BEFORE);
+    return expression_tree_walker(node, reads_damson_table, context);
+}
+
 static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
     bool was_behind_barrier = t->is_behind_barrier;
+    const Query *query = entry->subquery;
+    if (!damson_is_merged_by_postgres(query) && !reads_damson_table((Node *) query, NULL) &&
+        damson_can_feed(entry)) {
+        *source = damson_fed_rows(t, entry);
+        return source->node;
+    }
     if (entry->lateral)
-        damson_decline(t, "LATERAL");
+        query = (Query *) damson_flatten_join_columns(t->level->query, (Node *) query);
     t->is_behind_barrier |= entry->security_barrier;
-    *source = damson_subquery_rows(t, entry->subquery, t->level, !entry->security_barrier);
+    *source = damson_subquery_rows(t, query, t->level, !entry->security_barrier);
     t->is_behind_barrier = was_behind_barrier;
     return entry->security_barrier ? behind_barrier(t, source->node) : source->node;
 }
 
 static DmNode *entry_node(DamsonTranslator *t, int index)
 {
-    const RangeTblEntry *entry = rt_fetch(index, t->level->query->rtable);
+    RangeTblEntry *entry = rt_fetch(index, t->level->query->rtable);
     DamsonRows *source = &t->level->sources[index];
+    t->level->has_lateral |= entry->lateral;
     switch (entry->rtekind) {
     case RTE_RELATION:
         return table_node(t, entry, source);
@@ -176,17 +198,64 @@ static DmNode *entry_node(DamsonTranslator *t, int index)
         *source = cte_rows(t, entry);
         return source->node;
     default:
-        damson_decline(t, "functions or VALUES in FROM");
+        *source = damson_can_feed(entry)           ? damson_fed_rows(t, entry)
+                  : entry->rtekind == RTE_FUNCTION ? damson_function_rows(t, entry)
+                  : entry->rtekind == RTE_VALUES   ? damson_values_rows(t, entry)
+                                                   : damson_fed_rows(t, entry);
+        return source->node;
     }
+}
+
+/* A LATERAL item's conditions on the left rows become the join's, if they can. */
+static DmNode *join_items(DamsonTranslator *t, DmJoinKind kind, DmNode *left, DmNode *right,
+                          DmExprList conditions)
+{
+    DmPlan *plan = t->plan;
+    if (!t->level->has_lateral || !dm_tree_uses_any(right, dm_node_available(plan, left)))
+        return dm_node_join(plan, kind, left, right, conditions);
+    DmExprList lifted = {0};
+    DmNode *freed = dm_tree_can_fail(right) ? NULL : dm_decorrelate(plan, right, false, &lifted);
+    if (freed && kind == DM_JOIN_INNER)
+        return dm_node_filter(plan, dm_node_join(plan, kind, left, freed, conditions), lifted);
+    DmNode *join = dm_node_join(plan, kind, left, right, conditions);
+    join->is_dependent = true;
+    return join;
+}
+
+static bool collect_sublinks(Node *node, void *links)
+{
+    if (node && IsA(node, SubLink))
+        *(List **) links = lappend(*(List **) links, node);
+    return expression_tree_walker(node, collect_sublinks, links);
+}
+
+/* A subquery in an outer join's condition is joined to the one side whose columns it uses. */
+static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *join, DmNode **left,
+                                        DmNode **right)
+{
+    DmExprList conditions = {0};
+    ListCell *cell;
+    foreach (cell, join->quals ? terms_of(t, join->quals) : NIL) {
+        List *links = NIL;
+        collect_sublinks(lfirst(cell), (void *) &links);
+        Relids used = pull_varnos(t->root, (Node *) links);
+        if (links && !contain_volatile_functions(lfirst(cell)))
+            t->level->input = bms_is_subset(used, get_relids_in_jointree(join->rarg, false)) ? right
+                              : bms_is_subset(used, get_relids_in_jointree(join->larg, false))
+                                  ? left
+                                  : NULL;
+        dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &conditions);
+        t->level->input = NULL;
+    }
+    return conditions;
 }
 
 static DmNode *join_node(DamsonTranslator *t, const JoinExpr *join)
 {
     DmNode *left = damson_translate_from(t, join->larg);
     DmNode *right = damson_translate_from(t, join->rarg);
-    DmExprList conditions = {0};
     if (join->jointype == JOIN_INNER) {
-        DmNode *node = dm_node_join(t->plan, DM_JOIN_INNER, left, right, conditions);
+        DmNode *node = join_items(t, DM_JOIN_INNER, left, right, (DmExprList){0});
         damson_add_filter(t, &node, join->quals);
         return node;
     }
@@ -194,13 +263,11 @@ static DmNode *join_node(DamsonTranslator *t, const JoinExpr *join)
         damson_compute_deferred(t, &left);
     if (join->jointype != JOIN_RIGHT)
         damson_compute_deferred(t, &right);
-    ListCell *cell;
-    foreach (cell, join->quals ? terms_of(t, join->quals) : NIL)
-        dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &conditions);
+    DmExprList conditions = outer_join_conditions(t, join, &left, &right);
     if (join->jointype == JOIN_RIGHT)
         return dm_node_join(t->plan, DM_JOIN_LEFT, right, left, conditions);
-    return dm_node_join(t->plan, join->jointype == JOIN_LEFT ? DM_JOIN_LEFT : DM_JOIN_FULL, left,
-                        right, conditions);
+    return join_items(t, join->jointype == JOIN_LEFT ? DM_JOIN_LEFT : DM_JOIN_FULL, left, right,
+                      conditions);
 }
 
 DmNode *damson_translate_from(DamsonTranslator *t, Node *item)
@@ -215,106 +282,10 @@ DmNode *damson_translate_from(DamsonTranslator *t, Node *item)
     ListCell *cell;
     foreach (cell, from->fromlist) {
         DmNode *next = damson_translate_from(t, lfirst(cell));
-        node = node ? dm_node_join(t->plan, DM_JOIN_INNER, node, next, (DmExprList){0}) : next;
+        node = node ? join_items(t, DM_JOIN_INNER, node, next, (DmExprList){0}) : next;
     }
     if (!node)
         node = dm_node_create(t->plan, DM_NODE_ONE_ROW, NULL);
     damson_add_filter(t, &node, from->quals);
     return node;
-}
-
-/* Stands for a column of a set operation, or of one of its inputs. */
-static Node *column_param(const Node *operation, const Query *query, int column)
-{
-    Param *param = makeNode(Param);
-    param->paramkind = PARAM_SUBLINK;
-    param->paramid = column + 1;
-    if (IsA(operation, SetOperationStmt)) {
-        const SetOperationStmt *set = (const SetOperationStmt *) operation;
-        param->paramtype = list_nth_oid(set->colTypes, column);
-        param->paramtypmod = list_nth_int(set->colTypmods, column);
-        param->paramcollid = list_nth_oid(set->colCollations, column);
-    } else {
-        const Query *leaf =
-            rt_fetch(((const RangeTblRef *) operation)->rtindex, query->rtable)->subquery;
-        const Node *expr = (Node *) list_nth_node(TargetEntry, leaf->targetList, column)->expr;
-        param->paramtype = exprType(expr);
-        param->paramtypmod = exprTypmod(expr);
-        param->paramcollid = exprCollation(expr);
-    }
-    return (Node *) param;
-}
-
-/* A chain of UNION ALLs over the same types becomes one append. */
-static void collect_branches(DamsonTranslator *t, const SetOperationStmt *top, Node *branch,
-                             List **branches)
-{
-    const SetOperationStmt *inner = (SetOperationStmt *) branch;
-    check_stack_depth();
-    if (IsA(branch, SetOperationStmt) && inner->op == SETOP_UNION && (inner->all || inner == top) &&
-        equal(inner->colTypes, top->colTypes)) {
-        collect_branches(t, top, inner->larg, branches);
-        collect_branches(t, top, inner->rarg, branches);
-        return;
-    }
-    DamsonRows *rows = palloc(sizeof *rows);
-    DmExprList outer_values = t->sublink_values;
-    *rows = damson_translate_set_operation(t, branch);
-    t->sublink_values = rows->values;
-    rows->values = (DmExprList){0};
-    for (int column = 0; column < list_length(top->colTypes); column++) {
-        Node *coerced = coerce_to_common_type(NULL, column_param(branch, t->level->query, column),
-                                              list_nth_oid(top->colTypes, column), "UNION");
-        DM_APPEND(t->plan->arena, rows->values,
-                  damson_translate_expr(t, eval_const_expressions(t->root, coerced)));
-    }
-    t->sublink_values = outer_values;
-    *branches = lappend(*branches, rows);
-}
-
-static DamsonRows append_branches(DamsonTranslator *t, List *branches, int column_count)
-{
-    DmPlan *plan = t->plan;
-    DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_APPEND, NULL)};
-    DmExpr ***places = palloc(sizeof(DmExpr **) * list_length(branches));
-    ListCell *cell;
-    foreach (cell, branches)
-        DM_APPEND(plan->arena, rows.node->inputs, ((DamsonRows *) lfirst(cell))->node);
-    for (int column = 0; column < column_count; column++) {
-        foreach (cell, branches)
-            places[foreach_current_index(cell)] =
-                &((DamsonRows *) lfirst(cell))->values.items[column];
-        DmType type = damson_unify(t, places, list_length(branches));
-        DM_APPEND(plan->arena, rows.values,
-                  dm_expr_column(plan, dm_node_define(plan, rows.node, type, NULL, 0, NULL)));
-        for (int branch = 0; branch < list_length(branches); branch++)
-            DM_APPEND(plan->arena, rows.node->defines.items[column].args,
-                      damson_cast(t, *places[branch], type.kind));
-    }
-    return rows;
-}
-
-DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
-{
-    if (IsA(operation, RangeTblRef)) {
-        int index = ((RangeTblRef *) operation)->rtindex;
-        return damson_subquery_rows(t, rt_fetch(index, t->level->query->rtable)->subquery, t->level,
-                                    false);
-    }
-    const SetOperationStmt *set = (SetOperationStmt *) operation;
-    List *branches = NIL;
-    if (set->op != SETOP_UNION)
-        damson_decline(t, "INTERSECT and EXCEPT");
-    if (!set->all && !set->groupClauses)
-        damson_decline(t, "a UNION without columns");
-    collect_branches(t, set, operation, &branches);
-    DamsonRows rows = append_branches(t, branches, list_length(set->colTypes));
-    if (set->all)
-        return rows;
-    rows.node = dm_node_create(t->plan, DM_NODE_AGGREGATE, rows.node);
-    for (int column = 0; column < list_length(set->groupClauses); column++)
-        rows.values.items[column] = damson_group_by(t, rows.node, rows.values.items[column],
-                                                    column_param(operation, NULL, column),
-                                                    list_nth(set->groupClauses, column));
-    return rows;
 }

@@ -2,14 +2,18 @@
  * rows. */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/transam.h"
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 
 #include "catalog/codec.h"
 #include "translate/object_names.h"
@@ -112,6 +116,22 @@ static bool names_catalog_object(Oid type)
     return false;
 }
 
+/* An aggregate is marked immutable whatever its parts are. */
+static bool has_part_tied_to_coordinator(Oid function, void *reason)
+{
+    HeapTuple tuple = SearchSysCacheCopy1(AGGFNOID, ObjectIdGetDatum(function));
+    if (!tuple)
+        return false;
+    const FormData_pg_aggregate *entry = (Form_pg_aggregate) GETSTRUCT(tuple);
+    Oid parts[] = {entry->aggtransfn, entry->aggfinalfn, entry->aggmtransfn, entry->aggminvtransfn,
+                   entry->aggmfinalfn};
+    for (size_t at = 0; at < lengthof(parts); at++) {
+        if (OidIsValid(parts[at]) && is_tied_to_coordinator(parts[at], reason))
+            return true;
+    }
+    return false;
+}
+
 static bool find_obstacle(Node *node, void *reason)
 {
     if (!node)
@@ -120,10 +140,13 @@ static bool find_obstacle(Node *node, void *reason)
         *(const char **) reason = "this kind of expression";
         return true;
     }
-    if (!IsA(node, List) && !IsA(node, CaseWhen) && names_catalog_object(exprType(node))) {
+    if (damson_has_result_type(node) && names_catalog_object(exprType(node))) {
         *(const char **) reason = "expressions over the names of catalog objects";
         return true;
     }
+    if ((IsA(node, Aggref) || IsA(node, WindowFunc)) &&
+        check_functions_in_node(node, has_part_tied_to_coordinator, reason))
+        return true;
     return check_functions_in_node(node, is_tied_to_coordinator, reason) ||
            expression_tree_walker(node, find_obstacle, reason);
 }
@@ -151,21 +174,51 @@ static Node *number_args(Node *node, void *context)
     return (Node *) param;
 }
 
-DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
+static uint32_t position_of(DamsonTranslator *t, Node *code)
 {
-    List *leaves = NIL;
-    ListCell *cell;
-    Node *body = damson_cut_leaves(t, expr, &leaves);
-    const char *obstacle = damson_why_not_shippable(body);
+    int position = 0;
+    fix_opfuncids(code);
+    t->program.host_calls = list_append_unique(t->program.host_calls, code);
+    while (!equal(list_nth(t->program.host_calls, position), code))
+        position++;
+    return position;
+}
+
+uint32_t damson_add_host_code(DamsonTranslator *t, Node *code)
+{
+    const char *obstacle = damson_why_not_shippable(code);
     if (obstacle)
         damson_decline(t, "%s", obstacle);
-    fix_opfuncids(body);
-    DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, damson_type_of(t, expr), NULL, NULL);
-    foreach (cell, leaves)
-        DM_APPEND(t->plan->arena, call->args, damson_translate_expr(t, lfirst(cell)));
-    t->program.host_calls = list_append_unique(t->program.host_calls, body);
-    while (!equal(list_nth(t->program.host_calls, (int) call->id), body))
-        call->id++;
+    return position_of(t, code);
+}
+
+bool damson_is_harmless_volatile(const Node *expr)
+{
+    Oid function = IsA(expr, FuncExpr) ? ((const FuncExpr *) expr)->funcid : InvalidOid;
+    return function == F_RANDOM || function == F_GEN_RANDOM_UUID || function == F_CLOCK_TIMESTAMP ||
+           function == F_TIMEOFDAY;
+}
+
+static DmExpr *call_of(DamsonTranslator *t, Node *body, uint32_t position, List *leaves)
+{
+    DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, damson_type_of(t, body), NULL, NULL);
+    call->id = position;
+    call->args = damson_translate_all(t, leaves);
     call->label = dm_copy_text(t->plan->arena, damson_describe_expr(number_args(body, NULL)));
     return call;
+}
+
+DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
+{
+    DmNode **input = t->level->input;
+    List *leaves = NIL;
+    if (input && damson_is_harmless_volatile(expr)) {
+        DmExpr *call = call_of(t, expr, position_of(t, expr), NIL);
+        *input = dm_node_create(t->plan, DM_NODE_LOCAL_MAP, *input);
+        return dm_expr_column(t->plan, dm_node_define(t->plan, *input, call->type, NULL, 0, call));
+    }
+    Node *body = damson_cut_leaves(t, expr, &leaves);
+    if (IsA(body, Param))
+        damson_decline(t, "this kind of expression");
+    return call_of(t, body, damson_add_host_code(t, body), leaves);
 }

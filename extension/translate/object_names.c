@@ -41,6 +41,18 @@ static const Fields known_nodes[] = {
     {.tag = T_NullTest},
     {.tag = T_BooleanTest},
     {.tag = T_CaseWhen},
+    {.tag = T_TargetEntry},
+    {.tag = T_SortGroupClause},
+    {.tag = T_WindowClause},
+    {.tag = T_RangeTblFunction},
+    {T_Aggref,
+     AT(Aggref, aggfnoid),
+     {AT(Aggref, aggtype)},
+     {AT(Aggref, aggcollid), AT(Aggref, inputcollid)}},
+    {T_WindowFunc,
+     AT(WindowFunc, winfnoid),
+     {AT(WindowFunc, wintype)},
+     {AT(WindowFunc, wincollid), AT(WindowFunc, inputcollid)}},
     {T_Const, 0, {AT(Const, consttype)}, {AT(Const, constcollid)}},
     {T_Param, 0, {AT(Param, paramtype)}, {AT(Param, paramcollid)}},
     {T_FuncExpr,
@@ -121,10 +133,32 @@ bool damson_is_temporary_function(Oid function)
     return needs_name(function) && isAnyTempNamespace(get_func_namespace(function));
 }
 
+/* These travel as they are. */
+static bool has_unnamed_objects(const Node *node)
+{
+    ListCell *cell;
+    if (IsA(node, SortGroupClause))
+        return needs_name(
+            Max(((const SortGroupClause *) node)->eqop, ((const SortGroupClause *) node)->sortop));
+    if (IsA(node, RangeTblFunction)) {
+        const RangeTblFunction *function = (const RangeTblFunction *) node;
+        foreach (cell, list_concat_copy(function->funccoltypes, function->funccolcollations)) {
+            if (needs_name(lfirst_oid(cell)))
+                return true;
+        }
+    }
+    return IsA(node, ScalarArrayOpExpr) && ((const ScalarArrayOpExpr *) node)->hashfuncid;
+}
+
+bool damson_has_result_type(const Node *node)
+{
+    return fields_of(node)->types[0] != 0;
+}
+
 bool damson_can_name_objects_of(Node *node)
 {
     const Fields *fields = fields_of(node);
-    if (!fields || (IsA(node, ScalarArrayOpExpr) && ((ScalarArrayOpExpr *) node)->hashfuncid))
+    if (!fields || has_unnamed_objects(node))
         return false;
     return fields->types[0] == 0 || !damson_is_temporary_type(*oid_at(node, fields->types[0]));
 }

@@ -10,6 +10,9 @@
 /* Whether this one node is of a kind that damson_put_expr can write, and uses no temporary type. */
 bool damson_can_name_objects_of(Node *node);
 
+/* Whether such a node is an expression that names its type. */
+bool damson_has_result_type(const Node *node);
+
 /* Segments have no temporary objects. */
 bool damson_is_temporary_type(Oid type);
 bool damson_is_temporary_function(Oid function);

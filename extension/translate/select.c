@@ -6,9 +6,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/typcache.h"
 
 #include "translate/translator.h"
 
@@ -18,74 +16,9 @@ static const char *missing_feature(const Query *query)
         return "WITH that changes data";
     if (query->rowMarks)
         return "row locks";
-    if (query->hasWindowFuncs)
-        return "window functions";
-    if (query->hasTargetSRFs)
-        return "set-returning functions";
-    if (query->groupingSets)
-        return "grouping sets";
-    if (query->hasDistinctOn)
-        return "DISTINCT ON";
-    if (query->limitOption == LIMIT_OPTION_WITH_TIES)
-        return "WITH TIES";
     if (query->limitOffset && contain_volatile_functions((Node *) query->targetList))
         return "volatile functions of the rows that an OFFSET skips";
     return NULL;
-}
-
-static DmExpr *key_form(DamsonTranslator *t, DmExpr *value, const Node *expr,
-                        const SortGroupClause *clause, bool *descending)
-{
-    Oid type = getBaseType(exprType(expr));
-    const TypeCacheEntry *operators =
-        lookup_type_cache(type, TYPECACHE_EQ_OPR | TYPECACHE_LT_OPR | TYPECACHE_GT_OPR);
-    bool is_usual = descending
-                        ? clause->sortop == operators->lt_opr || clause->sortop == operators->gt_opr
-                        : clause->eqop == operators->eq_opr;
-    DmExpr *key =
-        is_usual ? damson_comparable(t, value, type, exprCollation(expr), descending) : NULL;
-    if (!key)
-        damson_decline(t, "%s values of this type, operator or collation: %s",
-                       descending ? "sorting" : "grouping", format_type_be(type));
-    if (descending)
-        *descending = clause->sortop == operators->gt_opr;
-    return key;
-}
-
-/* Returns what stands for the value above the aggregate. */
-DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, const Node *expr,
-                        const SortGroupClause *clause)
-{
-    DmPlan *plan = t->plan;
-    DmExpr *form = key_form(t, value, expr, clause, NULL);
-    DmExpr *key = dm_expr_column(plan, dm_node_compute(plan, aggregate->inputs.items, form, NULL));
-    if (!dm_exprs_contain(aggregate->keys, key))
-        DM_APPEND(plan->arena, aggregate->keys, key);
-    if (form == value)
-        return key;
-    return dm_expr_column(plan,
-                          dm_node_define(plan, aggregate, value->type, NULL, DM_ANY_VALUE, value));
-}
-
-static void start_grouping(DamsonTranslator *t, DmNode **node)
-{
-    DamsonLevel *level = t->level;
-    if (!level->query->hasAggs && !level->query->groupClause) /* one group, whatever the rows */
-        *node = dm_node_create(t->plan, DM_NODE_ONE_ROW, NULL);
-    DmNode *aggregate = dm_node_create(t->plan, DM_NODE_AGGREGATE, *node);
-    List *exprs = NIL;
-    ListCell *cell;
-    level->input = aggregate->inputs.items;
-    foreach (cell, level->query->groupClause) {
-        Node *expr = get_sortgroupclause_expr(lfirst(cell), level->query->targetList);
-        DM_APPEND(
-            t->plan->arena, level->group_values,
-            damson_group_by(t, aggregate, damson_translate_expr(t, expr), expr, lfirst(cell)));
-        exprs = lappend(exprs, expr);
-    }
-    level->group_exprs = exprs;
-    level->aggregate = *node = aggregate;
-    level->input = node;
 }
 
 static bool stays_on_coordinator(DamsonTranslator *t, const TargetEntry *target)
@@ -104,7 +37,9 @@ static List *split_targets(DamsonTranslator *t, List **results)
     Query *query = t->level->query;
     List *above = NIL;
     List *hidden = NIL;
+    DmNode **input = t->level->input;
     ListCell *cell;
+    t->level->input = NULL; /* so that a volatile call stays above */
     foreach (cell, query->targetList) {
         TargetEntry *target = lfirst(cell);
         TargetEntry *rest = flatCopyTargetEntry(target);
@@ -120,6 +55,7 @@ static List *split_targets(DamsonTranslator *t, List **results)
             rest->expr = (Expr *) damson_cut_leaves(t, expr, results);
         above = lappend(above, rest);
     }
+    t->level->input = input;
     query->targetList = NIL;
     foreach (cell, *results)
         query->targetList =
@@ -140,7 +76,8 @@ static DmExprList translate_targets(DamsonTranslator *t)
     foreach (cell, targets) {
         const TargetEntry *target = lfirst(cell);
         DmExpr *value = NULL;
-        for (uint32_t at = 0; !value && at < values.count; at++) {
+        bool may_share = !contain_volatile_functions((Node *) target->expr);
+        for (uint32_t at = 0; may_share && !value && at < values.count; at++) {
             if (equal(list_nth_node(TargetEntry, targets, (int) at)->expr, target->expr))
                 value = values.items[at];
         }
@@ -196,27 +133,76 @@ static void compute_value(DamsonTranslator *t, DamsonRows *rows, DmExpr *value)
                   dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, value, NULL)));
 }
 
+static DmColumn key_column(DamsonTranslator *t, DamsonRows *rows, SortGroupClause *clause,
+                           DmSortKey *key)
+{
+    Query *query = t->level->query;
+    compute_value(t, rows, value_of_clause(query, rows->values, clause));
+    DmExpr *form =
+        damson_key_form(t, value_of_clause(query, rows->values, clause),
+                        get_sortgroupclause_expr(clause, query->targetList), clause, key);
+    return dm_node_compute(t->plan, &rows->node, form, NULL);
+}
+
+static DmOrder sort_keys(DamsonTranslator *t, DamsonRows *rows)
+{
+    DmOrder order = {0};
+    ListCell *cell;
+    foreach (cell, t->level->query->sortClause) {
+        DmSortKey key;
+        key.column = key_column(t, rows, lfirst(cell), &key);
+        DM_APPEND(t->plan->arena, order, key);
+    }
+    return order;
+}
+
+static void apply_distinct_on(DamsonTranslator *t, DamsonRows *rows)
+{
+    DmExprList keys = {0};
+    ListCell *cell;
+    foreach (cell, t->level->query->distinctClause)
+        DM_APPEND(t->plan->arena, keys,
+                  dm_expr_column(t->plan, key_column(t, rows, lfirst(cell), NULL)));
+    DmOrder order = sort_keys(t, rows);
+    damson_keep_top_ranks(t, &rows->node, keys, order, DM_ROW_NUMBER, 1);
+}
+
+static int64 known_count(DamsonTranslator *t, Node *expr)
+{
+    const Const *count = expr ? (Const *) damson_simplify(t, expr) : NULL;
+    if (count &&
+        (!IsA(count, Const) || count->constisnull || DatumGetInt64(count->constvalue) < 0 ||
+         DatumGetInt64(count->constvalue) > PG_INT64_MAX / 2))
+        damson_decline(t, "WITH TIES after a count that is not a plain number");
+    return count ? DatumGetInt64(count->constvalue) : 0;
+}
+
+/* Ranks take the limit's place. */
+static void apply_ties(DamsonTranslator *t, DamsonRows *rows, DmOrder order)
+{
+    Query *query = t->level->query;
+    int64 count = known_count(t, query->limitCount);
+    if (count == 0)
+        return;
+    damson_keep_top_ranks(t, &rows->node, (DmExprList){0}, order, DM_RANK,
+                          count + known_count(t, query->limitOffset));
+    query->limitCount = NULL;
+}
+
 static void apply_order(DamsonTranslator *t, DamsonRows *rows)
 {
     DmPlan *plan = t->plan;
     Query *query = t->level->query;
-    DmOrder order = {0};
-    ListCell *cell;
     /* Values are computed where the rows are, before a Gather has brought them together. */
     DM_EACH (value, rows->values) {
         if (!waits_for_limit(query, *value))
             compute_value(t, rows, *value);
     }
-    foreach (cell, query->sortClause) {
-        SortGroupClause *clause = lfirst(cell);
-        compute_value(t, rows, value_of_clause(query, rows->values, clause));
-        DmSortKey key = {.nulls_first = clause->nulls_first};
-        DmExpr *form =
-            key_form(t, value_of_clause(query, rows->values, clause),
-                     get_sortgroupclause_expr(clause, query->targetList), clause, &key.descending);
-        key.column = dm_node_compute(plan, &rows->node, form, NULL);
-        DM_APPEND(plan->arena, order, key);
-    }
+    DmOrder order = sort_keys(t, rows);
+    if (query->limitCount && query->limitOption == LIMIT_OPTION_WITH_TIES)
+        apply_ties(t, rows, order);
+    if (query->hasTargetSRFs) /* a set keeps its own order among equal keys */
+        DM_APPEND(plan->arena, order, (DmSortKey){.column = dm_node_number(plan, &rows->node)});
     rows->node = dm_node_create(plan, DM_NODE_SORT, rows->node);
     rows->node->order = order;
 }
@@ -226,11 +212,11 @@ static DmExpr *row_count(DamsonTranslator *t, Node *expr)
     if (!expr)
         return NULL;
     expr = damson_simplify(t, expr);
-    t->level->input = NULL;
-    DmExpr *count = damson_translate_expr(t, expr);
-    if (count->op != DM_OP_CONSTANT && count->op != DM_OP_PARAM)
+    if (IsA(expr, Const))
+        return damson_constant(t, (Const *) expr);
+    if (!damson_is_self_contained(expr))
         damson_decline(t, "a LIMIT or OFFSET that is computed from rows");
-    return count;
+    return damson_param(t, expr);
 }
 
 /* Clients ask for a query's columns with LIMIT 0, and PostgreSQL then runs none of it. */
@@ -291,16 +277,22 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
     bool was_guarded = t->is_guarded;
     t->is_guarded |= level->is_gated;
     level->input = &rows.node;
-    if (query->hasAggs || query->groupClause || query->havingQual)
-        start_grouping(t, &rows.node);
+    if (query->hasAggs || query->groupClause || query->groupingSets || query->havingQual)
+        damson_start_grouping(t, &rows.node);
     damson_add_filter(t, &rows.node, query->havingQual);
+    if (query->hasWindowFuncs)
+        damson_apply_windows(t, &rows.node);
+    if (query->hasTargetSRFs)
+        damson_apply_set_functions(t, &rows.node);
     if (targets)
         *targets = split_targets(t, results);
     rows.values = translate_targets(t);
     t->is_guarded = was_guarded;
-    if (level->distinct_value)
-        damson_expand_distinct_aggregates(t);
-    if (query->distinctClause)
+    if (level->aggregate)
+        damson_finish_grouping(t);
+    if (query->distinctClause && query->hasDistinctOn)
+        apply_distinct_on(t, &rows);
+    else if (query->distinctClause)
         apply_distinct(t, &rows);
     if (query->sortClause)
         apply_order(t, &rows);

@@ -1,8 +1,15 @@
 /* sublink.c: subqueries in expressions, as joins to the rows that the expression is about. */
 #include "postgres.h"
 
+#include "catalog/pg_aggregate.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_relation.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/array.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 
 #include "optimizer/decorrelate.h"
 #include "translate/translator.h"
@@ -11,19 +18,20 @@ typedef struct {
     DamsonRows rows;
     DmExprList correlation; /* the conditions on outer columns that were lifted out of it */
     bool is_joined_by_postgres;
+    bool is_dependent; /* it still uses outer columns */
 } Subquery;
 
 static bool is_one_aggregated_row(const Query *query)
 {
-    return query->hasAggs && !query->groupClause && !query->havingQual && !query->limitCount &&
-           !query->limitOffset;
+    return query->hasAggs && !query->groupClause && !query->groupingSets && !query->hasTargetSRFs &&
+           !query->havingQual && !query->limitCount && !query->limitOffset;
 }
 
 /* Drops what cannot change whether there is a row. */
 static void reduce_to_existence(DamsonTranslator *t, Query *query)
 {
     if (query->hasAggs || query->groupClause || query->havingQual || query->setOperations ||
-        query->limitOffset || query->hasTargetSRFs)
+        query->limitOffset || query->hasTargetSRFs || query->groupingSets)
         return;
     const Const *limit = query->limitCount ? (Const *) damson_simplify(t, query->limitCount) : NULL;
     if (limit &&
@@ -37,7 +45,7 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
 {
     Query *query = copyObjectImpl(link->subselect);
     if (!t->level->input)
-        damson_decline(t, "a subquery in a LIMIT or in an outer join's condition");
+        damson_decline(t, "a subquery over both sides of an outer join, in its condition");
     if (link->subLinkType == EXISTS_SUBLINK)
         reduce_to_existence(t, query);
     if (is_one_aggregated_row(query))
@@ -47,19 +55,24 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
 
 static _Noreturn void decline_early_error(DamsonTranslator *t)
 {
-    damson_decline(t, "a correlated or conditional subquery that could raise an error");
+    damson_decline(t, "a conditional subquery that could raise an error");
 }
 
-/* As a join, a subquery sees rows that PostgreSQL might never have asked it about, and it must not
- * fail on those. The exception is one that PostgreSQL also makes a join of. */
+/* Freed from its correlation, a subquery sees rows that PostgreSQL might never have asked it about,
+ * and it must not fail on those. The exception is one that PostgreSQL also makes a join of. */
 static void decorrelate(DamsonTranslator *t, Subquery *subquery, bool outer_join)
 {
-    DmNode *node = subquery->rows.node;
-    if (!dm_decorrelate(t->plan, node, outer_join, &subquery->correlation))
-        damson_decline(t, "a subquery that is correlated in this way");
-    if (!subquery->is_joined_by_postgres && (subquery->correlation.count > 0 || t->is_guarded) &&
-        dm_tree_can_fail(node))
+    DmExprList lifted = {0};
+    DmNode *freed = dm_decorrelate(t->plan, subquery->rows.node, outer_join, &lifted);
+    bool can_fail =
+        !subquery->is_joined_by_postgres && dm_tree_can_fail(freed ? freed : subquery->rows.node);
+    if (can_fail && t->is_guarded)
         decline_early_error(t);
+    subquery->is_dependent = !freed || (can_fail && lifted.count > 0);
+    if (subquery->is_dependent)
+        return;
+    subquery->rows.node = freed;
+    subquery->correlation = lifted;
 }
 
 static Subquery open_subquery(DamsonTranslator *t, const SubLink *link, bool is_term)
@@ -92,7 +105,7 @@ static DmExpr *is_not_false(DmPlan *plan, DmExpr *test)
 static bool is_plain_membership(DamsonTranslator *t, const Subquery *subquery, const DmExpr *test)
 {
     DmColumnList inner = dm_node_available(t->plan, subquery->rows.node);
-    return subquery->correlation.count == 0 && test->op == DM_OP_EQUAL &&
+    return subquery->correlation.count == 0 && !subquery->is_dependent && test->op == DM_OP_EQUAL &&
            !dm_expr_uses_any(dm_arg(test, 0), inner) && dm_expr_uses_any(dm_arg(test, 1), inner) &&
            dm_expr_uses_only(dm_arg(test, 1), inner);
 }
@@ -113,6 +126,7 @@ static DmNode *attach(DamsonTranslator *t, DmJoinKind kind, Subquery subquery, D
     }
     *t->level->input =
         dm_node_join(t->plan, kind, *t->level->input, subquery.rows.node, subquery.correlation);
+    (*t->level->input)->is_dependent = subquery.is_dependent;
     return *t->level->input;
 }
 
@@ -162,7 +176,7 @@ static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
         is_one_aggregated_row((Query *) link->subselect) && rows->node->kind == DM_NODE_AGGREGATE;
     DmExpr *value = is_one_row ? rows->values.items[0] : only_value(t, rows);
     decorrelate(t, &subquery, true);
-    if (subquery.correlation.count > 0) {
+    if (subquery.correlation.count > 0 || subquery.is_dependent) {
         attach(t, DM_JOIN_LEFT, subquery, NULL);
         return value;
     }
@@ -172,6 +186,45 @@ static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
         value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, value, NULL));
     attach(t, DM_JOIN_INNER, subquery, NULL);
     return value;
+}
+
+/* ARRAY(q) is (SELECT coalesce(array_agg(c), '{}') FROM q), since aggregates keep their input's
+ * order. */
+static SubLink *as_aggregate(const SubLink *link)
+{
+    SubLink *scalar = copyObjectImpl(link);
+    Query *rows = (Query *) scalar->subselect;
+    ParseState *parser = make_parsestate(NULL);
+    RangeTblRef *from = makeNode(RangeTblRef);
+    IncrementVarSublevelsUp((Node *) rows, 1, 1);
+    from->rtindex =
+        addRangeTableEntryForSubquery(parser, rows, makeAlias("rows", NIL), false, true)->p_rtindex;
+    Var *element = makeVarFromTargetEntry(from->rtindex, linitial(rows->targetList));
+
+    Aggref *call = makeNode(Aggref);
+    call->aggtype = exprType((const Node *) link);
+    call->aggfnoid =
+        type_is_array(element->vartype) ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY;
+    call->aggcollid = call->inputcollid = element->varcollid;
+    call->aggkind = AGGKIND_NORMAL;
+    call->args = list_make1(makeTargetEntry((Expr *) element, 1, NULL, false));
+    CoalesceExpr *array = makeNode(CoalesceExpr);
+    array->coalescetype = call->aggtype;
+    array->coalescecollid = call->aggcollid;
+    array->args = list_make2(
+        call, makeConst(call->aggtype, -1, call->aggcollid, -1,
+                        PointerGetDatum(construct_empty_array(get_element_type(call->aggtype))),
+                        false, false));
+
+    Query *query = makeNode(Query);
+    query->commandType = CMD_SELECT;
+    query->hasAggs = true;
+    query->rtable = parser->p_rtable;
+    query->jointree = makeFromExpr(list_make1(from), NULL);
+    query->targetList = list_make1(makeTargetEntry((Expr *) array, 1, NULL, false));
+    scalar->subLinkType = EXPR_SUBLINK;
+    scalar->subselect = (Node *) query;
+    return scalar;
 }
 
 DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
@@ -185,8 +238,10 @@ DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
         return dm_expr_test(t->plan, DM_OP_NOT, any_row_passes(t, link), NULL);
     case EXPR_SUBLINK:
         return scalar_value(t, link);
+    case ARRAY_SUBLINK:
+        return scalar_value(t, as_aggregate(link));
     default:
-        damson_decline(t, "a subquery that gives an array or a row");
+        damson_decline(t, "a subquery that gives a row");
     }
 }
 

@@ -1,6 +1,8 @@
 /* subquery_values.c: when the values of a subquery in FROM are computed. */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
+
 #include "translate/translator.h"
 
 /* Each use repeats a deferred value, so views upon views must not let it grow without bound. */
@@ -16,10 +18,12 @@ static uint32_t size_of(const DmExpr *expr)
 
 /* PostgreSQL puts such a subquery's expressions in the place of its columns, so the conditions and
  * the CASEs of the query around it guard them. */
-static bool is_merged_by_postgres(const Query *query)
+bool damson_is_merged_by_postgres(const Query *query)
 {
     return !query->hasAggs && !query->groupClause && !query->havingQual && !query->distinctClause &&
-           !query->sortClause && !query->limitCount && !query->limitOffset && !query->setOperations;
+           !query->sortClause && !query->limitCount && !query->limitOffset &&
+           !query->setOperations && !query->groupingSets && !query->hasWindowFuncs &&
+           !query->hasTargetSRFs && !contain_volatile_functions((Node *) query->targetList);
 }
 
 static void compute(DamsonTranslator *t, DmNode **node, DmExpr **value)
@@ -32,12 +36,14 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
 {
     DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
     DmColumnList own = dm_node_available(t->plan, rows.node);
-    may_defer = may_defer && is_merged_by_postgres(query);
+    may_defer = may_defer && damson_is_merged_by_postgres(query);
     DM_EACH (value, rows.values) {
-        if (!dm_expr_uses_only(*value, own))
-            damson_decline(t, "a subquery in FROM that outputs an outer query's columns");
-        if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
-            size_of(*value) > MOST_DEFERRED_SIZE)
+        if (!dm_expr_uses_only(*value, own)) { /* even a plain outer column needs a copy here */
+            rows.node = dm_node_create(t->plan, DM_NODE_MAP, rows.node);
+            *value = dm_expr_column(
+                t->plan, dm_node_define(t->plan, rows.node, (*value)->type, NULL, 0, *value));
+        } else if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
+                   size_of(*value) > MOST_DEFERRED_SIZE)
             compute(t, &rows.node, value);
     }
     return rows;

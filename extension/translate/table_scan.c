@@ -74,13 +74,20 @@ DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t so
     return dm_expr_column(t->plan, column);
 }
 
-static String *label_of(const RangeTblEntry *table)
+static const char *label_of(const RangeTblEntry *table)
 {
     const char *name = get_rel_name(table->relid);
     if (strcmp(name, table->eref->aliasname) == 0)
-        return makeString(pstrdup(quote_identifier(name)));
-    return makeString(
-        psprintf("%s %s", quote_identifier(name), quote_identifier(table->eref->aliasname)));
+        return quote_identifier(name);
+    return psprintf("%s %s", quote_identifier(name), quote_identifier(table->eref->aliasname));
+}
+
+uint32_t damson_add_table(DamsonTranslator *t, Oid table, const char *label)
+{
+    t->program.tables = lappend_oid(t->program.tables, table);
+    t->program.table_labels = lappend(t->program.table_labels, makeString(pstrdup(label)));
+    t->program.feeds = lappend(t->program.feeds, NULL);
+    return list_length(t->program.tables) - 1;
 }
 
 /* The engine cannot repeat the hash of an opaque key, so to it those rows lie at random. */
@@ -105,9 +112,7 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
     table_close(relation, NoLock);
 
     scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
-    scan.node->source = list_length(t->program.tables);
-    t->program.tables = lappend_oid(t->program.tables, table->relid);
-    t->program.table_labels = lappend(t->program.table_labels, label_of(table));
+    scan.node->source = damson_add_table(t, table->relid, label_of(table));
     if (placement->segment_count == 0)
         return scan;
     if ((uint32_t) placement->segment_count != t->plan->segment_count)

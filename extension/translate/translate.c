@@ -127,6 +127,7 @@ static void optimize(DamsonTranslator *t)
     extract_query_dependencies_walker((Node *) t->program.params, t->root);
     dm_optimize(t->plan, &options);
     settle_uses(t);
+    damson_complete_feeds(t);
     dm_plan_write(&buffer, t->plan);
     t->program.wire = palloc(VARHDRSZ + buffer.length);
     SET_VARSIZE(t->program.wire, VARHDRSZ + buffer.length);

@@ -24,6 +24,18 @@ typedef struct {
     const RangeTblEntry *table;
 } DamsonRows;
 
+/* What a grouped query's aggregates need done before the last step. */
+typedef struct {
+    List *sets;     /* of the references that each groups by, the shortest first */
+    DmNode *expand; /* makes a copy for each set; NULL without any */
+    DmExprList distinct_values;
+    DmColumnList distinct_results; /* the columns of DISTINCT aggregates */
+    DM_LIST(uint32_t) distinct_of; /* for each, which of the values it takes */
+    List *host_calls;              /* Aggrefs that have no kernel, cut from their leaves */
+    List *host_leaves;
+    DmNode host; /* only their definitions, and their leaves' values */
+} DamsonGrouping;
+
 /* One query, or one subquery. */
 typedef struct DamsonLevel {
     Query *query;
@@ -32,13 +44,15 @@ typedef struct DamsonLevel {
     int source_count;
     DmNode **input; /* what a subquery in an expression is joined to; NULL where none may be */
     List *gates;    /* the fixed terms of the condition at hand, which guard the others */
-    bool is_gated;  /* such a term may keep all rows from the later clauses */
+    bool has_lateral;
+    bool is_gated; /* such a term may keep all rows from the later clauses */
     /* Once the level is grouped, expressions are built from its keys and aggregates. */
     DmNode *aggregate;
     List *group_exprs;
     DmExprList group_values;
-    DmExpr *distinct_value;        /* that its DISTINCT aggregates share */
-    DmColumnList distinct_results; /* their columns */
+    DamsonGrouping grouping;
+    List *known_exprs; /* window and set functions that have been computed */
+    DmExprList known_values;
 } DamsonLevel;
 
 typedef struct {
@@ -51,6 +65,12 @@ typedef struct {
     const CommonTableExpr *cte;
     DmColumnList columns;
 } DamsonSharedCte;
+
+/* A condition on a heap table, in both forms. */
+typedef struct {
+    Node *term;
+    DmExpr *condition;
+} DamsonFedTerm;
 
 typedef struct DamsonTranslator {
     DmPlan *plan;
@@ -65,6 +85,7 @@ typedef struct DamsonTranslator {
     int depth;
     DM_LIST(DamsonSampledColumn) sampled;
     DM_LIST(DamsonSharedCte) ctes; /* in step with the plan's shared subplans */
+    DM_LIST(DamsonFedTerm) fed_terms;
     jmp_buf *on_refusal;
     const char *refusal;
 } DamsonTranslator;
@@ -76,8 +97,41 @@ DM_PRINTF(2, 3) _Noreturn void damson_decline(DamsonTranslator *t, const char *f
  * the values are the program's results, and `results` gets their expressions. */
 DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLevel *outer,
                                    List **targets, List **results);
+
+/* grouping.c. Between the start and the finish, expressions are built from keys and aggregates. */
+void damson_start_grouping(DamsonTranslator *t, DmNode **node);
+void damson_finish_grouping(DamsonTranslator *t);
+DmExpr *damson_translate_grouping(DamsonTranslator *t, const GroupingFunc *call);
+/* Returns what stands for the value above the aggregate. */
 DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, const Node *expr,
                         const SortGroupClause *clause);
+/* What to group by, or with `order`, which is filled in but for its column, to sort by. */
+DmExpr *damson_key_form(DamsonTranslator *t, DmExpr *value, const Node *expr,
+                        const SortGroupClause *clause, DmSortKey *order);
+
+/* windows.c. The second keeps the rows of each partition whose ranking is at most `count`. */
+void damson_apply_windows(DamsonTranslator *t, DmNode **node);
+void damson_keep_top_ranks(DamsonTranslator *t, DmNode **node, DmExprList keys, DmOrder order,
+                           DmAggregate ranking, int64 count);
+
+/* set_functions.c */
+void damson_apply_set_functions(DamsonTranslator *t, DmNode **node);
+DamsonRows damson_function_rows(DamsonTranslator *t, RangeTblEntry *entry);
+DamsonRows damson_values_rows(DamsonTranslator *t, const RangeTblEntry *entry);
+
+/* set_operations.c. The second defines a column of `node` for each position in the lists. */
+DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation);
+DmExprList damson_define_alternatives(DamsonTranslator *t, DmNode *node, DmExprList *lists,
+                                      int count);
+
+/* fed_rows.c */
+/* Whether it uses no column, aggregate or WITH query from outside itself. */
+bool damson_is_self_contained(Node *node);
+bool damson_can_feed(const RangeTblEntry *entry);
+DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry);
+DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner);
+void damson_note_term(DamsonTranslator *t, Node *term, DmExpr *condition);
+void damson_complete_feeds(DamsonTranslator *t);
 
 /* write.c. Puts the nodes that write `table` above the rows of damson_write_source's query. */
 DmNode *damson_add_modify(DamsonTranslator *t, DamsonRows rows, const Query *write);
@@ -85,11 +139,11 @@ Query *damson_write_source(DamsonTranslator *t, const Query *write);
 
 /* from.c */
 DmNode *damson_translate_from(DamsonTranslator *t, Node *item);
-DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation);
 void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition);
 Node *damson_simplify(DamsonTranslator *t, Node *expr);
 
 /* table_scan.c */
+uint32_t damson_add_table(DamsonTranslator *t, Oid table, const char *label);
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);
@@ -100,10 +154,17 @@ bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sam
  * optional side computed first. */
 DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
                                 bool may_defer);
+bool damson_is_merged_by_postgres(const Query *query);
 void damson_compute_deferred(DamsonTranslator *t, DmNode **node);
 
 /* expression.c */
 DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr);
+DmExprList damson_translate_all(DamsonTranslator *t, List *exprs);
+/* Computes the value for each row of the level's input. */
+DmExpr *damson_as_column(DamsonTranslator *t, DmExpr *value);
+/* What the level has computed for the expression, or NULL. */
+DmExpr *damson_known_value(const DamsonLevel *level, const Node *expr);
+void damson_note_value(DamsonTranslator *t, Node *expr, DmExpr *value);
 /* Whether it has one value for the whole statement. */
 bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */
@@ -132,7 +193,12 @@ void damson_note_function(DamsonTranslator *t, Oid function);
 
 /* aggregates.c */
 DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref);
-void damson_expand_distinct_aggregates(DamsonTranslator *t);
+bool damson_aggregate_has_kernel(Oid function, List *args, Oid collation, bool is_distinct);
+/* Defines what it needs in `node`, an aggregate or a window. `filter` may be NULL. */
+DmExpr *damson_kernel_aggregate(DamsonTranslator *t, DmNode *node, Oid function, List *args,
+                                Expr *filter, bool is_distinct);
+/* Which of the distinct values an aggregate's column takes, or -1. */
+int damson_distinct_position(const DamsonGrouping *grouping, DmColumn column);
 
 /* sublink.c. The second takes a whole term of a WHERE, and returns false if it is no subquery. */
 DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link);
@@ -145,6 +211,10 @@ Node *damson_leaf_param(Node *leaf, List **leaves);
 const char *damson_describe_expr(Node *expr); /* for EXPLAIN */
 /* Why only the coordinator's own executor may evaluate such a copy, or NULL. */
 const char *damson_why_not_shippable(Node *expr);
+/* Returns its position among the program's host calls. */
+uint32_t damson_add_host_code(DamsonTranslator *t, Node *code);
+/* Whether it is a call like random(), which may as well be made for rows that do not need it. */
+bool damson_is_harmless_volatile(const Node *expr);
 DmExpr *damson_host_call(DamsonTranslator *t, Node *expr);
 
 #endif

@@ -6,6 +6,7 @@
 #include "mb/pg_wchar.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -86,7 +87,9 @@ DmExpr *damson_param(DamsonTranslator *t, Node *expr)
     while (!equal(list_nth(t->program.params, (int) param->id), expr))
         param->id++;
     param->label = IsA(expr, Const) ? label_of(t, (Const *) expr)
-                                    : dm_copy_text(t->plan->arena, damson_describe_expr(expr));
+                   : checkExprHasSubLink(expr)
+                       ? "(subquery)"
+                       : dm_copy_text(t->plan->arena, damson_describe_expr(expr));
     return param;
 }
 

@@ -1,0 +1,71 @@
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "executor/tstoreReceiver.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "tcop/tcopprot.h"
+
+#include "execute/feed.h"
+#include "execute/scan_batch.h"
+
+struct DamsonFeed {
+    Tuplestorestate *rows;
+    TupleTableSlot *slot;
+    MemoryContextCallback on_reset;
+};
+
+static void close_feed(void *feed)
+{
+    tuplestore_end(((DamsonFeed *) feed)->rows);
+}
+
+DamsonFeed *damson_feed_begin(const Query *query, const EState *statement)
+{
+    DamsonFeed *feed = palloc(sizeof *feed);
+    DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
+    feed->rows = tuplestore_begin_heap(false, true, work_mem);
+    feed->on_reset = (MemoryContextCallback){.func = close_feed, .arg = feed};
+    MemoryContextRegisterResetCallback(CurrentMemoryContext, &feed->on_reset);
+    SetTuplestoreDestReceiverParams(receiver, feed->rows, CurrentMemoryContext, false, NULL, NULL);
+
+    PlannedStmt *plan = pg_plan_query(copyObjectImpl(query), statement->es_sourceText, 0,
+                                      statement->es_param_list_info);
+    QueryDesc *run =
+        CreateQueryDesc(plan, statement->es_sourceText, statement->es_snapshot, InvalidSnapshot,
+                        receiver, statement->es_param_list_info, statement->es_queryEnv, 0);
+    ExecutorStart(run, 0);
+    feed->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(run->tupDesc), &TTSOpsMinimalTuple);
+    ExecutorRun(run, ForwardScanDirection, 0, true);
+    ExecutorFinish(run);
+    ExecutorEnd(run);
+    FreeQueryDesc(run);
+    return feed;
+}
+
+void damson_feed_read(DamsonFeed *feed, DmHostRequest *request)
+{
+    DamsonScanBatch *batch =
+        damson_scan_batch_begin(request, feed->slot->tts_tupleDescriptor, true);
+    while (damson_scan_batch_has_room(batch, 1)) {
+        if (!tuplestore_gettupleslot(feed->rows, true, false, feed->slot)) {
+            request->pages->next = request->pages->end;
+            break;
+        }
+        damson_scan_batch_add(batch, feed->slot);
+    }
+    ExecClearTuple(feed->slot);
+    damson_scan_batch_end(batch);
+}
+
+Datum damson_evaluate_by_query(Expr *expr, const EState *statement, bool *is_null)
+{
+    Query *query = makeNode(Query);
+    query->commandType = CMD_SELECT;
+    query->canSetTag = query->hasSubLinks = true;
+    query->jointree = makeFromExpr(NIL, NULL);
+    query->targetList = list_make1(makeTargetEntry(expr, 1, NULL, false));
+    DamsonFeed *feed = damson_feed_begin(query, statement);
+    tuplestore_gettupleslot(feed->rows, true, true, feed->slot);
+    return slot_getattr(feed->slot, 1, is_null);
+}

@@ -1,0 +1,175 @@
+/* fed_rows.c: rows that PostgreSQL's executor feeds to the engine on the coordinator: those of heap
+ * and foreign tables, functions, VALUES, and subqueries that read no Damson table.
+ *
+ * To the engine each is a scan. Its query is made last, for the columns and rows that are needed.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
+#include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+
+#include "compat/planner.h"
+#include "translate/translator.h"
+
+static bool reaches_out(Node *node, void *context)
+{
+    Index *depth = context;
+    if (!node)
+        return false;
+    if (IsA(node, Var))
+        return ((Var *) node)->varlevelsup >= *depth;
+    if ((IsA(node, Aggref) && ((Aggref *) node)->agglevelsup >= *depth) ||
+        (IsA(node, GroupingFunc) && ((GroupingFunc *) node)->agglevelsup >= *depth))
+        return true;
+    if (IsA(node, RangeTblEntry))
+        return ((RangeTblEntry *) node)->rtekind == RTE_CTE &&
+               ((RangeTblEntry *) node)->ctelevelsup >= *depth;
+    if (!IsA(node, Query))
+        return expression_tree_walker(node, reaches_out, depth);
+    return query_tree_walker((Query *) node, reaches_out, &(Index){*depth + 1},
+                             QTW_EXAMINE_RTES_BEFORE);
+}
+
+bool damson_is_self_contained(Node *node)
+{
+    return !reaches_out(node, &(Index){0});
+}
+
+static Query *query_of_entry(const RangeTblEntry *entry)
+{
+    Query *query = makeNode(Query);
+    RangeTblRef *from = makeNode(RangeTblRef);
+    RangeTblEntry *copy = copyObjectImpl(entry);
+    from->rtindex = 1;
+    copy->securityQuals = NIL; /* the engine applies them */
+    query->commandType = CMD_SELECT;
+    query->canSetTag = true;
+    query->rtable = list_make1(copy);
+    query->jointree = makeFromExpr(list_make1(from), NULL);
+    query->hasSubLinks = checkExprHasSubLink((Node *) list_make4(
+        copy->functions, copy->values_lists, copy->tablefunc, copy->tablesample));
+    return query;
+}
+
+static List *columns_of(const Query *query)
+{
+    List *columns;
+    expandRTE(linitial(query->rtable), 1, 0, -1, true, NULL, &columns);
+    return columns;
+}
+
+static DamsonRows feed(DamsonTranslator *t, const RangeTblEntry *entry, Query *query)
+{
+    DmPlan *plan = t->plan;
+    DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SCAN, NULL)};
+    ListCell *cell;
+    rows.node->rows =
+        Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)
+                   ->planTree->plan_rows);
+    rows.node->source = damson_add_table(t, InvalidOid, quote_identifier(entry->eref->aliasname));
+    lfirst(list_last_cell(t->program.feeds)) = query;
+    if (entry->rtekind == RTE_RELATION)
+        rows.table = entry;
+    foreach (cell, columns_of(query)) {
+        int number = foreach_current_index(cell) + 1;
+        DmExpr *value = NULL;
+        if (!rows.table)
+            value = dm_expr_column(
+                plan,
+                dm_node_define(plan, rows.node, damson_type_of(t, lfirst(cell)),
+                               strVal(list_nth(entry->eref->colnames, number - 1)), number, NULL));
+        DM_APPEND(plan->arena, rows.values, value);
+    }
+    return rows;
+}
+
+bool damson_can_feed(const RangeTblEntry *entry)
+{
+    return damson_is_self_contained((Node *) list_make5(entry->subquery, entry->functions,
+                                                        entry->values_lists, entry->tablefunc,
+                                                        entry->tablesample));
+}
+
+DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry)
+{
+    if (!damson_can_feed(entry))
+        damson_decline(t, "this kind of FROM item when it uses an outer query");
+    return feed(t, entry, query_of_entry(entry));
+}
+
+DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner)
+{
+    Query *query = query_of_entry(entry);
+    linitial_node(RangeTblEntry, query->rtable)->ctelevelsup = 0;
+    query->cteList = copyObjectImpl(owner->cteList);
+    query->hasRecursive = owner->hasRecursive;
+    if (!damson_is_self_contained((Node *) query) || contain_volatile_functions((Node *) query))
+        damson_decline(t, "WITH RECURSIVE of this kind");
+    return feed(t, entry, query);
+}
+
+void damson_note_term(DamsonTranslator *t, Node *term, DmExpr *condition)
+{
+    int index;
+    if (dm_expr_can_fail(condition) || checkExprHasSubLink(term) ||
+        contain_volatile_functions(term) ||
+        !bms_get_singleton_member(pull_varnos(t->root, term), &index) ||
+        index >= t->level->source_count)
+        return;
+    const DamsonRows *source = &t->level->sources[index];
+    if (!source->table || OidIsValid(list_nth_oid(t->program.tables, (int) source->node->source)))
+        return;
+    term = copyObjectImpl(term);
+    ChangeVarNodes(term, index, 1, 0);
+    Query *trial = makeNode(Query);
+    trial->jointree = makeFromExpr(NIL, term);
+    if (damson_is_self_contained((Node *) trial))
+        DM_APPEND(t->plan->arena, t->fed_terms, (DamsonFedTerm){term, condition});
+}
+
+/* The scan tests its conditions again. They are in the query so that it can use an index. */
+static void complete_query(const DamsonTranslator *t, const DmNode *scan, Query *query)
+{
+    List *columns = columns_of(query);
+    List *terms = NIL;
+    DM_EACH (definition, scan->defines)
+        query->targetList = lappend(
+            query->targetList,
+            makeTargetEntry(list_nth(columns, (int) definition->source - 1),
+                            (AttrNumber) (list_length(query->targetList) + 1), NULL, false));
+    DM_EACH (known, t->fed_terms) {
+        if (dm_exprs_contain(scan->conditions, known->condition))
+            terms = lappend(terms, known->term);
+    }
+    if (terms)
+        query->jointree->quals = (Node *) make_ands_explicit(terms);
+}
+
+static void collect_feeds(const DamsonTranslator *t, const DmNode *node, List *feeds)
+{
+    Query *query =
+        node->kind == DM_NODE_SCAN ? list_nth(t->program.feeds, (int) node->source) : NULL;
+    if (query) {
+        complete_query(t, node, query);
+        lfirst(list_nth_cell(feeds, (int) node->source)) = query;
+    }
+    DM_EACH (input, node->inputs)
+        collect_feeds(t, *input, feeds);
+}
+
+void damson_complete_feeds(DamsonTranslator *t)
+{
+    List *feeds = NIL;
+    while (list_length(feeds) < list_length(t->program.feeds))
+        feeds = lappend(feeds, NULL);
+    collect_feeds(t, t->plan->root, feeds);
+    DM_EACH (shared, t->plan->shared)
+        collect_feeds(t, *shared, feeds);
+    t->program.feeds = feeds;
+}
