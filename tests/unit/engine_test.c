@@ -5,7 +5,13 @@
 
 #include "engine_cluster.h"
 
-enum { USUAL_SEED_COUNT = 60, MOST_ROWS = 30000 };
+enum { COVERING_SEED_COUNT = 60, MOST_ROWS = 30000 };
+
+#ifdef __SANITIZE_THREAD__ /* several times slower */
+#define USUAL_SEED_COUNT 24
+#else
+#define USUAL_SEED_COUNT COVERING_SEED_COUNT
+#endif
 
 typedef struct {
     DmPlan *plan;
@@ -216,6 +222,14 @@ static void check_endless_query(const Database *database, Ending ending)
     dm_arena_release(&arena);
 }
 
+static void check_coverage(void)
+{
+    for (int kind = 0; kind < DM_JOIN_KIND_COUNT; kind++)
+        CHECK(seen.joins[kind]);
+    CHECK(seen.motions[DM_GATHER] && seen.motions[DM_REDISTRIBUTE] && seen.motions[DM_BROADCAST]);
+    CHECK(seen.merge);
+}
+
 static int count_descriptors(void)
 {
     DIR *folder = opendir("/proc/self/fd");
@@ -244,10 +258,8 @@ int main(int argc, char **argv)
         check_endless_query(&databases[0], ending);
         check_endless_query(&databases[2], ending);
     }
-    for (int kind = 0; argc == 1 && kind < DM_JOIN_KIND_COUNT; kind++)
-        CHECK(seen.joins[kind]);
-    CHECK(argc > 1 || (seen.motions[DM_GATHER] && seen.motions[DM_REDISTRIBUTE] &&
-                       seen.motions[DM_BROADCAST] && seen.merge));
+    if (first_seed == 0 && seed_count >= COVERING_SEED_COUNT)
+        check_coverage();
     CHECK(count_descriptors() == descriptor_count);
     for (size_t at = 0; at < DM_LENGTH(databases); at++)
         drop_database(&databases[at]);
