@@ -15,7 +15,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage test test-unit test-sql lint bench demo clean
+.PHONY: all configure install stage test test-unit test-sql soak lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -49,6 +49,10 @@ test-sql: all
 	@scripts/install-packages test
 	@cmake --build $(BUILD) --target damson_faults >&2
 	@$(RUN_STAGED) pytest $(ARGS)
+
+soak: all
+	@scripts/install-packages test
+	@export PYTHONPATH=tests && $(RUN_STAGED) soak $(ARGS)
 
 lint:
 	@scripts/install-packages build lint

@@ -14,8 +14,8 @@ def search(tmp_path_factory):
     """search(without) explores the model, and returns spin's report."""
     folder = tmp_path_factory.mktemp("model")
     subprocess.run(["spin", "-a", MODEL], cwd=folder, check=True)
-    subprocess.run(["gcc", "-w", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
-    return lambda without: subprocess.run(["./pan", "-w20"], cwd=folder, text=True,
+    subprocess.run(["gcc", "-w", "-O1", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
+    return lambda without: subprocess.run(["./pan", "-w22"], cwd=folder, text=True,
                                           capture_output=True, env={"WITHOUT": str(without)}).stdout
 
 

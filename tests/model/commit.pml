@@ -2,7 +2,8 @@
  *
  * Two transactions update one row on segment A, in either order. BOTH also writes on segment B and
  * commits in two phases. LONE delegates its commit. A reader visits A, B and A again with one view.
- * Commands may be late or lost, and the coordinator and A may each crash once.
+ * Commands may be late or lost, and the coordinator and A may each crash once. Only A forgets
+ * entries and moves rows, which keeps the search short.
  *
  * Each rule below is one indivisible step, and any rule whose guard holds may come next. The
  * environment's WITHOUT names an invariant whose safeguard is taken out, or is 0. */
@@ -101,10 +102,10 @@ inline drop_view() {
                 part[p] == writing && mapped[p])) -> \
         part[p] = committed; command[p] = none } \
     :: d_step { part[p] == writing || command[p] != none -> lose_connection(p) } \
-    :: d_step { mapped[p] && finished[owner(p)] && !is_running(p) && \
+    :: d_step { on_a(p) && mapped[p] && finished[owner(p)] && !is_running(p) && \
                 (!has_view || view_finished[owner(p)] || without == 12) -> \
         mapped[p] = false } \
-    :: d_step { part[p] == committed && !baked[p] && (!mapped[p] || without == 13) -> \
+    :: d_step { on_a(p) && part[p] == committed && !baked[p] && (!mapped[p] || without == 13) -> \
         baked[p] = true } \
     :: d_step { recovery_step == 2 && part[p] == prepared -> \
         part[p] = (recovery_commits -> committed : aborted) }
@@ -201,7 +202,7 @@ active proctype cluster() {
     assert(reader_is_done && session[BOTH] == done && session[LONE] == done);
     assert(!is_running(BOTH_A) && !is_running(BOTH_B) && !is_running(LONE_A));
     assert(part[BOTH_A] == part[BOTH_B]);
-    assert(!row && !mapped[BOTH_A] && !mapped[BOTH_B] && !mapped[LONE_A]);
+    assert(!row && !mapped[BOTH_A] && !mapped[LONE_A]);
     assert(told[BOTH] != acknowledged || part[BOTH_A] == committed);
     assert(told[LONE] != acknowledged || part[LONE_A] == committed);
     assert(told[BOTH] != failed || part[BOTH_A] == aborted);
