@@ -11,6 +11,7 @@
 
 #include "catalog/node.h"
 #include "catalog/settings.h"
+#include "check/check.h"
 #include "compat/boundary.h"
 #include "compat/shared_memory.h"
 #include "ddl/utility.h"
@@ -180,6 +181,7 @@ void _PG_init(void)
     damson_txn_init();
     damson_table_init();
     damson_ddl_init();
+    damson_check_init();
     damson_register_custom_scan();
     damson_register_bulk_write();
     install_hooks();

@@ -131,3 +131,82 @@ REVOKE ALL ON FUNCTION damson._posts, damson._segment_processes, damson._segment
 GRANT EXECUTE ON FUNCTION damson._posts, damson._segment_processes, damson._segment_prepared
     TO pg_read_all_stats;
 GRANT SELECT ON damson.activity, damson.transactions TO pg_read_all_stats;
+
+-- What must be the same on every node, by name.
+CREATE FUNCTION damson._catalog(OUT object text, OUT definition text) RETURNS SETOF record
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+WITH member (class, id, part, definition) AS (
+    SELECT tableoid, oid, 0, concat_ws(' ', nspowner::regrole, nspacl)
+    FROM pg_namespace WHERE nspname !~ '^pg_'
+    UNION ALL
+    SELECT tableoid, oid, 0, concat_ws(' ', relowner::regrole, relacl, relrowsecurity,
+        pg_get_indexdef(oid), pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid),
+        (SELECT amname FROM pg_am WHERE oid = relam),
+        (SELECT label FROM pg_seclabel
+         WHERE (classoid, objoid, provider) = (pg_class.tableoid, pg_class.oid, 'damson')))
+    FROM pg_class WHERE oid NOT IN (SELECT indexrelid FROM pg_index WHERE NOT indisvalid)
+    UNION ALL
+    SELECT c.tableoid, c.oid, attnum, concat_ws(' ', attnum, format_type(atttypid, atttypmod),
+        attnotnull, attcollation::regcollation, attacl)
+    FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+    WHERE attnum > 0 AND NOT attisdropped AND relkind NOT IN ('i', 'I')
+    UNION ALL
+    SELECT tableoid, oid, 0, concat_ws(' ', typtype, typowner::regrole, typbasetype::regtype,
+        (SELECT array_agg(enumlabel ORDER BY enumsortorder) FROM pg_enum
+         WHERE enumtypid = pg_type.oid))
+    FROM pg_type
+    UNION ALL
+    SELECT tableoid, oid, 0, concat_ws(' ', proowner::regrole, proacl, prorettype::regtype,
+        provolatile, proisstrict, prosecdef, proconfig,
+        md5(coalesce(pg_get_function_sqlbody(oid), prosrc)))
+    FROM pg_proc
+    UNION ALL SELECT tableoid, oid, 0, pg_get_constraintdef(oid) FROM pg_constraint
+    UNION ALL SELECT tableoid, oid, 0, pg_get_expr(polqual, polrelid) FROM pg_policy
+    UNION ALL SELECT tableoid, oid, 0, oprcode::regprocedure::text FROM pg_operator
+    UNION ALL SELECT tableoid, oid, 0, castfunc::regprocedure::text FROM pg_cast
+    UNION ALL SELECT tableoid, oid, 0, concat_ws(' ', collprovider, collcollate) FROM pg_collation
+    UNION ALL SELECT tableoid, oid, 0, extversion FROM pg_extension
+    UNION ALL
+    SELECT tableoid, oid, 0, concat_ws(' ', rolsuper, rolinherit, rolbypassrls,
+        (SELECT array_agg(roleid::regrole::text ORDER BY roleid::regrole::text)
+         FROM pg_auth_members WHERE member = pg_authid.oid))
+    FROM pg_authid)
+SELECT type || ' ' || identity, coalesce(definition, '')
+FROM (SELECT * FROM member WHERE id >= 16384 OFFSET 0) created, pg_identify_object(class, id, part)
+WHERE identity !~ '(^| on )pg_(temp|toast)'
+$$;
+
+CREATE FUNCTION damson._segment_catalogs(OUT segment_id integer, OUT object text,
+                                         OUT definition text)
+    RETURNS SETOF record LANGUAGE c STABLE AS 'MODULE_PATHNAME', 'damson_segment_catalogs';
+CREATE FUNCTION damson._inspect(oid, OUT segment_id integer, OUT finding text, OUT detail text)
+    RETURNS SETOF record LANGUAGE c STABLE STRICT ROWS 1
+    AS 'MODULE_PATHNAME', 'damson_inspect_table';
+
+CREATE FUNCTION damson.check(OUT segment_id integer, OUT problem text, OUT object text,
+                             OUT detail text) RETURNS SETOF record
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
+WITH fact AS MATERIALIZED (
+    SELECT segment_id, finding, 'table ' || oid::regclass AS object, detail
+    FROM (SELECT c.oid FROM pg_class c JOIN pg_am ON pg_am.oid = relam
+          WHERE amname = 'damson' AND relkind IN ('r', 'm') AND relpersistence <> 't' OFFSET 0) t,
+         damson._inspect(oid))
+SELECT segment_id, 'catalog differs', object,
+       CASE WHEN theirs.definition IS NULL THEN 'it is missing on the segment'
+            WHEN ours.definition IS NULL THEN 'it is only on the segment'
+            ELSE format('the coordinator has "%s", and the segment "%s"', ours.definition,
+                        theirs.definition) END
+FROM (damson.segments CROSS JOIN damson._catalog()) ours
+     FULL JOIN damson._segment_catalogs() theirs USING (segment_id, object)
+WHERE ours.definition IS DISTINCT FROM theirs.definition
+UNION ALL
+SELECT segment_id, finding, object, detail FROM fact WHERE finding <> 'contents'
+UNION ALL
+SELECT segment_id, 'replica differs', object, format('it has %s, and another %s', detail, usual)
+FROM fact JOIN (SELECT object, mode() WITHIN GROUP (ORDER BY detail) AS usual
+                FROM fact WHERE finding = 'contents' GROUP BY object) copies USING (object)
+WHERE finding = 'contents' AND detail <> usual
+ORDER BY 2, 3, 1
+$$;
+REVOKE ALL ON FUNCTION damson._catalog, damson._segment_catalogs, damson._inspect, damson.check
+    FROM PUBLIC;

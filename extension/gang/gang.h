@@ -13,6 +13,7 @@
 #include "utils/snapshot.h"
 
 typedef enum {
+    DAMSON_REQUEST_CHECK,
     DAMSON_REQUEST_QUERY,
     DAMSON_REQUEST_ROWS,
     DAMSON_REQUEST_SAMPLE,

@@ -71,20 +71,20 @@ static void append(DamsonRoute *route, Stream *stream, const DmVector *vectors,
         send_part(route, stream, false);
 }
 
-static uint64 *hash_keys(const DamsonRoute *route, const DmVector *vectors, uint32 count,
-                         DmArena *arena)
+uint64 *damson_hash_keys(const DamsonPlacement *placement, const DamsonColumns *columns,
+                         const DmVector *vectors, uint32 count, DmArena *arena)
 {
     DmVector keys[INDEX_MAX_KEYS];
-    for (int key = 0; key < route->placement.key_count; key++) {
+    for (int key = 0; key < placement->key_count; key++) {
         uint32 at = 0;
-        while (route->columns.items[at].number != route->placement.keys[key])
+        while (columns->items[at].number != placement->keys[key])
             at++;
-        const DamsonColumn *column = &route->columns.items[at];
+        const DamsonColumn *column = &columns->items[at];
         keys[key] =
             damson_key_vector(&column->codec, column->collation, &vectors[at], count, arena);
     }
     uint64 *hashes = DM_ARRAY(arena, uint64, count);
-    dm_placement_hash(keys, route->placement.key_count, count, hashes);
+    dm_placement_hash(keys, placement->key_count, count, hashes);
     return hashes;
 }
 
@@ -106,9 +106,10 @@ static void scatter(DamsonRoute *route, const DmVector *vectors, const uint64 *h
 static void route_batch(void *target, DmVector *vectors, uint32 count, DmArena *arena)
 {
     DamsonRoute *route = target;
-    const uint64 *hashes = route->placement.distribution == DAMSON_HASHED
-                               ? hash_keys(route, vectors, count, arena)
-                               : NULL;
+    const uint64 *hashes =
+        route->placement.distribution == DAMSON_HASHED
+            ? damson_hash_keys(&route->placement, &route->columns, vectors, count, arena)
+            : NULL;
     damson_export_columns(&route->columns, vectors, count, arena);
     if (hashes) {
         scatter(route, vectors, hashes, count, arena);

@@ -17,6 +17,10 @@ typedef struct {
     uint32 is_last;
 } DamsonRowsHeader;
 
+/* The placement hashes of a batch of a hashed table's rows. */
+uint64 *damson_hash_keys(const DamsonPlacement *placement, const DamsonColumns *columns,
+                         const DmVector *vectors, uint32 count, DmArena *arena);
+
 typedef struct DamsonRoute DamsonRoute;
 
 DamsonRoute *damson_route_begin(Relation table, const DamsonPlacement *placement,
