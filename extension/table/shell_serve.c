@@ -50,6 +50,7 @@ static void hold_horizon(void)
     if (!follows_transactions)
         RegisterXactCallback(release_horizon, NULL);
     follows_transactions = true;
+    damson_keep_transaction_open();
     if (!horizon)
         horizon = RegisterSnapshotOnOwner(GetActiveSnapshot(), TopTransactionResourceOwner);
 }
