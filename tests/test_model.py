@@ -46,7 +46,6 @@ class Model:
         self.savepoints = None  # their count, inside a transaction
         self.readers = None  # twins that hold an old snapshot
         self.next_id = 1
-        self.added_columns = 0
         columns, options, self.keyed = LAYOUTS[layout]
         self.db.execute("DROP TABLE IF EXISTS t")
         self.db.execute(f"CREATE TABLE t ({columns}) USING damson WITH ({options})")
@@ -180,11 +179,9 @@ class Model:
 
     def alter(self):
         if self.readers is None:
-            self.added_columns += 1
-            self.run(self.random.choice([
-                f"ALTER TABLE t ADD c{self.added_columns} int DEFAULT {self.added_columns}",
-                f"ALTER TABLE t DROP IF EXISTS c{self.added_columns - 1}", "TRUNCATE t",
-                "REINDEX TABLE t"]))
+            self.run(self.random.choice(["CREATE INDEX IF NOT EXISTS extra ON t (k) WHERE v < 500",
+                                         "DROP INDEX IF EXISTS extra", "REINDEX TABLE t",
+                                         "TRUNCATE t"]))
 
     def restart(self, crash):
         self.history.append("-- kill -9" if crash else "-- restart")

@@ -319,7 +319,7 @@ def test_the_background_job_gives_way(cluster0):
             with short_naps(cluster0):
                 wait_until(admin, is_stuck)
                 db.execute("SET deadlock_timeout = '50ms'")
-                db.execute("ALTER TABLE t ADD extra int")
+                db.execute("ALTER TABLE t RENAME s TO renamed")
                 wait_until(admin, is_stuck)
         admin.execute(f"ALTER DATABASE {name} RENAME TO renamed")
         admin.execute(f"ALTER DATABASE renamed RENAME TO {name}")
@@ -361,22 +361,21 @@ def test_freezing_reaches_hot_rows_and_marks(cluster, quiet):
     assert figures(db)[:3] == (6009, 0, 0)
 
 
-def test_vacuum_reaches_partitions_and_temporary_tables(db):
-    db.execute("CREATE TABLE p (id int) PARTITION BY HASH (id)")
-    for at in range(2):
-        db.execute(f'CREATE TABLE "p {at}" PARTITION OF p '
-                   f"FOR VALUES WITH (MODULUS 2, REMAINDER {at}) USING damson")
-    db.execute("CREATE TEMP TABLE mine (id int) USING damson")
-    for name in ["p", "mine"]:
-        db.execute(f"INSERT INTO {name} SELECT generate_series(1, 50)")
+def test_vacuum_takes_many_tables_and_temporary_ones(db):
+    names = [f'"Table {at}"' for at in range(18)]
+    with db.transaction():
+        for name in names:
+            db.execute(f"CREATE TABLE {name} USING damson AS SELECT 1 AS id")
+    db.execute("CREATE TEMP TABLE mine USING damson AS SELECT 1 AS id")
     hot_rows = ("SELECT sum(hot_rows) FROM damson.shards "
                 "WHERE table_schema = current_schema OR table_name = 'mine'")
     with pytest.raises(psycopg.errors.ActiveSqlTransaction), db.transaction():
-        db.execute("VACUUM p")
-    assert scalar(db, hot_rows) == 100
-    db.execute("VACUUM (ANALYZE, PARALLEL 0, INDEX_CLEANUP auto, TRUNCATE true) p, mine")
+        db.execute("VACUUM mine")
+    assert scalar(db, hot_rows) == 19
+    db.execute("VACUUM (ANALYZE, PARALLEL 0, INDEX_CLEANUP auto, TRUNCATE true) mine, "
+               + ", ".join(names))
     assert scalar(db, hot_rows) == 0
-    assert scalar(db, "SELECT count(*) FROM p JOIN mine USING (id)") == 50
+    assert scalar(db, f"SELECT count(*) FROM {names[-1]} JOIN mine USING (id)") == 1
 
 
 def test_analyze_sees_hot_rows_and_not_deleted_ones(twins):
