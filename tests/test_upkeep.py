@@ -134,6 +134,28 @@ def test_a_large_stripe_moves_in_steps(db0):
     assert scalar(db0, "SELECT count(DISTINCT id) FROM t") == 180000
 
 
+def test_single_marks_are_folded_once_everybody_sees_them(cluster, quiet):
+    db, files = quiet
+    create(db, 9000)
+    marks = "SELECT count(*) FROM damson._marks"
+    with db.transaction():
+        for row in range(1, 61):
+            db.execute(f"DELETE FROM t WHERE id = {row}")
+    old_files = files()
+    with session(db) as old, session(db) as writer, writer.transaction(force_rollback=True):
+        writer.execute("DELETE FROM t WHERE id = 9000")
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert scalar(old, "SELECT min(id) FROM t") == 61
+        db.execute("DELETE FROM t WHERE id = 8999")
+        db.execute("VACUUM t")
+        assert total_on_nodes(cluster, db, marks) == len(old_files) + 1 and files() == old_files
+        for reader, rows in [(old, 8940), (db, 8939)]:
+            assert scalar(reader, "SELECT count(*) FROM t") == rows
+            assert scalar(reader, "SELECT count(*) FROM t WHERE id = 7") == 0
+        assert scalar(old, "SELECT count(*) FROM t WHERE id = 8999") == 1
+    db.execute("INSERT INTO t VALUES (7)")
+
+
 def test_an_old_snapshot_reads_on_but_cannot_write_a_moved_row(quiet):
     db, files = quiet
     create(db, 6000)

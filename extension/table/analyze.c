@@ -4,6 +4,7 @@
 
 #include "access/xact.h"
 #include "commands/vacuum.h"
+#include "pgstat.h"
 #include "postmaster/autovacuum.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
@@ -29,6 +30,7 @@ typedef struct {
     DamsonColumns columns;
     double total_rows;
     double stale_rows;
+    double dead_rows;
     BlockNumber visited_blocks;
 
     DmReader *samples; /* one from each node asked */
@@ -129,6 +131,14 @@ static DmSketch *read_summaries(AnalyzeScan *scan)
     return sketches;
 }
 
+/* ANALYZE overwrites this count, which autovacuum goes by. A sample has no better one: it cannot
+ * tell which deleted rows still have index entries. */
+static double known_dead_rows(Relation table)
+{
+    const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
+    return counts ? (double) counts->n_dead_tuples : 0;
+}
+
 TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
 {
     MemoryContext context =
@@ -140,6 +150,7 @@ TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
         .context = context,
         .batch_context = AllocSetContextCreate(context, "Damson batch", ALLOCSET_DEFAULT_SIZES),
         .columns = damson_columns(table)};
+    scan->dead_rows = known_dead_rows(table);
     scan->vectors = palloc(scan->columns.count * sizeof(DmVector));
 
     /* A partition is sampled twice by one statement, and must see its first correction. */
@@ -184,8 +195,9 @@ bool damson_analyze_next_tuple(TableScanDesc base, TransactionId oldest_xmin, do
                                double *dead_rows, TupleTableSlot *slot)
 {
     AnalyzeScan *scan = (AnalyzeScan *) base;
-    /* ANALYZE scales this up by the blocks that it did not visit, back to the exact count. */
+    /* ANALYZE scales these up by the blocks that it did not visit, back to the exact counts. */
     *live_rows = scan->total_rows * scan->visited_blocks / claimed_blocks;
+    *dead_rows = scan->dead_rows * scan->visited_blocks / claimed_blocks;
 
     MemoryContext caller = MemoryContextSwitchTo(scan->batch_context);
     bool found = has_next_row(scan);

@@ -4,6 +4,7 @@
 #include "access/tableam.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "storage/procarray.h"
 #include "utils/rel.h"
 
 #include "table/heap_fork.h"
@@ -11,6 +12,17 @@
 BlockNumber damson_heap_fork_blocks(Relation table)
 {
     return (BlockNumber) (table_block_relation_size(table, MAIN_FORKNUM) / BLCKSZ);
+}
+
+static HeapTupleData tuple_at(Relation table, Buffer buffer, OffsetNumber at)
+{
+    Page page = BufferGetPage(buffer);
+    ItemId item = PageGetItemId(page, at);
+    HeapTupleData tuple = {.t_len = ItemIdGetLength(item),
+                           .t_tableOid = RelationGetRelid(table),
+                           .t_data = (HeapTupleHeader) PageGetItem(page, item)};
+    ItemPointerSet(&tuple.t_self, BufferGetBlockNumber(buffer), at);
+    return tuple;
 }
 
 static bool is_wanted(const DamsonHotReader *reader, HeapTuple tuple, Buffer buffer)
@@ -27,15 +39,10 @@ static uint32 find_rows(const DamsonHotReader *reader, Buffer buffer, HeapTupleD
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     Page page = BufferGetPage(buffer);
     for (OffsetNumber at = FirstOffsetNumber; at <= PageGetMaxOffsetNumber(page); at++) {
-        ItemId item = PageGetItemId(page, at);
-        if (!ItemIdIsNormal(item))
-            continue;
-        HeapTuple tuple = &tuples[count];
-        *tuple = (HeapTupleData){.t_len = ItemIdGetLength(item),
-                                 .t_tableOid = RelationGetRelid(reader->table),
-                                 .t_data = (HeapTupleHeader) PageGetItem(page, item)};
-        ItemPointerSet(&tuple->t_self, BufferGetBlockNumber(buffer), at);
-        count += is_wanted(reader, tuple, buffer);
+        if (ItemIdIsNormal(PageGetItemId(page, at))) {
+            tuples[count] = tuple_at(reader->table, buffer, at);
+            count += is_wanted(reader, &tuples[count], buffer);
+        }
     }
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     return count;
@@ -65,5 +72,35 @@ uint64 damson_count_hot_rows(Relation table, Snapshot snapshot)
     uint64 rows = 0;
     for (BlockNumber block = damson_heap_fork_blocks(table); block > 0; block--)
         rows += damson_read_hot_block(&reader, block - 1);
+    return rows;
+}
+
+static uint32 count_dead(Relation table, Buffer buffer, TransactionId horizon)
+{
+    uint32 count = 0;
+    LockBuffer(buffer, BUFFER_LOCK_SHARE);
+    Page page = BufferGetPage(buffer);
+    for (OffsetNumber at = FirstOffsetNumber; at <= PageGetMaxOffsetNumber(page); at++) {
+        ItemId item = PageGetItemId(page, at);
+        if (ItemIdIsNormal(item)) {
+            HeapTupleData tuple = tuple_at(table, buffer, at);
+            count += HeapTupleSatisfiesVacuum(&tuple, horizon, buffer) == HEAPTUPLE_DEAD;
+        }
+        count += ItemIdIsDead(item);
+    }
+    LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+    return count;
+}
+
+uint64 damson_count_dead_hot_rows(Relation table)
+{
+    TransactionId horizon = GetOldestNonRemovableTransactionId(table);
+    uint64 rows = 0;
+    for (BlockNumber block = damson_heap_fork_blocks(table); block > 0; block--) {
+        CHECK_FOR_INTERRUPTS();
+        Buffer buffer = ReadBuffer(table, block - 1);
+        rows += count_dead(table, buffer, horizon);
+        ReleaseBuffer(buffer);
+    }
     return rows;
 }

@@ -25,4 +25,7 @@ uint32 damson_read_hot_block(const DamsonHotReader *reader, BlockNumber block);
 
 uint64 damson_count_hot_rows(Relation table, Snapshot snapshot);
 
+/* The places that a lazy VACUUM would free now. */
+uint64 damson_count_dead_hot_rows(Relation table);
+
 #endif

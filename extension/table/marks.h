@@ -67,7 +67,8 @@ void damson_visit_marks(Relation table, uint64 first, uint64 last, Snapshot snap
 void damson_visit_marks_of(Relation table, const uint64 *numbers, uint32 count,
                            DamsonMarkVisitor visit, void *state);
 
-/* Deletes the marks of whole stripes. The caller's lock on the table keeps out writers. */
+/* Deletes the marks of whole blocks. The caller's lock on the table or the block keeps out writers.
+ */
 void damson_remove_marks(Relation table, uint64 first, uint64 last);
 
 #endif

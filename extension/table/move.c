@@ -162,19 +162,17 @@ static bool move_stripe_rows(Step *step, const DamsonVisibleStripe *stripe)
 }
 
 /* Returns whether it is done with the stripe. One that must stay is left with every row marked. */
-static bool compact(Step *step, const DamsonEntry *surveyed)
+static bool compact(Step *step, const DamsonEntry *entry)
 {
-    DamsonEntry entry;
-    if (!damson_directory_find(step->table, surveyed->first_row, &entry) ||
-        entry.id != surveyed->id || entry.deleter.fate != DAMSON_NOBODY)
+    if (!damson_stripe_remains(step->table, entry))
         return true;
-    DamsonWear wear = damson_stripe_wear(step->table, &entry, step->horizon);
-    if (wear.rows.deleted_count < entry.rows && !move_stripe_rows(step, &wear.rows))
+    DamsonWear wear = damson_stripe_wear(step->table, entry, step->horizon);
+    if (wear.rows.deleted_count < entry->rows && !move_stripe_rows(step, &wear.rows))
         return false;
     pfree(unconstify(uint64 *, wear.rows.deleted));
     if (wear.unsettled_count == 0) {
         CommandCounterIncrement();
-        damson_directory_remove_stripe(step->table, entry.first_row);
+        damson_directory_remove_stripe(step->table, entry->first_row);
     }
     return true;
 }

@@ -63,11 +63,11 @@ static void settle(Removal **list, TransactionId transaction, SubTransactionId s
         else
             ids[count++] = removal.id;
         if (count == IDS_AT_ONCE) {
-            damson_remove_stripe_files(ids, count, InvalidTransactionId);
+            damson_remove_stripe_files(ids, count);
             count = 0;
         }
     }
-    damson_remove_stripe_files(ids, count, InvalidTransactionId);
+    damson_remove_stripe_files(ids, count);
 }
 
 static void keep_for_prepared(TransactionId transaction)

@@ -131,7 +131,8 @@ static void insert(DamsonSideTable side, DamsonStorage storage, Datum *values, C
     Relation relation = damson_side_open(side, RowExclusiveLock);
     Relation index = open_index(side, RowExclusiveLock);
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
-    heap_insert(relation, tuple, command, 0, NULL);
+    heap_insert(relation, tuple, command, command == DAMSON_FROZEN_COMMAND ? HEAP_INSERT_FROZEN : 0,
+                NULL);
     index_insert(index, values, nulls, &tuple->t_self, relation, UNIQUE_CHECK_NO, false, NULL);
     TM_FailureData failure;
     if (transient && heap_delete(relation, &tuple->t_self, command + 1, InvalidSnapshot, true,

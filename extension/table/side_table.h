@@ -35,6 +35,9 @@ Relation damson_side_open(DamsonSideTable side, LOCKMODE lock);
  * lock. So whoever is about to add index entries calls this first. */
 void damson_side_lock_for_index(Relation table);
 
+/* A row inserted by this command is seen by all at once, and no rollback takes it back. */
+#define DAMSON_FROZEN_COMMAND InvalidCommandId
+
 /* `values` has every column, the first two of which this fills in. */
 void damson_side_insert(DamsonSideTable side, DamsonStorage storage, Datum *values,
                         CommandId command);

@@ -24,13 +24,14 @@
 #define RECORD_WRITE 0x10  /* followed by the bytes */
 #define RECORD_REMOVE 0x20 /* followed by the ids */
 #define RECORD_REMOVE_FOLDER 0x30
+#define RECORD_CONFLICT 0x40
 
 #define WRITE_RECORD_BYTES ((size_t) 8 << 20)
 #define REMOVE_RECORD_IDS 65536
 
 typedef struct {
     Oid database;
-    TransactionId deleter; /* RECORD_REMOVE only */
+    TransactionId deleter; /* RECORD_CONFLICT only */
     uint64 id;             /* RECORD_WRITE only, as is the offset */
     uint64 offset;         /* in the file */
 } Record;
@@ -165,12 +166,12 @@ static void unlink_folder(Oid database)
         (void) rmtree(path, true); /* it warns */
 }
 
-void damson_remove_stripe_files(const uint64 *ids, uint32 count, TransactionId deleter)
+void damson_remove_stripe_files(const uint64 *ids, uint32 count)
 {
     for (uint32 done = 0; done < count; done += REMOVE_RECORD_IDS) {
         uint32 step = Min(count - done, REMOVE_RECORD_IDS);
-        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId, .deleter = deleter},
-                             ids + done, step * sizeof *ids));
+        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
+                             step * sizeof *ids));
         unlink_files(MyDatabaseId, ids + done, step);
     }
 }
@@ -179,6 +180,13 @@ void damson_remove_stripe_folder(Oid database)
 {
     XLogFlush(log_record(RECORD_REMOVE_FOLDER, (Record){.database = database}, NULL, 0));
     unlink_folder(database);
+}
+
+void damson_log_conflict(TransactionId deleter)
+{
+    if (TransactionIdIsValid(deleter))
+        log_record(RECORD_CONFLICT, (Record){.database = MyDatabaseId, .deleter = deleter}, NULL,
+                   0);
 }
 
 /* The entries whose names are a number followed by `suffix`. */
@@ -235,15 +243,17 @@ static void redo(XLogReaderState *reader)
         write_part(record, 0, tail, tail_bytes, true);
         break;
     case RECORD_REMOVE:
-        if (InHotStandby)
-            ResolveRecoveryConflictWithSnapshot(record->deleter,
-                                                (RelFileNode){.dbNode = record->database});
         XLogFlush(reader->EndRecPtr);
         unlink_files(record->database, tail, tail_bytes / sizeof(uint64));
         break;
     case RECORD_REMOVE_FOLDER:
         XLogFlush(reader->EndRecPtr);
         unlink_folder(record->database);
+        break;
+    case RECORD_CONFLICT:
+        if (InHotStandby)
+            ResolveRecoveryConflictWithSnapshot(record->deleter,
+                                                (RelFileNode){.dbNode = record->database});
         break;
     default:
         elog(PANIC, "unknown kind of Damson WAL record: %u", kind_of(reader));
@@ -261,7 +271,7 @@ static void describe(StringInfo description, XLogReaderState *reader)
 
 static const char *identify(uint8 info)
 {
-    static const char *const names[] = {"NEW_ID", "WRITE", "REMOVE", "REMOVE_FOLDER"};
+    static const char *const names[] = {"NEW_ID", "WRITE", "REMOVE", "REMOVE_FOLDER", "CONFLICT"};
     return (info >> 4) < (int) lengthof(names) ? names[info >> 4] : NULL;
 }
 

@@ -27,10 +27,12 @@ void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool du
  * `may_be_gone` and is. */
 int damson_open_stripe_file(const char *path, bool may_be_gone);
 
-/* These only warn if a file cannot go, so they may run once a transaction's fate is sealed. A
- * standby first ends the queries that cannot see `deleter`, unless that is invalid. */
-void damson_remove_stripe_files(const uint64 *ids, uint32 count, TransactionId deleter);
+/* These only warn if a file cannot go, so they may run once a transaction's fate is sealed. */
+void damson_remove_stripe_files(const uint64 *ids, uint32 count);
 void damson_remove_stripe_folder(Oid database);
+
+/* Has standbys end the queries that cannot see this transaction, unless it is invalid. */
+void damson_log_conflict(TransactionId deleter);
 
 /* What is on disk, palloc'd and in no order. */
 DamsonIds damson_list_stripe_files(Oid database);

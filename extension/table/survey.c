@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "miscadmin.h"
 #include "port/pg_bitutils.h"
 #include "storage/procarray.h"
 #include "utils/rel.h"
@@ -11,27 +10,24 @@
 
 #define SMALL_STRIPE_BYTES ((uint64) 4 << 20)
 
-/* Every scan reads every mark, and one costs it as much as some dozens of rows. */
-#define MARKS_WORTH_NOTICE 1000
-
 /* What is worth the work. A step of a move makes a stripe of at least twice `small_rows`, unless
  * the table is busy and the effort thorough, so merging comes to an end. */
 typedef struct {
     uint64 hot_rows;
     double dead_share;
-    double mark_share;
+    uint32 spare_marks; /* in a stripe, beyond one for each block */
     uint32 small_rows;
     uint32 small_stripes;
 } Policy;
 
 static const Policy policies[] = {[DAMSON_THRIFTY] = {.hot_rows = 10000,
                                                       .dead_share = 0.2,
-                                                      .mark_share = 0.02,
+                                                      .spare_marks = 200,
                                                       .small_rows = 16384,
                                                       .small_stripes = 8},
                                   [DAMSON_THOROUGH] = {.hot_rows = 1,
                                                        .dead_share = 0.05,
-                                                       .mark_share = 0.005,
+                                                       .spare_marks = 1,
                                                        .small_rows = 65536,
                                                        .small_stripes = 2}};
 
@@ -55,9 +51,9 @@ static void count_mark(void *state, const DamsonMark *mark, uint64 block_start, 
             words[at] |= rows[at];
         }
     }
-    count->wear.mark_count++;
-    if (mark->stamp.fate != DAMSON_COMMITTED ||
-        !TransactionIdPrecedes(mark->stamp.xid, count->horizon))
+    if (damson_is_settled(mark->stamp, count->horizon))
+        count->wear.settled_marks++;
+    else
         count->wear.unsettled_count += stripe->deleted_count - before;
 }
 
@@ -73,29 +69,35 @@ DamsonWear damson_stripe_wear(Relation table, const DamsonEntry *entry, Transact
     return count.wear;
 }
 
-typedef enum { KEEP, SMALL, WORN } Verdict;
-
-static Verdict judge(const DamsonWear *wear, const Policy *policy)
+bool damson_stripe_remains(Relation table, const DamsonEntry *surveyed)
 {
-    const DmStripeFile *file = &wear->rows.file;
-    if (wear->rows.deleted_count == file->rows)
-        return wear->unsettled_count == 0 ? WORN : KEEP;
-    if (wear->rows.deleted_count - wear->unsettled_count >= policy->dead_share * file->rows ||
-        wear->mark_count >= Max(policy->mark_share * file->rows, MARKS_WORTH_NOTICE))
-        return WORN;
-    return file->rows < policy->small_rows && file->bytes < SMALL_STRIPE_BYTES ? SMALL : KEEP;
+    DamsonEntry entry;
+    return damson_directory_find(table, surveyed->first_row, &entry) && entry.id == surveyed->id &&
+           entry.deleter.fate == DAMSON_NOBODY;
 }
 
-static Verdict judge_stripe(Relation table, const DamsonEntry *entry, TransactionId horizon,
-                            const Policy *policy)
+typedef struct {
+    bool is_worn;
+    bool is_small;
+    bool is_cluttered;
+} Verdict;
+
+static Verdict judge(Relation table, const DamsonEntry *entry, TransactionId horizon,
+                     const Policy *policy)
 {
-    CHECK_FOR_INTERRUPTS();
-    if (entry->inserter.fate != DAMSON_COMMITTED || entry->deleter.fate != DAMSON_NOBODY ||
-        !TransactionIdPrecedes(entry->inserter.xid, horizon))
-        return KEEP;
+    if (!damson_is_settled(entry->inserter, horizon) || entry->deleter.fate != DAMSON_NOBODY)
+        return (Verdict){0};
     DamsonWear wear = damson_stripe_wear(table, entry, horizon);
     pfree(unconstify(uint64 *, wear.rows.deleted));
-    return judge(&wear, policy);
+    if (wear.rows.deleted_count == entry->rows)
+        return (Verdict){.is_worn = wear.unsettled_count == 0};
+
+    uint64 blocks = damson_block_boundary(entry->rows) / DAMSON_COLD_ROWS_PER_BLOCK;
+    return (Verdict){.is_worn = wear.rows.deleted_count - wear.unsettled_count >=
+                                policy->dead_share * entry->rows,
+                     .is_small =
+                         entry->rows < policy->small_rows && entry->bytes < SMALL_STRIPE_BYTES,
+                     .is_cluttered = wear.settled_marks >= blocks + policy->spare_marks};
 }
 
 static bool has_hot_rows(Relation table, TransactionId horizon, uint64 wanted)
@@ -108,30 +110,35 @@ static bool has_hot_rows(Relation table, TransactionId horizon, uint64 wanted)
     return rows >= wanted;
 }
 
-DamsonMoves damson_survey(Relation table, DamsonEffort effort, MemoryContext context)
+DamsonSurvey damson_survey(Relation table, DamsonEffort effort, MemoryContext context)
 {
     const Policy *policy = &policies[effort];
     TransactionId horizon = GetOldestNonRemovableTransactionId(table);
-    DamsonMoves moves = {.storage = damson_storage(table)};
+    DamsonSurvey survey = {.moves.storage = damson_storage(table)};
+    DamsonMoves *moves = &survey.moves;
     if (has_hot_rows(table, horizon, policy->hot_rows))
-        moves.end_block = damson_heap_fork_blocks(table);
+        moves->end_block = damson_heap_fork_blocks(table);
 
     uint32 count;
     const DamsonEntry *entries = damson_directory_list(table, NULL, &count);
     Verdict *verdicts = palloc(count * sizeof *verdicts);
     uint32 small_count = 0;
-    bool writes_a_stripe = moves.end_block > 0;
+    bool writes_a_stripe = moves->end_block > 0;
     for (uint32 at = 0; at < count; at++) {
-        verdicts[at] = judge_stripe(table, &entries[at], horizon, policy);
-        small_count += verdicts[at] == SMALL;
-        writes_a_stripe |= verdicts[at] == WORN;
+        verdicts[at] = judge(table, &entries[at], horizon, policy);
+        small_count += verdicts[at].is_small && !verdicts[at].is_worn;
+        writes_a_stripe |= verdicts[at].is_worn;
     }
 
     /* The last stripe that the moves write may be small too. */
     bool merges = small_count + writes_a_stripe >= policy->small_stripes;
-    moves.stripes = MemoryContextAlloc(context, count * sizeof *entries);
-    for (uint32 at = 0; at < count; at++)
-        if (verdicts[at] == WORN || (verdicts[at] == SMALL && merges))
-            moves.stripes[moves.stripe_count++] = entries[at];
-    return moves;
+    moves->stripes = MemoryContextAlloc(context, count * sizeof *entries);
+    survey.cluttered = MemoryContextAlloc(context, count * sizeof *entries);
+    for (uint32 at = 0; at < count; at++) {
+        if (verdicts[at].is_worn || (verdicts[at].is_small && merges))
+            moves->stripes[moves->stripe_count++] = entries[at];
+        else if (verdicts[at].is_cluttered)
+            survey.cluttered[survey.cluttered_count++] = entries[at];
+    }
+    return survey;
 }

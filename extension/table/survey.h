@@ -1,4 +1,4 @@
-/* survey.h: decides which of a table's rows are worth moving into new stripes.
+/* survey.h: decides which of a table's rows are worth moving, and which marks folding.
  *
  * A change is *settled* once it precedes the node's horizon, so that every snapshot, present or
  * future, local or distributed, sees it.
@@ -7,8 +7,15 @@
 #ifndef DAMSON_SURVEY_H
 #define DAMSON_SURVEY_H
 
+#include "access/transam.h"
+
 #include "table/directory.h"
 #include "table/visible.h"
+
+static inline bool damson_is_settled(DamsonStamp stamp, TransactionId horizon)
+{
+    return stamp.fate == DAMSON_COMMITTED && TransactionIdPrecedes(stamp.xid, horizon);
+}
 
 /* The background job waits until there is enough to do. VACUUM does what it can. */
 typedef enum { DAMSON_THRIFTY, DAMSON_THOROUGH } DamsonEffort;
@@ -22,8 +29,14 @@ typedef struct {
     BlockNumber end_block;
 } DamsonMoves;
 
+typedef struct {
+    DamsonMoves moves;
+    DamsonEntry *cluttered; /* stripes that stay, and have marks to fold */
+    uint32 cluttered_count;
+} DamsonSurvey;
+
 /* Needs no more than a reader's lock. The result is allocated in `context`. */
-DamsonMoves damson_survey(Relation table, DamsonEffort effort, MemoryContext context);
+DamsonSurvey damson_survey(Relation table, DamsonEffort effort, MemoryContext context);
 
 static inline bool damson_has_moves(const DamsonMoves *moves)
 {
@@ -33,9 +46,12 @@ static inline bool damson_has_moves(const DamsonMoves *moves)
 typedef struct {
     DamsonVisibleStripe rows; /* without those that any transaction has deleted or is deleting */
     uint32 unsettled_count;   /* of the deleted rows */
-    uint32 mark_count;
+    uint32 settled_marks;
 } DamsonWear;
 
 DamsonWear damson_stripe_wear(Relation table, const DamsonEntry *entry, TransactionId horizon);
+
+/* Reads a surveyed stripe's entry again. False if the stripe has been removed since. */
+bool damson_stripe_remains(Relation table, const DamsonEntry *surveyed);
 
 #endif

@@ -22,7 +22,8 @@ static void sweep_files(void)
     for (uint32 at = 0; at < files.count; at++)
         if (!needed[at])
             files.items[garbage_count++] = files.items[at];
-    damson_remove_stripe_files(files.items, garbage_count, newest_deleter);
+    damson_log_conflict(newest_deleter);
+    damson_remove_stripe_files(files.items, garbage_count);
 }
 
 /* Likewise: a database is committed before it can have a folder. */

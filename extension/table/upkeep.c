@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "table/fold.h"
 #include "table/move.h"
 #include "table/upkeep.h"
 
@@ -96,6 +97,19 @@ static void let_writers_run(Job *job)
     }
 }
 
+static void fold(const Job *job, const DamsonEntry *stripes, uint32 count)
+{
+    for (uint32 at = 0; at < count; at++) {
+        Relation table = open_table(job, ShareUpdateExclusiveLock);
+        if (table == NULL)
+            return;
+        if (damson_stripe_remains(table, &stripes[at]))
+            damson_fold_marks(table, &stripes[at]);
+        table_close(table, NoLock);
+        damson_next_transaction();
+    }
+}
+
 static void report(const Job *job)
 {
     const char *name = get_rel_name(job->relid);
@@ -116,7 +130,8 @@ bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
     Relation table = open_table(&job, AccessShareLock);
     if (table == NULL)
         return false;
-    job.moves = damson_survey(table, effort, PortalContext);
+    DamsonSurvey survey = damson_survey(table, effort, PortalContext);
+    job.moves = survey.moves;
     table_close(table, NoLock);
 
     for (bool goes_on = true; goes_on && damson_has_moves(&job.moves);) {
@@ -125,6 +140,10 @@ bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
         damson_next_transaction();
     }
     report(&job);
+
+    /* What could not move can still be folded. */
+    fold(&job, job.moves.stripes, job.moves.stripe_count);
+    fold(&job, survey.cluttered, survey.cluttered_count);
     return job.steps > 0;
 }
 

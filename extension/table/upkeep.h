@@ -12,8 +12,8 @@
 /* Begins one at READ COMMITTED, without a snapshot. */
 void damson_next_transaction(void);
 
-/* Seals and compacts, unless the table is gone or writers keep it busy. Of the options, it heeds
- * VACOPT_SKIP_LOCKED and VACOPT_VERBOSE. Returns whether it left anything to vacuum. */
+/* Seals, compacts and folds, unless the table is gone or writers keep it busy. Of the options, it
+ * heeds VACOPT_SKIP_LOCKED and VACOPT_VERBOSE. Returns whether any row or stripe has gone. */
 bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options);
 
 /* PostgreSQL's lazy VACUUM of the table and its TOAST table. */

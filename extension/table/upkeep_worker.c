@@ -22,6 +22,8 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "table/estimate.h"
+#include "table/heap_fork.h"
 #include "table/sweep.h"
 #include "table/upkeep.h"
 #include "table/upkeep_worker.h"
@@ -165,12 +167,15 @@ static bool is_enabled(Relation table)
     return options == NULL || options->autovacuum.enabled;
 }
 
+/* Only the statistics know of dead index entries, and a crash loses them. */
 static bool has_many_dead_rows(Relation table)
 {
+    if (!table->rd_rel->relhasindex)
+        return damson_count_dead_hot_rows(table) >= DEAD_ROWS;
+    double limit = DEAD_ROWS + DEAD_SHARE_WITH_INDEXES * damson_row_estimate(table);
     const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
-    double share = table->rd_rel->relhasindex ? DEAD_SHARE_WITH_INDEXES : 0;
-    return counts &&
-           (double) counts->n_dead_tuples >= DEAD_ROWS + share * (double) counts->n_live_tuples;
+    return (counts && (double) counts->n_dead_tuples >= limit) ||
+           (double) damson_count_dead_hot_rows(table) >= limit;
 }
 
 /* False if the table is gone or locked. */

@@ -5,7 +5,6 @@
 #include "access/multixact.h"
 #include "access/table.h"
 #include "access/tableam.h"
-#include "access/xact.h"
 #include "postmaster/autovacuum.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
@@ -84,12 +83,12 @@ static void report_live_rows(Relation table, double rows)
  * VACUUM statement sweeps once, after its last table. */
 void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
+    bool is_urgent =
+        vacuum_xid_failsafe_check(table->rd_rel->relfrozenxid, table->rd_rel->relminmxid);
     GetHeapamTableAmRoutine()->relation_vacuum(table, parameters, strategy);
-    CommandCounterIncrement(); /* for the new relfrozenxid */
 
     double rows = damson_row_estimate(table);
-    if (!damson_is_shell(table) && parameters->index_cleanup != VACOPTVALUE_DISABLED &&
-        !vacuum_xid_failsafe_check(table->rd_rel->relfrozenxid, table->rd_rel->relminmxid))
+    if (!damson_is_shell(table) && parameters->index_cleanup != VACOPTVALUE_DISABLED && !is_urgent)
         remove_cold_entries(table, rows, strategy);
     set_size(table, damson_claimed_blocks(table), rows, table->rd_rel->relhasindex);
     report_live_rows(table, rows);
