@@ -134,6 +134,28 @@ def test_a_large_stripe_moves_in_steps(db0):
     assert scalar(db0, "SELECT count(DISTINCT id) FROM t") == 180000
 
 
+def test_single_marks_are_folded_once_everybody_sees_them(cluster, quiet):
+    db, files = quiet
+    create(db, 9000)
+    marks = "SELECT count(*) FROM damson._marks"
+    with db.transaction():
+        for row in range(1, 61):
+            db.execute(f"DELETE FROM t WHERE id = {row}")
+    old_files = files()
+    with session(db) as old, session(db) as writer, writer.transaction(force_rollback=True):
+        writer.execute("DELETE FROM t WHERE id = 9000")
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        assert scalar(old, "SELECT min(id) FROM t") == 61
+        db.execute("DELETE FROM t WHERE id = 8999")
+        db.execute("VACUUM t")
+        assert total_on_nodes(cluster, db, marks) == len(old_files) + 1 and files() == old_files
+        for reader, rows in [(old, 8940), (db, 8939)]:
+            assert scalar(reader, "SELECT count(*) FROM t") == rows
+            assert scalar(reader, "SELECT count(*) FROM t WHERE id = 7") == 0
+        assert scalar(old, "SELECT count(*) FROM t WHERE id = 8999") == 1
+    db.execute("INSERT INTO t VALUES (7)")
+
+
 def test_an_old_snapshot_reads_on_but_cannot_write_a_moved_row(quiet):
     db, files = quiet
     create(db, 6000)
@@ -319,7 +341,7 @@ def test_the_background_job_gives_way(cluster0):
             with short_naps(cluster0):
                 wait_until(admin, is_stuck)
                 db.execute("SET deadlock_timeout = '50ms'")
-                db.execute("ALTER TABLE t ADD extra int")
+                db.execute("ALTER TABLE t RENAME s TO renamed")
                 wait_until(admin, is_stuck)
         admin.execute(f"ALTER DATABASE {name} RENAME TO renamed")
         admin.execute(f"ALTER DATABASE renamed RENAME TO {name}")
@@ -361,22 +383,21 @@ def test_freezing_reaches_hot_rows_and_marks(cluster, quiet):
     assert figures(db)[:3] == (6009, 0, 0)
 
 
-def test_vacuum_reaches_partitions_and_temporary_tables(db):
-    db.execute("CREATE TABLE p (id int) PARTITION BY HASH (id)")
-    for at in range(2):
-        db.execute(f'CREATE TABLE "p {at}" PARTITION OF p '
-                   f"FOR VALUES WITH (MODULUS 2, REMAINDER {at}) USING damson")
-    db.execute("CREATE TEMP TABLE mine (id int) USING damson")
-    for name in ["p", "mine"]:
-        db.execute(f"INSERT INTO {name} SELECT generate_series(1, 50)")
+def test_vacuum_takes_many_tables_and_temporary_ones(db):
+    names = [f'"Table {at}"' for at in range(18)]
+    with db.transaction():
+        for name in names:
+            db.execute(f"CREATE TABLE {name} USING damson AS SELECT 1 AS id")
+    db.execute("CREATE TEMP TABLE mine USING damson AS SELECT 1 AS id")
     hot_rows = ("SELECT sum(hot_rows) FROM damson.shards "
                 "WHERE table_schema = current_schema OR table_name = 'mine'")
     with pytest.raises(psycopg.errors.ActiveSqlTransaction), db.transaction():
-        db.execute("VACUUM p")
-    assert scalar(db, hot_rows) == 100
-    db.execute("VACUUM (ANALYZE, PARALLEL 0, INDEX_CLEANUP auto, TRUNCATE true) p, mine")
+        db.execute("VACUUM mine")
+    assert scalar(db, hot_rows) == 19
+    db.execute("VACUUM (ANALYZE, PARALLEL 0, INDEX_CLEANUP auto, TRUNCATE true) mine, "
+               + ", ".join(names))
     assert scalar(db, hot_rows) == 0
-    assert scalar(db, "SELECT count(*) FROM p JOIN mine USING (id)") == 50
+    assert scalar(db, f"SELECT count(*) FROM {names[-1]} JOIN mine USING (id)") == 1
 
 
 def test_analyze_sees_hot_rows_and_not_deleted_ones(twins):
