@@ -24,7 +24,6 @@ struct DamsonBulkChange {
     CommandId command;
     Snapshot snapshot;
     DamsonIndexer *indexer;
-    DamsonEntry stripe; /* the last one met; the caller's lock keeps it as it is */
 
     uint64 cold_updates;
     DamsonStore *new_versions; /* NULL while they are few enough for the heap */
@@ -126,11 +125,10 @@ static void note_mark(void *argument, const DamsonMark *mark, uint64 start, cons
 
 static bool stripe_was_replaced(DamsonBulkChange *change, uint64 number)
 {
-    DamsonEntry *stripe = &change->stripe;
-    if ((number < stripe->first_row || number >= stripe->first_row + stripe->rows) &&
-        !damson_directory_find(change->table, number, stripe))
+    DamsonEntry stripe;
+    if (!damson_directory_find(change->table, number, &stripe))
         elog(ERROR, "attempted to change invisible tuple");
-    return stripe->deleter.fate != DAMSON_NOBODY;
+    return stripe.deleter.fate != DAMSON_NOBODY;
 }
 
 static void read_marks(Relation table, const Target *targets, uint32 count, BlockState *block)

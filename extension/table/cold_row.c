@@ -9,11 +9,16 @@
 #include "table/cold_row.h"
 #include "table/stripe_cache.h"
 
+static bool find_stripe(Relation table, const ItemPointerData *tid, DamsonColdRow *row)
+{
+    *row = (DamsonColdRow){.number = damson_cold_number(tid), .ending.stamp.fate = DAMSON_NOBODY};
+    return damson_is_valid_cold(tid) && damson_directory_find(table, row->number, &row->entry);
+}
+
 bool damson_find_cold_row(Relation table, const ItemPointerData *tid, DamsonColdRow *row,
                           List **locks)
 {
-    row->number = damson_cold_number(tid);
-    if (!damson_is_valid_cold(tid) || !damson_directory_find(table, row->number, &row->entry))
+    if (!find_stripe(table, tid, row))
         return false;
     row->ending = damson_ending_mark(table, row->number, locks);
     if (row->ending.stamp.fate == DAMSON_NOBODY && row->entry.deleter.fate != DAMSON_NOBODY)
@@ -119,7 +124,9 @@ bool damson_fetch_cold_row(Relation table, const ItemPointerData *tid, Snapshot 
                            TupleTableSlot *slot, bool *all_dead)
 {
     DamsonColdRow row;
-    bool exists = damson_find_cold_row(table, tid, &row, NULL);
+    bool exists = snapshot->snapshot_type == SNAPSHOT_ANY
+                      ? find_stripe(table, tid, &row)
+                      : damson_find_cold_row(table, tid, &row, NULL);
     bool visible = exists && damson_cold_row_is_visible(table, &row, snapshot);
     if (all_dead)
         *all_dead = !visible && (!exists || is_dead(&row));

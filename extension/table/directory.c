@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "storage/bufmgr.h"
 #include "storage/lmgr.h"
+#include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -37,6 +38,14 @@ typedef struct {
     uint64 first;
     uint64 end;
 } Range;
+
+/* A writer asks for one stripe several times, and its lock keeps others from replacing it. */
+static struct {
+    LocalTransactionId transaction;
+    SubTransactionId savepoint;
+    RelFileNode node;
+    DamsonEntry entry;
+} last;
 
 Oid damson_directory_relid(void)
 {
@@ -104,16 +113,38 @@ DamsonEntry *damson_directory_list(Relation table, Snapshot snapshot, uint32 *co
     return entries;
 }
 
-bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry)
+static bool holds(const DamsonEntry *entry, uint64 number)
+{
+    return number >= entry->first_row && number < entry->first_row + entry->rows;
+}
+
+static bool look_up(Relation table, uint64 number, DamsonEntry *entry)
 {
     DamsonSideScan scan;
     begin_scan(&scan, table, 0, (int64) number, NULL, AccessShareLock);
     const Row *row = checked(damson_side_previous(&scan));
-    bool found = row && (int64) number < row->first_row + row->rows;
-    if (found)
-        *entry = entry_at(&scan, row);
+    *entry = row ? entry_at(&scan, row) : (DamsonEntry){0};
     damson_side_end(&scan);
-    return found && entry->inserter.fate != DAMSON_NOBODY;
+    return holds(entry, number) && entry->inserter.fate != DAMSON_NOBODY;
+}
+
+bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry)
+{
+    if (last.transaction == MyProc->lxid && last.savepoint == GetCurrentSubTransactionId() &&
+        RelFileNodeEquals(last.node, table->rd_node) && holds(&last.entry, number)) {
+        *entry = last.entry;
+        return true;
+    }
+    if (!look_up(table, number, entry))
+        return false;
+    if (entry->inserter.fate == DAMSON_COMMITTED && entry->deleter.fate == DAMSON_NOBODY &&
+        CheckRelationLockedByMe(table, RowShareLock, true)) {
+        last.transaction = MyProc->lxid;
+        last.savepoint = GetCurrentSubTransactionId();
+        last.node = table->rd_node;
+        last.entry = *entry;
+    }
+    return true;
 }
 
 int damson_compare_stripe_ids(const void *a, const void *b)
@@ -290,6 +321,7 @@ void damson_directory_remove_stripe(Relation table, uint64 first_row)
     if (row == NULL)
         elog(ERROR, "table \"%s\" has no stripe at row " UINT64_FORMAT,
              RelationGetRelationName(table), first_row);
+    last.transaction = InvalidLocalTransactionId;
     damson_remove_marks(table, first_row, first_row + row->rows - 1);
     damson_side_delete(&scan);
     damson_side_end(&scan);
@@ -298,6 +330,7 @@ void damson_directory_remove_stripe(Relation table, uint64 first_row)
 void damson_directory_clear(Relation table, bool keep_counter)
 {
     CommandCounterIncrement(); /* ON COMMIT actions come without one after the last write */
+    last.transaction = InvalidLocalTransactionId;
     DamsonSideScan scan;
     begin_scan(&scan, table, keep_counter ? TALLY_KEY : COUNTER_KEY, PG_INT64_MAX, SnapshotSelf,
                RowExclusiveLock);
