@@ -72,6 +72,12 @@ class Session:
                     self.watcher, "SELECT pg_blocking_pids(%s) <> '{}'", [server.backend_pid]):
                 return "waits"
 
+    def finish(self):
+        """For a statement whose waits are all short."""
+        while (outcome := self.outcome()) == "waits":
+            pass
+        return outcome
+
 
 @contextlib.contextmanager
 def sessions(db, count):
@@ -362,8 +368,7 @@ def test_a_writer_that_waited_for_a_move_loses_nothing(db, statement):
         assert mover.start("VACUUM t") == "waits"
         assert writer.start(statement) == "waits"
         db.execute("SELECT pg_advisory_unlock(1)")
-        while (outcome := writer.outcome()) == "waits":
-            pass
+        outcome = writer.finish()
     assert scalar(db, "SELECT v FROM t WHERE id = 6") == (0 if outcome == b"40001" else 1)
 
 

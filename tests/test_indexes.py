@@ -67,7 +67,7 @@ def test_expression_partial_and_covering_indexes(twins):
 
 
 def test_every_type_is_fetched_by_key(twins):
-    load_every_type(twins)
+    load_every_type(twins, 42)
     twins.execute("CREATE INDEX ON t (id)")
     assert hot_and_cold(twins.db)[1] >= 1000
     for row in range(24):
@@ -170,7 +170,7 @@ def test_a_nested_statement_meets_the_keys_of_waiting_rows(twins):
 def test_a_deferrable_key_is_checked_at_its_time(twins):
     fill(twins, ", UNIQUE (id) DEFERRABLE")
     twins.execute("UPDATE t SET id = id + 1")
-    twins.check_error("INSERT INTO t SELECT generate_series(6021, 9000)")
+    twins.check_error("INSERT INTO t SELECT generate_series(6020, 9000)")
     twins.execute("BEGIN; SET CONSTRAINTS ALL DEFERRED")
     twins.execute("INSERT INTO t SELECT generate_series(2, 3000), -1")
     twins.execute("DELETE FROM t WHERE id <= 3000 AND k >= 0; COMMIT")
@@ -205,6 +205,93 @@ def test_existing_rows_are_checked_against_a_new_constraint(twins):
     twins.execute("ALTER TABLE t ADD CHECK (id <> 10), ALTER note SET NOT NULL")
     twins.execute("UPDATE t SET k = nullif(k, 4001)")
     twins.check_error("ALTER TABLE t ALTER k SET NOT NULL")
+
+
+def test_an_exclusion_constraint_covers_cold_rows(twins):
+    twins.db.execute("CREATE EXTENSION btree_gist SCHEMA pg_catalog")
+    twins.execute("CREATE TABLE t (room int, span int4range) /*by room*/")
+    twins.execute("INSERT INTO t SELECT i % 7, int4range(i, i + 7) FROM generate_series(1, 3000) i")
+    twins.check_error("ALTER TABLE t ADD EXCLUDE (room WITH =)")
+    twins.execute("ALTER TABLE t ADD EXCLUDE USING gist (room WITH =, span WITH &&)")
+    twins.check_error("INSERT INTO t VALUES (1, '[9, 10)')")
+    twins.check_error("UPDATE t SET span = int4range(lower(span), upper(span) + 1)")
+    twins.check_error("INSERT INTO t SELECT 8, int4range(i, i + 2) FROM generate_series(1, 2000) i")
+    twins.execute("UPDATE t SET span = int4range(lower(span), upper(span) - 1)")
+    twins.execute("VACUUM t")
+    twins.execute("INSERT INTO t VALUES (1, '[7, 8)'), (1, '[9, 10)') ON CONFLICT DO NOTHING")
+    twins.check("SELECT * FROM t")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot enforce exclusion"):
+        twins.db.execute("ALTER TABLE t ADD EXCLUDE USING gist (span WITH =)")
+    twins.execute("DROP EXTENSION IF EXISTS btree_gist CASCADE")
+
+
+def test_foreign_keys_hold_between_cold_rows(twins):
+    fill(twins, ", PRIMARY KEY (id)")
+    twins.execute("CREATE TABLE child (id int, parent int) /*by id*/")
+    twins.execute("INSERT INTO child SELECT i, i FROM generate_series(1, 3000) i")
+    add = "ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES t ON UPDATE CASCADE"
+    twins.check_error(add)
+    twins.execute("DELETE FROM child WHERE id % 10 = 0")
+    twins.execute(add)
+    twins.check_error("INSERT INTO child SELECT i, 1 + 9 * (i / 2000) FROM generate_series(1, 2000) i")
+    twins.check_error("UPDATE child SET parent = 10 WHERE id = 1")
+    twins.check_error("DELETE FROM t WHERE id % 1000 = 1")
+    twins.execute("UPDATE t SET id = -id WHERE id % 500 = 1")
+    twins.check("SELECT * FROM child")
+    for db in [twins.db, twins.heap]:
+        with sessions(db, 2) as (first, second):
+            first.start("BEGIN; INSERT INTO child VALUES (0, 4003)")
+            assert second.start("UPDATE t SET k = 0 WHERE id = 4003") == []
+            assert second.start("DELETE FROM t WHERE id = 4003") == "waits"
+            first.start("COMMIT")
+            assert second.outcome() == b"23503"
+
+
+@pytest.mark.parametrize("before, change", [
+    ("int", "text"), ("int", "oid"), ("int", "date USING date '2000-01-01' + v"),
+    ("numeric(9, 2)", "numeric"), ("numeric(9, 2)", "numeric(30, 2) USING v"),
+    ("numeric(9, 2)", "numeric(12, 2)"), ("char(9)", "bpchar"), ("varchar(9)", "text"),
+    ("int", "text USING id || ' ' || v, DROP spare, ALTER id TYPE bigint"),
+])
+def test_a_change_of_type_keeps_rows_and_indexes(twins, before, change):
+    twins.execute(f"CREATE TABLE t (id int PRIMARY KEY, spare int, v {before}) /*by id*/")
+    twins.execute("INSERT INTO t SELECT i, 0, i FROM generate_series(1, 3000) i")
+    twins.execute("UPDATE t SET v = '5' WHERE id = 1; DELETE FROM t WHERE id = 2")
+    twins.execute("CREATE INDEX ON t (v)")
+    for ending in ["ROLLBACK", "COMMIT"]:
+        for statement in ["BEGIN", f"ALTER TABLE t ALTER v TYPE {change}", ending]:
+            twins.execute(statement)
+            twins.check("SELECT count(*), sum(hashtext(t::text)) FROM t")
+            check_lookup(twins, "id IN (1, 2, 3)")
+    check_index(twins.db, "t_v_idx")
+
+
+def test_a_key_cannot_take_a_type_without_a_hash(db):
+    db.execute("CREATE TABLE t (id int) USING damson")
+    with pytest.raises(psycopg.errors.InvalidTableDefinition):
+        db.execute("ALTER TABLE t ALTER id TYPE point USING NULL")
+
+
+def test_a_concurrent_build_catches_up_with_writers(twins):
+    fill(twins)
+    twins.execute("""
+        CREATE FUNCTION gate(k int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$
+        BEGIN
+            IF current_setting('application_name') = 'builder' THEN
+                PERFORM pg_advisory_xact_lock_shared(1);
+            END IF;
+            RETURN k;
+        END $$""")
+    with sessions(twins.db, 1) as (builder,):
+        builder.start("SET application_name = builder")
+        twins.db.execute("SELECT pg_advisory_lock(1)")
+        assert builder.start("CREATE UNIQUE INDEX CONCURRENTLY i ON t (id, gate(k))") == "waits"
+        twins.execute("UPDATE t SET k = -k WHERE id % 2 = 1; INSERT INTO t VALUES (0, 0)")
+        twins.db.execute("SELECT pg_advisory_unlock(1)")
+        assert builder.finish() == []
+    check_index(twins.db, "i")
+    twins.db.execute("ANALYZE t")
+    assert len(check_lookup(twins, f"id IN ({PROBES})")) == 12
 
 
 def test_a_lookup_names_a_damaged_stripe(cluster, twins):

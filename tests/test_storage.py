@@ -11,6 +11,7 @@ import psycopg
 import pytest
 from harness import connect_like, free_ports, open_folder, scalar, text_rows
 
+MANY = 4000  # rows, which make a stripe on each of three segments
 SERIES = "SELECT i, 'row ' || i FROM generate_series(1, {}) i"
 
 USER_TYPES = """
@@ -120,9 +121,7 @@ def on_storing_nodes(cluster, query):
 
 
 def rows_per_node(cluster, db, name="t"):
-    table = f"{scalar(db, 'SELECT current_schema')}.{name}"
-    query = ("SELECT coalesce(sum(row_count), 0) FROM damson._stripes "
-             f"WHERE filenode = pg_relation_filenode('{table}')")
+    query = f"SELECT count(*) FROM {scalar(db, 'SELECT current_schema')}.{name}"
     return [int(rows[0][0]) for rows in on_storing_nodes(cluster, query)]
 
 
@@ -131,7 +130,7 @@ def copy_out(db, statement):
         return sorted(bytes(line) for line in copy)
 
 
-def load_every_type(twins):
+def load_every_type(twins, copies):
     twins.execute(USER_TYPES)
     columns = ", ".join(f"c{at} {name}" for at, name in enumerate(VALUES))
     twins.execute(f"CREATE TABLE t (id int, {columns}) /*by id*/")
@@ -141,19 +140,21 @@ def load_every_type(twins):
         escaped = ("\\N" if cell is None else cell.replace("\\", "\\\\") for cell in cells)
         lines.append("\t".join([str(row), *escaped]) + "\n")
     twins.execute("SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -10")
-    twins.copy("COPY t FROM STDIN", "".join(lines))
+    twins.copy("COPY t FROM STDIN", "".join(lines) * copies)
     twins.execute("RESET DateStyle; RESET extra_float_digits")
 
 
-def test_every_type_has_the_statistics_of_a_heap(twins):
-    load_every_type(twins)
+@pytest.mark.parametrize("copies", [1, 200], ids=["hot", "cold"])
+def test_every_type_has_the_statistics_of_a_heap(twins, copies):
+    load_every_type(twins, copies)
     twins.execute("ANALYZE t")
     assert len(twins.check(STATISTICS)) == len(VALUES) + 1
 
 
-def test_every_type_reads_back(twins):
-    load_every_type(twins)
-    assert len(twins.check("SELECT * FROM t")) == 24
+@pytest.mark.parametrize("copies", [1, 200], ids=["hot", "cold"])
+def test_every_type_reads_back(twins, copies):
+    load_every_type(twins, copies)
+    assert len(twins.check("SELECT t::text, count(*) FROM t GROUP BY 1")) == 24
 
 
 def test_random_numerics_read_back(twins):
@@ -162,7 +163,7 @@ def test_random_numerics_read_back(twins):
     twins.execute(f"CREATE TABLE t ({columns}, free numeric) /*randomly*/")
     twins.execute(f"""
         INSERT INTO t SELECT {values}, n * ('1e' || i % 90 - 50)::numeric
-        FROM generate_series(1, 3000) i,
+        FROM generate_series(1, 4000) i,
              trunc(hashint8extended(i, 0) % (10::numeric ^ (i % 19))::bigint, -(i % 7)) n""")
     twins.execute("SET default_statistics_target = 10000; ANALYZE t")
     twins.check(STATISTICS)
@@ -182,6 +183,8 @@ def test_toasted_and_expanded_values_read_back(twins):
     twins.execute("INSERT INTO t SELECT i, packed, moved, ROW(moved)::wrapped, expanded(moved) "
                   "FROM source")
     twins.execute("DROP TABLE source; ANALYZE t")
+    twins.check("SELECT * FROM t")
+    twins.execute("VACUUM t")
     twins.check("SELECT * FROM t")
 
 
@@ -258,13 +261,13 @@ def test_loads_follow_transactions_and_savepoints(cluster, db):
     create(db)
     before = stripe_files(cluster)
     with contextlib.closing(connect_like(db)) as other, db.transaction():
-        fill(db, 100)
+        fill(db, MANY)
         with db.transaction(force_rollback=True):
-            fill(db, 1000)
+            fill(db, MANY + 100)
         with db.transaction():
-            fill(db, 10)
+            fill(db, MANY + 10)
         assert rows_per_node(cluster, other) == [0] * max(cluster.segments, 1)
-    assert analyzed_rows(db) == 110
+    assert analyzed_rows(db) == 2 * MANY + 10
     assert len(stripe_files(cluster) - before) == 2 * max(cluster.segments, 1)
 
 
@@ -341,20 +344,20 @@ def test_copy_to_needs_the_columns_privileges(db):
 
 @pytest.mark.parametrize("statement", [
     "DROP TABLE t", "TRUNCATE t", "DROP SCHEMA {schema} CASCADE",
-    "TRUNCATE t; INSERT INTO t VALUES (1); TRUNCATE t",
+    f"TRUNCATE t; INSERT INTO t {SERIES.format(MANY)}; TRUNCATE t",
 ])
 def test_files_go_at_commit_and_not_before(cluster, db, statement):
     statement = statement.format(schema=scalar(db, "SELECT current_schema"))
     before = stripe_files(cluster)
     create(db)
-    fill(db, 1000)
+    fill(db, MANY)
     loaded = stripe_files(cluster)
     assert loaded > before
     with db.transaction(force_rollback=True):
         db.execute(statement)
     with db.transaction(), db.transaction(force_rollback=True):
         db.execute(statement)
-    assert analyzed_rows(db) == 1000
+    assert analyzed_rows(db) == MANY
     assert stripe_files(cluster) == loaded
     db.execute(statement)
     assert stripe_files(cluster) == before
@@ -364,9 +367,9 @@ def test_temporary_tables_free_their_files(cluster, db):
     before = stripe_files(cluster)
     db.execute("CREATE TEMP TABLE t (a int, b text) USING damson")
     db.execute("CREATE TEMP TABLE u (a int, b text) USING damson ON COMMIT DELETE ROWS")
-    fill(db, 10)
-    fill(db, 10, "u")
-    assert (analyzed_rows(db), analyzed_rows(db, "u")) == (10, 0)
+    fill(db, MANY)
+    fill(db, MANY, "u")
+    assert (analyzed_rows(db), analyzed_rows(db, "u")) == (MANY, 0)
     assert len(stripe_files(cluster) - before) == 1
     db.execute("DISCARD TEMP")
     assert stripe_files(cluster) == before
@@ -377,7 +380,7 @@ def test_a_database_with_stripes_is_no_template_and_takes_them_along(cluster, db
     with cluster.database() as name:
         with cluster.connect(name) as inside:
             create(inside)
-            fill(inside, 100)
+            fill(inside, MANY)
         with pytest.raises(psycopg.errors.FeatureNotSupported):
             db.execute(f"CREATE DATABASE copied TEMPLATE {name}")
     assert stripe_files(cluster) == before
@@ -387,7 +390,8 @@ def test_dropping_the_extension_frees_its_files(cluster0):
     before = stripe_files(cluster0)
     with cluster0.database() as name, cluster0.connect(name) as db:
         create(db)
-        fill(db, 100)
+        fill(db, MANY)
+        db.execute("DELETE FROM t WHERE a = 1")
         db.execute("DROP EXTENSION damson CASCADE")
         assert stripe_files(cluster0) == before
 
@@ -401,18 +405,18 @@ def test_the_sweep_takes_only_garbage(private_cluster):
     db = cluster.connect()
     create(db)
     before = stripe_files(cluster)
-    db.execute(f"BEGIN; INSERT INTO t {SERIES.format(10)}; PREPARE TRANSACTION 'load'")
+    db.execute(f"BEGIN; INSERT INTO t {SERIES.format(MANY)}; PREPARE TRANSACTION 'load'")
     (prepared,) = stripe_files(cluster) - before
     shutil.copy(prepared, prepared.with_name("0000000000000001.stripe"))
     with contextlib.closing(connect_like(db)) as running, running.transaction():
-        fill(running, 5)
+        fill(running, MANY)
         db.execute("VACUUM t")
         assert len(stripe_files(cluster) - before) == 2
         with contextlib.closing(connect_like(db)) as other:
             other.execute("ROLLBACK PREPARED 'load'")
             other.execute("VACUUM t")
             assert not prepared.exists()
-    assert analyzed_rows(db) == 5
+    assert analyzed_rows(db) == MANY
     db.close()
 
 
@@ -423,13 +427,13 @@ def test_a_crash_keeps_committed_rows_only(private_cluster, segments):
         create(db)
         create(db, name="dropped")
         db.execute("CHECKPOINT")
-        fill(db, 100, "dropped")
+        fill(db, MANY, "dropped")
         db.execute("DROP TABLE dropped")
         db.execute("INSERT INTO t SELECT i, repeat(md5(i::text), 20) "
                    "FROM generate_series(1, 30000) i")
         committed = {path: path.read_bytes() for path in stripe_files(cluster)}
         db.execute("BEGIN")
-        fill(db, 100)
+        fill(db, MANY)
         cluster.kill_all()
     for path in committed:
         path.unlink()  # redo must bring it back
@@ -470,12 +474,12 @@ def test_a_standby_has_the_same_files(cluster0, db0):
 
     for name in ["backed_up", "dropped", "streamed"]:
         create(db0, name=name)
-    fill(db0, 100, "backed_up")
-    fill(db0, 100, "dropped")
+    fill(db0, MANY, "backed_up")
+    fill(db0, MANY, "dropped")
     with running_standby(cluster0) as (folder, standby):
-        fill(db0, 100, "streamed")
+        fill(db0, MANY, "streamed")
         with db0.transaction(force_rollback=True):
-            fill(db0, 100, "streamed")
+            fill(db0, MANY, "streamed")
         db0.execute("DROP TABLE dropped")
         position = scalar(db0, "SELECT pg_current_wal_flush_lsn()")
         wait_until(standby, f"SELECT pg_last_wal_replay_lsn() >= '{position}'")
@@ -487,7 +491,7 @@ def test_a_standby_has_the_same_files(cluster0, db0):
 def test_a_damaged_stripe_is_named(cluster, db, damage):
     before = stripe_files(cluster)
     create(db)
-    fill(db, 3000)
+    fill(db, MANY)
     path = min(stripe_files(cluster) - before)
     if damage == "flip":
         data = bytearray(path.read_bytes())
@@ -544,9 +548,7 @@ def test_autovacuum_analyzes_and_keeps_the_figures(cluster, db):
 
 
 @pytest.mark.parametrize("statement", [
-    "UPDATE t SET b = ''", "DELETE FROM t", "CREATE INDEX ON t (a)", "VACUUM FULL t",
-    "SELECT * FROM t FOR UPDATE",
-    "ALTER TABLE t ADD CHECK (a < 0)", "ALTER TABLE t ALTER b TYPE int USING 0",
+    "VACUUM FULL t", "SELECT * FROM t TABLESAMPLE SYSTEM (10)", "CREATE INDEX ON t USING brin (a)",
     "CREATE UNLOGGED TABLE u (a int) USING damson",
 ])
 def test_what_is_not_built_says_so(db, statement):
@@ -556,6 +558,7 @@ def test_what_is_not_built_says_so(db, statement):
         db.execute(statement)
 
 
-def test_the_directory_refuses_direct_changes(db0):
+@pytest.mark.parametrize("name", ["_stripes", "_marks"])
+def test_the_side_tables_refuse_direct_changes(db0, name):
     with pytest.raises(psycopg.errors.InsufficientPrivilege):
-        db0.execute("DELETE FROM damson._stripes")
+        db0.execute(f"DELETE FROM damson.{name}")

@@ -10,9 +10,22 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "ddl/constraints.h"
 #include "ddl/refusals.h"
+
+static bool compares_as_usual(Relation index, int at, Oid type)
+{
+    if (!index->rd_index->indisexclusion)
+        return get_index_column_opclass(RelationGetRelid(index), at + 1) ==
+               GetDefaultOpClass(type, BTREE_AM_OID);
+    Oid *operators;
+    Oid *functions;
+    uint16 *strategies;
+    RelationGetExclusionInfo(index, &operators, &functions, &strategies);
+    return operators[at] == lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+}
 
 /* Whether values that the index takes for equal in this column hash to the same segment. */
 static bool covers(Relation index, Form_pg_attribute column)
@@ -20,8 +33,7 @@ static bool covers(Relation index, Form_pg_attribute column)
     for (int at = 0; at < IndexRelationGetNumberOfKeyAttributes(index); at++) {
         Oid collation = index->rd_indcollation[at];
         if (index->rd_index->indkey.values[at] == column->attnum &&
-            get_index_column_opclass(RelationGetRelid(index), at + 1) ==
-                GetDefaultOpClass(column->atttypid, BTREE_AM_OID) &&
+            compares_as_usual(index, at, column->atttypid) &&
             (!OidIsValid(collation) || get_collation_isdeterministic(collation)))
             return true;
     }
@@ -31,7 +43,8 @@ static bool covers(Relation index, Form_pg_attribute column)
 static _Noreturn void refuse_unique(Relation table, Relation index, const char *reason)
 {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-            errmsg("cannot enforce unique index \"%s\" on table \"%s\"",
+            errmsg("cannot enforce %s \"%s\" on table \"%s\"",
+                   index->rd_index->indisunique ? "unique index" : "exclusion constraint",
                    RelationGetRelationName(index), RelationGetRelationName(table)),
             errdetail("%s, so equal rows could be on different segments.", reason),
             errhint("Include every column of distributed_by, with its default operator class and a "
@@ -40,7 +53,7 @@ static _Noreturn void refuse_unique(Relation table, Relation index, const char *
 
 static void check_unique(Relation table, Relation index, const DamsonPlacement *placement)
 {
-    if (!index->rd_index->indisunique)
+    if (!index->rd_index->indisunique && !index->rd_index->indisexclusion)
         return;
     if (placement->distribution == DAMSON_RANDOM)
         refuse_unique(table, index, "The table has no distribution key");
@@ -69,11 +82,7 @@ static void check_index_kinds(Relation table)
     ListCell *cell;
     foreach (cell, RelationGetIndexList(table)) {
         Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-        if (index->rd_index->indisexclusion)
-            damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
-        if (index->rd_rel->relam != BTREE_AM_OID)
-            damson_refuse(psprintf("index method \"%s\"", get_am_name(index->rd_rel->relam)),
-                          "Use a B-tree.");
+        damson_check_index_kind(get_am_name(index->rd_rel->relam), index->rd_index->indisexclusion);
         index_close(index, AccessShareLock);
     }
 }
@@ -97,7 +106,7 @@ static void check_new_constraint(Oid id)
     Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
     if (constraint->contype == CONSTRAINT_FOREIGN &&
         (damson_is_table(constraint->conrelid) || damson_is_table(constraint->confrelid)))
-        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
+        damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
 void damson_check_new_object(const ObjectAddress *object)

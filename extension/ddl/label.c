@@ -106,6 +106,7 @@ static void relabel(Relation table, const ColumnChange *change)
         if (is_dropped(table, placement->order[i]))
             placement->order_count = i;
     damson_store_placement(table, placement);
+    (void) damson_placement(table); /* raises if a column's new type does not fit it */
 }
 
 void damson_finish_column_changes(List *changes)

@@ -10,6 +10,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
@@ -21,6 +22,21 @@ void damson_refuse(const char *feature, const char *hint)
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
             errmsg("%s is not supported yet for Damson tables", feature),
             hint ? errhint("%s", hint) : 0);
+}
+
+void damson_refuse_with_segments(const char *feature, const char *hint)
+{
+    if (damson_node_segment_count() > 0)
+        damson_refuse(feature, hint);
+}
+
+/* GiST is what most exclusion constraints need. */
+void damson_check_index_kind(const char *method, bool is_exclusion)
+{
+    if (is_exclusion)
+        damson_refuse_with_segments("an exclusion constraint", DAMSON_HEAP_HINT);
+    if (strcmp(method, "btree") != 0 && !(is_exclusion && strcmp(method, "gist") == 0))
+        damson_refuse(psprintf("index method \"%s\"", method), "Use a B-tree.");
 }
 
 /* No lock comes before PostgreSQL's privilege check. The access method refuses what slips by. */
@@ -50,19 +66,16 @@ static List *all_damson_tables(void)
 static void check_constraint(const Constraint *constraint)
 {
     if (constraint->contype == CONSTR_EXCLUSION)
-        damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
+        damson_refuse_with_segments("an exclusion constraint", DAMSON_HEAP_HINT);
     if (constraint->contype == CONSTR_FOREIGN)
-        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
+        damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
 static void check_index(const IndexStmt *index)
 {
-    if (index->excludeOpNames)
-        damson_refuse("an exclusion constraint", DAMSON_HEAP_HINT);
-    if (strcmp(index->accessMethod, "btree") != 0)
-        damson_refuse(psprintf("index method \"%s\"", index->accessMethod), "Use a B-tree.");
+    damson_check_index_kind(index->accessMethod, index->excludeOpNames != NIL);
     if (index->concurrent)
-        damson_refuse("CREATE INDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
+        damson_refuse_with_segments("CREATE INDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
 }
 
 Oid damson_reindexed_table(const ReindexStmt *tree)
@@ -120,6 +133,7 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
 {
     switch (change->subtype) {
     case AT_AddIdentity:
+    case AT_AlterConstraint:
     case AT_AttachPartition:
     case AT_ChangeOwner:
     case AT_ColumnDefault:
@@ -167,7 +181,8 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_AddColumn:
         damson_refuse("ADD COLUMN", COPY_HINT);
     case AT_AlterColumnType:
-        damson_refuse("a change of a column's type", COPY_HINT);
+        damson_refuse_with_segments("a change of a column's type", COPY_HINT);
+        return;
     case AT_SetAccessMethod:
         damson_refuse("SET ACCESS METHOD", COPY_HINT);
     case AT_SetTableSpace:
@@ -189,7 +204,7 @@ static void check_change_of_other_table(const AlterTableCmd *change)
         damson_refuse("inheritance", NULL);
     if (change->subtype == AT_AddConstraint &&
         is_damson(castNode(Constraint, change->def)->pktable))
-        damson_refuse("a foreign key", DAMSON_HEAP_HINT);
+        damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
 static void check_alter_table(const AlterTableStmt *tree)

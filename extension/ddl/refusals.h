@@ -1,5 +1,4 @@
-/* refusals.h: what cannot be done to a Damson table yet. It is the same with and without segments.
- */
+/* refusals.h: what cannot be done to a Damson table yet. */
 #ifndef DAMSON_REFUSALS_H
 #define DAMSON_REFUSALS_H
 
@@ -9,6 +8,12 @@
 
 /* `feature` is a singular noun. `hint` may be NULL. */
 _Noreturn void damson_refuse(const char *feature, const char *hint);
+
+/* For what only a cluster without segments can do. */
+void damson_refuse_with_segments(const char *feature, const char *hint);
+
+/* Raises unless a Damson table can have such an index. */
+void damson_check_index_kind(const char *method, bool is_exclusion);
 
 /* Before a statement runs. */
 void damson_refuse_unsupported(Node *tree);

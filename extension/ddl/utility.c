@@ -15,6 +15,7 @@
 #include "ddl/label.h"
 #include "ddl/refusals.h"
 #include "ddl/replay.h"
+#include "ddl/retype.h"
 #include "ddl/scope.h"
 #include "ddl/utility.h"
 #include "gang/dispatch.h"
@@ -30,6 +31,7 @@ typedef struct Statement {
     bool is_subcommand;
     DamsonScope scope;
     List *placement_options;
+    bool changes_types;
 
     bool has_changed_catalog;
     ObjectAddress first_object; /* that it created or altered in a schema */
@@ -119,6 +121,7 @@ static void begin_statement(Statement *statement)
     Node *tree = statement->planned->utilityStmt;
     refuse_on_segment(tree);
     damson_refuse_unsupported(tree);
+    statement->changes_types = damson_prepare_type_changes(tree);
     /* A concurrent refresh makes a table of its own, and every node runs an extension's script. */
     bool refreshing = current && IsA(current->planned->utilityStmt, RefreshMatViewStmt);
     statement->placement_options = damson_begin_creation(tree, creating_extension || refreshing);
@@ -237,8 +240,9 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
     if (access == OAT_POST_CREATE && sub_id == 0 && !OidIsValid(current->created_relation))
         current->created_relation = object_id;
 
-    bool renames = access == OAT_POST_ALTER && IsA(current->planned->utilityStmt, RenameStmt);
-    if (sub_id > 0 && (renames || access == OAT_DROP)) {
+    bool alters = access == OAT_POST_ALTER &&
+                  (IsA(current->planned->utilityStmt, RenameStmt) || current->changes_types);
+    if (sub_id > 0 && (alters || access == OAT_DROP)) {
         MemoryContext caller = MemoryContextSwitchTo(current->memory);
         current->column_changes = damson_note_column_change(current->column_changes, object_id);
         MemoryContextSwitchTo(caller);

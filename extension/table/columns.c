@@ -34,9 +34,8 @@ struct DamsonCollector {
     MemoryContext scratch;
 };
 
-DamsonColumns damson_columns(Relation table)
+static DamsonColumns columns_of(TupleDesc row)
 {
-    TupleDesc row = RelationGetDescr(table);
     DamsonColumns columns = {.items = palloc(row->natts * sizeof(DamsonColumn)),
                              .types = palloc(row->natts * sizeof(DmType))};
     for (int at = 0; at < row->natts; at++) {
@@ -52,6 +51,11 @@ DamsonColumns damson_columns(Relation table)
                            .codec = codec};
     }
     return columns;
+}
+
+DamsonColumns damson_columns(Relation table)
+{
+    return columns_of(RelationGetDescr(table));
 }
 
 void damson_put_table(DmBuffer *buffer, Relation table)
@@ -109,10 +113,10 @@ void damson_row_to_slot(const DamsonColumns *columns, const DmVector *vectors, u
     ExecStoreVirtualTuple(slot);
 }
 
-DamsonStoredColumns damson_stored_columns(Relation table, const DmStripe *stripe,
+DamsonStoredColumns damson_stored_columns(TupleDesc row_type, const DmStripe *stripe,
                                           const Bitmapset *unwanted)
 {
-    DamsonColumns all = damson_columns(table);
+    DamsonColumns all = columns_of(row_type);
     DamsonStoredColumns stored = {.columns = {.items = all.items, .types = all.types},
                                   .positions = palloc(all.count * sizeof(int32))};
     for (uint32 at = 0; at < all.count; at++) {

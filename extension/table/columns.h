@@ -49,7 +49,7 @@ typedef struct {
     List *added;           /* the numbers of those that are wanted, and younger than the stripe */
 } DamsonStoredColumns;
 
-DamsonStoredColumns damson_stored_columns(Relation table, const DmStripe *stripe,
+DamsonStoredColumns damson_stored_columns(TupleDesc row_type, const DmStripe *stripe,
                                           const Bitmapset *unwanted);
 void damson_stored_row_to_slot(const DamsonStoredColumns *stored, const DmVector *vectors,
                                uint32 row, TupleTableSlot *slot);

@@ -112,7 +112,7 @@ static void match_columns(Stripe *stripe, Relation table)
         return;
     MemoryContextReset(stripe->columns_context);
     MemoryContext caller = MemoryContextSwitchTo(stripe->columns_context);
-    stripe->stored = damson_stored_columns(table, stripe->footer, NULL);
+    stripe->stored = damson_stored_columns(RelationGetDescr(table), stripe->footer, NULL);
     stripe->vectors = palloc(stripe->stored.columns.count * sizeof(DmVector));
     MemoryContextSwitchTo(caller);
     stripe->columns_epoch = epoch;

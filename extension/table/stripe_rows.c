@@ -21,7 +21,8 @@ struct DamsonStripeRows {
     DamsonVisibleStripe source;
     int descriptor;
     const DmStripe *stripe;
-    DamsonStoredColumns stored;
+    Bitmapset *unwanted;
+    DamsonStoredColumns stored; /* known from the first row on */
 
     uint32 next_group;
     uint32 group_start; /* these count the stripe's rows */
@@ -55,11 +56,19 @@ DamsonStripeRows *damson_stripe_rows_begin(Relation table, const DamsonVisibleSt
     reader->source = *stripe;
     reader->descriptor = descriptor;
     reader->stripe = dm_stripe_read(&stripe->file, descriptor, damson_arena(context));
-    reader->stored = damson_stored_columns(table, reader->stripe, unwanted);
+    reader->unwanted = bms_copy(unwanted);
+    MemoryContextSwitchTo(caller);
+    return reader;
+}
+
+/* During a rewrite the table has its new column types already, and only the slot has the old. */
+static void choose_columns(DamsonStripeRows *reader, TupleDesc row_type)
+{
+    MemoryContext caller = MemoryContextSwitchTo(reader->context);
+    reader->stored = damson_stored_columns(row_type, reader->stripe, reader->unwanted);
     reader->chunks = palloc(reader->stored.columns.count * sizeof(DmChunk *));
     reader->vectors = palloc(reader->stored.columns.count * sizeof(DmVector));
     MemoryContextSwitchTo(caller);
-    return reader;
 }
 
 static void decode_block(DamsonStripeRows *reader)
@@ -102,6 +111,8 @@ static void next_block(DamsonStripeRows *reader)
 bool damson_stripe_rows_next(DamsonStripeRows *reader, TupleTableSlot *slot)
 {
     ExecClearTuple(slot);
+    if (reader->vectors == NULL)
+        choose_columns(reader, slot->tts_tupleDescriptor);
     while (reader->delivered == reader->selected) {
         if (reader->block_end == reader->source.file.rows)
             return false;
