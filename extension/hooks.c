@@ -19,6 +19,7 @@
 #include "execute/copy.h"
 #include "execute/create_as.h"
 #include "execute/custom_scan.h"
+#include "execute/fetch.h"
 #include "execute/lookup.h"
 #include "execute/nested_query.h"
 #include "execute/planner.h"
@@ -184,5 +185,6 @@ void _PG_init(void)
     damson_check_init();
     damson_register_custom_scan();
     damson_register_bulk_write();
+    damson_register_fetch();
     install_hooks();
 }

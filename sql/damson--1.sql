@@ -49,6 +49,10 @@ CREATE FUNCTION damson.segment_id() RETURNS integer
 CREATE FUNCTION damson._segment_of(tid) RETURNS integer
     LANGUAGE c IMMUTABLE STRICT AS 'MODULE_PATHNAME', 'damson_segment_of';
 
+-- The ctid of a table's row, from its id in the engine.
+CREATE FUNCTION damson._tid_of(oid, bigint) RETURNS tid
+    LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'damson_tid_of_row';
+
 CREATE FUNCTION damson._placement(relid oid, OUT distribution text, OUT distributed_by text[],
                                   OUT order_by text[])
     RETURNS SETOF record LANGUAGE c STABLE STRICT ROWS 1

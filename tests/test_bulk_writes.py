@@ -54,6 +54,27 @@ def test_writes_match_a_heap(twins, placement):
     assert twins.check("SELECT count(*) FROM t") == [("0",)]
 
 
+@pytest.mark.parametrize("placement", ["/*by k*/", "/*replicated*/"])
+def test_the_engine_finds_the_matches_of_other_writes(twins, placement):
+    fill(twins, placement)
+    for statement in [
+        "DELETE FROM t USING s WHERE s.id = t.id AND s.k < 40 RETURNING t.id, s.id, code",
+        "UPDATE t SET k = k + 1 WHERE id IN (SELECT id FROM s WHERE k > 2600) RETURNING *",
+        "UPDATE t SET note = (SELECT count(*) FROM s WHERE s.id < t.id) FROM (SELECT * FROM s a"
+        " JOIN s b USING (k) WHERE k < 9) j (k, x, y) WHERE t.id = j.k + 50 RETURNING note, j.k",
+        "WITH gone AS (DELETE FROM t USING s WHERE s.k = t.id AND s.id < 99 RETURNING t.id)"
+        " SELECT * FROM gone",
+    ]:
+        assert "Damson Fetch" in plan_of(twins.db, statement)
+        twins.check(statement)
+    twins.execute("MERGE INTO t USING s JOIN (VALUES (0), (1)) v (k) ON v.k = s.k % 30"
+                  " ON t.id = s.k * 4 WHEN MATCHED AND v.k = 0 THEN DELETE"
+                  " WHEN MATCHED THEN UPDATE SET k = s.id"
+                  " WHEN NOT MATCHED THEN INSERT (id, k) VALUES (s.id, v.k)")
+    twins.check("SELECT * FROM t")
+    assert twins.check_error("MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN DELETE") == "21000"
+
+
 def test_constraints_and_generated_columns(twins):
     twins.execute("CREATE TABLE t (id int PRIMARY KEY, v int NOT NULL DEFAULT 4 CHECK (v < 50),"
                   " twice int GENERATED ALWAYS AS (v * 2) STORED) /*by id*/")
@@ -124,10 +145,16 @@ def run_behind(holder, statement):
     "DELETE FROM t WHERE price > (SELECT min(k) FROM s)",
     "UPDATE t SET price = price + m.n FROM (SELECT id, count(*) n FROM s GROUP BY id) m"
     " WHERE m.id = t.id",
+    "UPDATE t SET price = price + s.k FROM s WHERE s.k = t.id % 1000 AND t.id % 1000 < 90"
+    " AND price > 0 RETURNING s.id",
+    "UPDATE t SET note = (SELECT max(k) + price FROM s WHERE s.id = t.id)"
+    " WHERE id IN (SELECT id FROM s WHERE id < 99) AND price > 0 RETURNING id",
+    "MERGE INTO t USING (SELECT DISTINCT id FROM s WHERE id < 99) m ON m.id = t.id AND price > 0"
+    " WHEN MATCHED AND price > 999 THEN DELETE WHEN MATCHED THEN UPDATE SET price = -price"
+    " WHEN NOT MATCHED THEN INSERT (id) VALUES (-m.id)",
 ])
 def test_rows_that_another_writer_holds_are_rechecked(twins, statement):
     fill(twins, "/*by k*/")
-    twins.db.execute("RESET damson.fallback")
     tags = []
     for holder in (twins.heap, twins.db):
         holder.execute("BEGIN")

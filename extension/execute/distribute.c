@@ -95,7 +95,8 @@ static void put_program(DmBuffer *buffer, const DamsonProgram *program)
     foreach (cell, program->local_types)
         damson_put_type(buffer, lfirst_oid(cell));
     damson_put_expr(buffer, (Node *) program->host_calls);
-    dm_put_u32(buffer, program->target_lock);
+    foreach (cell, program->locks)
+        dm_put_u32(buffer, lfirst_int(cell));
 }
 
 static DamsonProgram *get_program(DmReader *reader)
@@ -108,7 +109,8 @@ static DamsonProgram *get_program(DmReader *reader)
     for (uint32 left = dm_get_u32(reader); left > 0; left--)
         program->local_types = lappend_oid(program->local_types, damson_get_type(reader));
     program->host_calls = (List *) damson_get_expr(reader);
-    program->target_lock = (LOCKMODE) dm_get_u32(reader);
+    while (list_length(program->locks) < list_length(program->tables))
+        program->locks = lappend_int(program->locks, (int) dm_get_u32(reader));
     return program;
 }
 
@@ -157,6 +159,13 @@ static int next_segment(const DmPlan *plan, int after)
     return -1;
 }
 
+/* Whether the statement changes or locks rows of a table that the program reads or writes. */
+static bool has_targets(const DamsonProgram *program)
+{
+    return list_member_int(program->locks, RowExclusiveLock) ||
+           list_member_int(program->locks, RowShareLock);
+}
+
 static void run_feeds(DamsonRun *run, const EState *statement)
 {
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
@@ -199,7 +208,7 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     put_program(&buffer, run->program);
     put_params(&buffer, launch);
     DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
-                             .writes = run->program->target_lock != NoLock,
+                             .writes = has_targets(run->program),
                              .snapshot = snapshot,
                              .command =
                                  run->plan->root->kind == DM_NODE_MODIFY ? &run->command : NULL,
@@ -216,11 +225,16 @@ static const char *address_from(Oid function)
 }
 
 /* The lock keeps out whatever moves rows. The pin keeps their ids good for later requests. */
-static void lock_target(const DamsonProgram *program)
+static void lock_targets(const DamsonProgram *program)
 {
-    if (program->target_lock == NoLock || !OidIsValid(llast_oid(program->tables)))
+    ListCell *table;
+    ListCell *lock;
+    if (!has_targets(program))
         return;
-    LockRelationOid(llast_oid(program->tables), program->target_lock);
+    forboth (table, program->tables, lock, program->locks) {
+        if (OidIsValid(lfirst_oid(table)))
+            LockRelationOid(lfirst_oid(table), lfirst_int(lock));
+    }
     damson_refresh_snapshot();
     damson_pin_snapshot();
 }
@@ -238,7 +252,7 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     const DmVector *params = get_params(&reader, run, &param_count);
     dm_plan_bind(run->plan, params, param_count, any_segment);
 
-    lock_target(run->program);
+    lock_targets(run->program);
     run->command = damson_request_command();
     damson_run_start(run, GetActiveSnapshot(), damson_node_segment_id(), &mesh);
     while (damson_run_next(run)) {

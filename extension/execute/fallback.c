@@ -5,6 +5,7 @@
 #include "catalog/settings.h"
 #include "execute/custom_scan.h"
 #include "execute/fallback.h"
+#include "execute/fetch.h"
 
 typedef struct {
     const PlannedStmt *statement;
@@ -15,6 +16,7 @@ static const char *work_of(const Plan *plan)
 {
     switch (nodeTag(plan)) {
     case T_NestLoop:
+        return damson_is_fetch(innerPlan(plan)) ? NULL : "join";
     case T_MergeJoin:
     case T_HashJoin:
     case T_RecursiveUnion:

@@ -11,7 +11,9 @@
 #include "compat/planner.h"
 #include "execute/bulk_write.h"
 #include "execute/fallback.h"
+#include "execute/fetch.h"
 #include "execute/lookup.h"
+#include "execute/matches.h"
 #include "execute/paths.h"
 #include "execute/planner.h"
 #include "translate/segment_id.h"
@@ -29,6 +31,8 @@ typedef struct {
     bool reads_damson;
     bool may_scroll; /* which a lookup on the segments cannot */
     bool has_direct_lookup;
+    bool is_bulk_write;
+    bool has_only_rechecks; /* no other subquery is left to PostgreSQL */
     const Query *top;
 } Planning;
 
@@ -84,6 +88,17 @@ static RangeTblEntry *stand_in_entry(const DamsonTranslation *translation, int n
         entry->colcollations = lappend_oid(entry->colcollations, exprCollation(result));
     }
     return entry;
+}
+
+static bool is_stand_in_entry(const RangeTblEntry *entry)
+{
+    return entry->rtekind == RTE_NAMEDTUPLESTORE && !OidIsValid(entry->relid) &&
+           strncmp(entry->enrname, STAND_IN_PREFIX, strlen(STAND_IN_PREFIX)) == 0;
+}
+
+static bool is_stand_in(const Query *query)
+{
+    return query->rtable && is_stand_in_entry(linitial(query->rtable));
 }
 
 static Node *results_as_columns(Node *node, void *context)
@@ -143,25 +158,44 @@ static bool delegate_subqueries(Node *node, void *even_a_scan)
     return false;
 }
 
+static bool run_in_engine(Query *query, bool with_targets)
+{
+    DamsonTranslation *translation = palloc(sizeof *translation);
+    *translation = with_targets ? damson_translate_query(query, current->params)
+                                : damson_translate_subquery(query, current->params);
+    if (translation->refusal) {
+        current->refusal = current->refusal ? current->refusal : translation->refusal;
+        return false;
+    }
+    replace_by_stand_in(query, translation, list_length(current->translations));
+    current->translations = lappend(current->translations, translation);
+    current->invalidations = list_concat(current->invalidations, translation->invalidations);
+    return true;
+}
+
+static void delegate_matches(Query *write)
+{
+    bool is_complete;
+    Query *split = damson_split_off_matches(write, &is_complete);
+    if (!split || !run_in_engine(llast_node(RangeTblEntry, split->rtable)->subquery, false))
+        return;
+    *write = *split;
+    current->has_only_rechecks |= is_complete && write == current->top && !write->hasModifyingCTE;
+}
+
 static void delegate(Query *query, bool even_a_scan)
 {
-    if (query->commandType == CMD_UTILITY || !has_damson_table(tables_of(query)))
+    if (query->commandType == CMD_UTILITY || !has_damson_table(tables_of(query)) ||
+        is_stand_in(query))
         return;
     current->reads_damson = true;
-    if (query->commandType == CMD_SELECT && (even_a_scan || does_more_than_scan(query))) {
-        DamsonTranslation *translation = palloc(sizeof *translation);
-        *translation = even_a_scan ? damson_translate_query(query, current->params)
-                                   : damson_translate_subquery(query, current->params);
-        if (!translation->refusal) {
-            replace_by_stand_in(query, translation, list_length(current->translations));
-            current->translations = lappend(current->translations, translation);
-            current->invalidations =
-                list_concat(current->invalidations, translation->invalidations);
-            return;
-        }
-        if (!current->refusal)
-            current->refusal = translation->refusal;
-    }
+    if (query->commandType == CMD_SELECT && (even_a_scan || does_more_than_scan(query)) &&
+        run_in_engine(query, even_a_scan))
+        return;
+    if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
+        !current->is_bulk_write &&
+        has_damson_table(list_make1(rt_fetch(query->resultRelation, query->rtable))))
+        delegate_matches(query);
     bool feeds_insert = query->commandType == CMD_INSERT;
     query_tree_walker(query, delegate_subqueries, &feeds_insert, 0);
 }
@@ -196,14 +230,15 @@ static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const
     if (may_be_bulk_write(query))
         write = damson_translate_query(query, current->params);
     current->refusal = write.refusal;
+    current->is_bulk_write = write.program.wire != NULL;
     current->top = query;
     /* WHERE CURRENT OF needs a scan of the table itself. */
     delegate(query, !(options & CURSOR_OPT_FAST_PLAN));
     PlannedStmt *statement = plan(query, text, options, current->params);
     statement->invalItems = list_concat(statement->invalItems, current->invalidations);
-    if (write.program.wire)
+    if (current->is_bulk_write)
         damson_add_bulk_write(statement, &write);
-    else if (current->reads_damson)
+    else if (current->reads_damson && !current->has_only_rechecks)
         damson_check_fallback(statement, current->refusal);
     return statement;
 }
@@ -249,14 +284,16 @@ void damson_set_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEnt
 {
     if (!current || IS_DUMMY_REL(relation))
         return;
-    if (entry->rtekind == RTE_RELATION && damson_is_table(entry->relid)) {
+    bool is_ours = entry->rtekind == RTE_RELATION && damson_is_table(entry->relid);
+    List *matched_row = is_ours && current->translations ? damson_matched_row(relation) : NIL;
+    if (matched_row) {
+        damson_set_fetch_path(root, relation, matched_row);
+    } else if (is_ours) {
         current->reads_damson = true; /* an inlined function may have brought it */
         List *lookups = damson_lookup_paths(root, relation, !current->may_scroll);
         current->has_direct_lookup |= damson_has_direct_lookup(lookups);
         damson_set_table_paths(root, relation, entry, lookups, current->refusal);
-    } else if (entry->rtekind == RTE_NAMEDTUPLESTORE &&
-               strncmp(entry->enrname, STAND_IN_PREFIX, strlen(STAND_IN_PREFIX)) == 0 &&
-               !OidIsValid(entry->relid) && current->translations) {
+    } else if (is_stand_in_entry(entry) && current->translations) {
         int number = pg_strtoint32(entry->enrname + strlen(STAND_IN_PREFIX));
         damson_set_engine_path(root, relation, list_nth(current->translations, number));
     }

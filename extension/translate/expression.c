@@ -11,6 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
+#include "catalog/placement.h"
 #include "translate/translator.h"
 
 /* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
@@ -48,7 +49,8 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
         return source->table ? damson_table_column(t, source, var->varattno)
                              : source->values.items[var->varattno - 1];
     /* Only the translator makes a ctid of these types. */
-    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID)
+    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
+        !damson_is_table(source->table->relid))
         damson_decline(t, "whole rows and system columns");
     return damson_address_column(t, source,
                                  var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);

@@ -72,7 +72,8 @@ static DamsonRows feed(DamsonTranslator *t, const RangeTblEntry *entry, Query *q
     rows.node->rows =
         Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)
                    ->planTree->plan_rows);
-    rows.node->source = damson_add_table(t, InvalidOid, quote_identifier(entry->eref->aliasname));
+    rows.node->source =
+        damson_add_table(t, InvalidOid, NoLock, quote_identifier(entry->eref->aliasname));
     lfirst(list_last_cell(t->program.feeds)) = query;
     if (entry->rtekind == RTE_RELATION)
         rows.table = entry;

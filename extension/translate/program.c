@@ -12,7 +12,7 @@ List *damson_program_to_list(const DamsonProgram *program)
         makeConst(BYTEAOID, -1, InvalidOid, -1, PointerGetDatum(program->wire), false, false);
     return list_concat(list_make4(wire, program->tables, program->host_calls, program->local_types),
                        list_make5(program->params, program->functions, program->table_labels,
-                                  makeInteger(program->target_lock), program->feeds));
+                                  program->locks, program->feeds));
 }
 
 DamsonProgram *damson_program_from_list(const List *list)
@@ -26,7 +26,7 @@ DamsonProgram *damson_program_from_list(const List *list)
         .params = list_nth(list, 4),
         .functions = list_nth(list, 5),
         .table_labels = list_nth(list, 6),
-        .target_lock = intVal(list_nth(list, 7)),
+        .locks = list_nth(list, 7),
         .feeds = list_nth(list, 8),
     };
     return program;

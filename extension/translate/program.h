@@ -4,15 +4,13 @@
 #define DAMSON_PROGRAM_H
 
 #include "nodes/pg_list.h"
-#include "storage/lockdefs.h"
 
 typedef struct {
     bytea *wire;       /* see dm_plan_write */
     List *tables;      /* an OID for each scan; InvalidOid if it is fed */
     List *host_calls;  /* expressions and stages, in which a PARAM_EXEC stands for each argument */
     List *local_types; /* OIDs; a DmType's local_type counts from 1 */
-    /* Its lock on the last table, if the statement changes or locks rows there; else NoLock. */
-    LOCKMODE target_lock;
+    List *locks;       /* for each table, the mode in which the statement has locked it */
     /* The rest stays on the coordinator. */
     List *params;       /* expressions to evaluate once, before the query starts */
     List *feeds;        /* for each scan, the Query that gives its rows, or NULL */

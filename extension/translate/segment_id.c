@@ -1,18 +1,15 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
-#include "catalog/namespace.h"
-#include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
-#include "utils/builtins.h"
-#include "utils/syscache.h"
 
 #include "catalog/node.h"
+#include "catalog/own_function.h"
 #include "catalog/placement.h"
 #include "table/tid.h"
 #include "translate/segment_id.h"
@@ -40,10 +37,7 @@ Datum damson_segment_of(PG_FUNCTION_ARGS)
 
 static Oid own_function(const char *name, int tid_args)
 {
-    Oid tid = TIDOID;
-    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, PointerGetDatum(name),
-                           PointerGetDatum(buildoidvector(&tid, tid_args)),
-                           ObjectIdGetDatum(get_namespace_oid(DAMSON_NAME, true)));
+    return damson_own_function(name, tid_args, (Oid[]){TIDOID});
 }
 
 static bool is_call_of(const Node *node, const char *name, int tid_args)

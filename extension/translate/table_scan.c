@@ -82,8 +82,9 @@ static const char *label_of(const RangeTblEntry *table)
     return psprintf("%s %s", quote_identifier(name), quote_identifier(table->eref->aliasname));
 }
 
-uint32_t damson_add_table(DamsonTranslator *t, Oid table, const char *label)
+uint32_t damson_add_table(DamsonTranslator *t, Oid table, LOCKMODE lock, const char *label)
 {
+    t->program.locks = lappend_int(t->program.locks, lock);
     t->program.tables = lappend_oid(t->program.tables, table);
     t->program.table_labels = lappend(t->program.table_labels, makeString(pstrdup(label)));
     t->program.feeds = lappend(t->program.feeds, NULL);
@@ -112,7 +113,7 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
     table_close(relation, NoLock);
 
     scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
-    scan.node->source = damson_add_table(t, table->relid, label_of(table));
+    scan.node->source = damson_add_table(t, table->relid, table->rellockmode, label_of(table));
     if (placement->segment_count == 0)
         return scan;
     if ((uint32_t) placement->segment_count != t->plan->segment_count)

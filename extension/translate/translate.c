@@ -252,8 +252,6 @@ DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const Rel
     DamsonRows *scan = &t->level->sources[table->relid];
     *scan = damson_scan_table(t, planner_rt_fetch(table->relid, root));
     t->plan->root = scan->node;
-    if (scan->table->rellockmode != AccessShareLock)
-        t->program.target_lock = scan->table->rellockmode;
     take_clauses(t, &t->plan->root, clauses);
     return t;
 }

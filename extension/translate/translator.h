@@ -8,6 +8,7 @@
 #include <setjmp.h>
 
 #include "nodes/pathnodes.h"
+#include "storage/lockdefs.h"
 
 #include "optimizer/optimize.h"
 #include "plan/exprs.h"
@@ -143,7 +144,7 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition);
 Node *damson_simplify(DamsonTranslator *t, Node *expr);
 
 /* table_scan.c */
-uint32_t damson_add_table(DamsonTranslator *t, Oid table, const char *label);
+uint32_t damson_add_table(DamsonTranslator *t, Oid table, LOCKMODE lock, const char *label);
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);

@@ -186,8 +186,7 @@ static DmNode *modify_node(DamsonTranslator *t, const Target *target, DmNode *in
 DmNode *damson_add_modify(DamsonTranslator *t, DamsonRows rows, const Query *write)
 {
     Target target = target_of(write);
-    damson_add_table(t, target.id, quote_identifier(get_rel_name(target.id)));
-    t->program.target_lock = RowExclusiveLock;
+    damson_add_table(t, target.id, RowExclusiveLock, quote_identifier(get_rel_name(target.id)));
     DM_EACH (value, rows.values)
         *value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows.node, *value, NULL));
     if (write->commandType != CMD_UPDATE)

@@ -1,0 +1,16 @@
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "utils/builtins.h"
+#include "utils/syscache.h"
+
+#include "catalog/own_function.h"
+#include "catalog/placement.h"
+
+Oid damson_own_function(const char *name, int arg_count, const Oid *arg_types)
+{
+    return GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, PointerGetDatum(name),
+                           PointerGetDatum(buildoidvector(arg_types, arg_count)),
+                           ObjectIdGetDatum(get_namespace_oid(DAMSON_NAME, true)));
+}
