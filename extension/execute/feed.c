@@ -4,10 +4,12 @@
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "tcop/tcopprot.h"
 
 #include "execute/feed.h"
+#include "execute/inner_query.h"
+#include "execute/recursion.h"
 #include "execute/scan_batch.h"
+#include "translate/program.h"
 
 struct DamsonFeed {
     Tuplestorestate *rows;
@@ -29,17 +31,11 @@ DamsonFeed *damson_feed_begin(const Query *query, const EState *statement)
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &feed->on_reset);
     SetTuplestoreDestReceiverParams(receiver, feed->rows, CurrentMemoryContext, false, NULL, NULL);
 
-    PlannedStmt *plan = pg_plan_query(copyObjectImpl(query), statement->es_sourceText, 0,
-                                      statement->es_param_list_info);
-    QueryDesc *run =
-        CreateQueryDesc(plan, statement->es_sourceText, statement->es_snapshot, InvalidSnapshot,
-                        receiver, statement->es_param_list_info, statement->es_queryEnv, 0);
-    ExecutorStart(run, 0);
-    feed->slot = MakeSingleTupleTableSlot(CreateTupleDescCopy(run->tupDesc), &TTSOpsMinimalTuple);
-    ExecutorRun(run, ForwardScanDirection, 0, true);
-    ExecutorFinish(run);
-    ExecutorEnd(run);
-    FreeQueryDesc(run);
+    feed->slot = MakeSingleTupleTableSlot(ExecTypeFromTL(query->targetList), &TTSOpsMinimalTuple);
+    if (damson_is_recursion(query))
+        damson_run_recursion(query, statement, feed->rows);
+    else
+        damson_run_inner_plan(damson_plan_inner_query(query, statement), statement, receiver);
     return feed;
 }
 

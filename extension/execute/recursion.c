@@ -33,12 +33,6 @@ static SetOperationStmt *union_of(const Query *query)
     return (SetOperationStmt *) castNode(Query, recursive_cte(query)->ctequery)->setOperations;
 }
 
-bool damson_is_recursion(const Query *query)
-{
-    return query->cteList && recursive_cte(query)->cterecursive && IsA(union_of(query)->larg, RangeTblRef) &&
-           IsA(union_of(query)->rarg, RangeTblRef);
-}
-
 static bool read_last_step(Node *node, void *name)
 {
     RangeTblEntry *entry = (RangeTblEntry *) node;
@@ -122,7 +116,6 @@ static TupleHashTable distinct_rows(const SetOperationStmt *set, TupleDesc colum
                                CurrentMemoryContext, scratch, false);
 }
 
-/* The name hides one of an outer statement's only while this runs. */
 static void run_step(PlannedStmt *step, const EState *statement, Receiver *receiver, EphemeralNamedRelation last)
 {
     MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "Damson step", ALLOCSET_DEFAULT_SIZES);
@@ -130,13 +123,9 @@ static void run_step(PlannedStmt *step, const EState *statement, Receiver *recei
     last->reldata = receiver->next_step;
     receiver->next_step = tuplestore_begin_heap(false, false, work_mem);
     MemoryContext caller = MemoryContextSwitchTo(memory);
-    if (!setting.es_queryEnv)
-        setting.es_queryEnv = create_queryEnv();
-    MemoryContextSwitchTo(statement->es_query_cxt);
+    setting.es_queryEnv = create_queryEnv();
     register_ENR(setting.es_queryEnv, last);
-    MemoryContextSwitchTo(memory);
     damson_run_inner_plan(step, &setting, &receiver->base);
-    unregister_ENR(setting.es_queryEnv, last->md.name);
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(memory);
     tuplestore_end(last->reldata);

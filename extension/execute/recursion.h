@@ -5,10 +5,7 @@
 
 #include "nodes/execnodes.h"
 
-/* Whether the query only picks columns of the last of its WITH queries, which is recursive. */
-bool damson_is_recursion(const Query *query);
-
-/* Appends the rows of such a query to `rows`. */
+/* Appends the rows of a query that damson_is_recursion. */
 void damson_run_recursion(const Query *query, const EState *statement, Tuplestorestate *rows);
 
 #endif

@@ -14,8 +14,10 @@
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 
-#include "compat/planner.h"
+#include "catalog/placement.h"
 #include "translate/translator.h"
+
+#define USUAL_RECURSION_ROWS 1000.0
 
 static bool reaches_out(Node *node, void *context)
 {
@@ -39,6 +41,22 @@ static bool reaches_out(Node *node, void *context)
 bool damson_is_self_contained(Node *node)
 {
     return !reaches_out(node, &(Index){0});
+}
+
+static bool reads_damson_table(Node *node, void *context)
+{
+    if (node && IsA(node, RangeTblEntry))
+        return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
+               damson_is_table(((RangeTblEntry *) node)->relid);
+    if (node && IsA(node, Query))
+        return query_tree_walker((Query *) node, reads_damson_table, context,
+                                 QTW_EXAMINE_RTES_BEFORE);
+    return expression_tree_walker(node, reads_damson_table, context);
+}
+
+bool damson_reads_damson_table(Node *node)
+{
+    return reads_damson_table(node, NULL);
 }
 
 static Query *query_of_entry(const RangeTblEntry *entry)
@@ -69,9 +87,7 @@ static DamsonRows feed(DamsonTranslator *t, const RangeTblEntry *entry, Query *q
     DmPlan *plan = t->plan;
     DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SCAN, NULL)};
     ListCell *cell;
-    rows.node->rows =
-        Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)
-                   ->planTree->plan_rows);
+    rows.node->rows = damson_is_recursion(query) ? USUAL_RECURSION_ROWS : Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)->planTree->plan_rows);
     rows.node->source =
         damson_add_table(t, InvalidOid, NoLock, quote_identifier(entry->eref->aliasname));
     lfirst(list_last_cell(t->program.feeds)) = query;
@@ -104,13 +120,47 @@ DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry)
     return feed(t, entry, query_of_entry(entry));
 }
 
+/* PostgreSQL stops an endless recursion once the queries around it have the rows that they need. */
+static bool may_stop_early(const DamsonLevel *level)
+{
+    for (; level; level = level->outer) {
+        if (level->query->hasAggs || level->query->sortClause)
+            return false;
+        if (level->query->limitCount || !level->query->targetList)
+            return true;
+    }
+    return false;
+}
+
+static bool find_named_rows(Node *node, void *context)
+{
+    if (node && IsA(node, RangeTblEntry))
+        return ((RangeTblEntry *) node)->rtekind == RTE_NAMEDTUPLESTORE;
+    if (node && IsA(node, Query))
+        return query_tree_walker((Query *) node, find_named_rows, context, QTW_EXAMINE_RTES_BEFORE);
+    return expression_tree_walker(node, find_named_rows, context);
+}
+
+/* A step has no room for an outer statement's transition tables. */
+static bool can_run_in_steps(const CommonTableExpr *cte)
+{
+    const SetOperationStmt *set = (SetOperationStmt *) castNode(Query, cte->ctequery)->setOperations;
+    return IsA(set->larg, RangeTblRef) && IsA(set->rarg, RangeTblRef) && !find_named_rows(cte->ctequery, NULL);
+}
+
+/* The list has each WITH query after those that it uses. */
 DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner)
 {
     Query *query = query_of_entry(entry);
+    const CommonTableExpr *cte = NULL;
     linitial_node(RangeTblEntry, query->rtable)->ctelevelsup = 0;
-    query->cteList = copyObjectImpl(owner->cteList);
-    query->hasRecursive = owner->hasRecursive;
-    if (!damson_is_self_contained((Node *) query) || contain_volatile_functions((Node *) query))
+    while (!cte || strcmp(cte->ctename, entry->ctename) != 0) {
+        cte = list_nth(owner->cteList, list_length(query->cteList));
+        query->cteList = lappend(query->cteList, copyObjectImpl(cte));
+    }
+    query->hasRecursive = !damson_reads_damson_table((Node *) query);
+    if (!damson_is_self_contained((Node *) query) || contain_volatile_functions((Node *) query) ||
+        may_stop_early(t->level) || (damson_is_recursion(query) && !can_run_in_steps(cte)))
         damson_decline(t, "WITH RECURSIVE of this kind");
     return feed(t, entry, query);
 }

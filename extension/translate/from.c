@@ -156,22 +156,11 @@ static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, Damso
     return node;
 }
 
-static bool reads_damson_table(Node *node, void *context)
-{
-    if (node && IsA(node, RangeTblEntry))
-        return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
-               damson_is_table(((RangeTblEntry *) node)->relid);
-    if (node && IsA(node, Query))
-        return query_tree_walker((Query *) node, reads_damson_table, context,
-                                 QTW_EXAMINE_RTES_BEFORE);
-    return expression_tree_walker(node, reads_damson_table, context);
-}
-
 static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
     bool was_behind_barrier = t->is_behind_barrier;
     const Query *query = entry->subquery;
-    if (!damson_is_merged_by_postgres(query) && !reads_damson_table((Node *) query, NULL) &&
+    if (!damson_is_merged_by_postgres(query) && !damson_reads_damson_table((Node *) query) &&
         damson_can_feed(entry)) {
         *source = damson_fed_rows(t, entry);
         return source->node;

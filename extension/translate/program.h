@@ -3,7 +3,7 @@
 #ifndef DAMSON_PROGRAM_H
 #define DAMSON_PROGRAM_H
 
-#include "nodes/pg_list.h"
+#include "nodes/parsenodes.h"
 
 typedef struct {
     bytea *wire;       /* see dm_plan_write */
@@ -17,6 +17,12 @@ typedef struct {
     List *functions;    /* OIDs of those that kernels stand in for */
     List *table_labels; /* a String for each scan, for EXPLAIN */
 } DamsonProgram;
+
+/* Whether a feed picks columns of the last of its WITH queries, which is to be run step by step. */
+static inline bool damson_is_recursion(const Query *feed)
+{
+    return feed->cteList && !feed->hasRecursive;
+}
 
 /* As a node tree, which a cached plan can hold. */
 List *damson_program_to_list(const DamsonProgram *program);

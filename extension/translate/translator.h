@@ -128,6 +128,7 @@ DmExprList damson_define_alternatives(DamsonTranslator *t, DmNode *node, DmExprL
 /* fed_rows.c */
 /* Whether it uses no column, aggregate or WITH query from outside itself. */
 bool damson_is_self_contained(Node *node);
+bool damson_reads_damson_table(Node *node);
 bool damson_can_feed(const RangeTblEntry *entry);
 DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry);
 DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner);

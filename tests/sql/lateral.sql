@@ -50,6 +50,14 @@ SELECT n, label, count(id) FROM generate_series(3, 5) n JOIN (VALUES (3, 'c'), (
 SELECT id FROM sale WHERE id IN (SELECT max(shop) % 9 FROM plain GROUP BY shop % 3) ORDER BY 1;
 WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i * 2 FROM n WHERE i < 20) SELECT i, price FROM n LEFT JOIN sale ON id = i ORDER BY 1;
 
+-- Recursion over Damson tables
+WITH RECURSIVE up (id, depth, path) AS (SELECT id::bigint, 0, kind FROM sale WHERE id > 15 UNION ALL SELECT s.id, depth + 1, path || s.code FROM up JOIN sale s ON s.id = up.id / 2) SELECT path, depth FROM up ORDER BY id, depth, path;
+WITH RECURSIVE edge AS (SELECT id a, v b FROM big), reach (n) AS (VALUES (1), (2) UNION SELECT b FROM reach JOIN edge ON a = n) SELECT count(*), sum(n) FROM reach JOIN big ON id = n;
+WITH RECURSIVE none AS (SELECT id FROM nothing UNION SELECT id + 1 FROM none) SELECT count(*) FROM none;
+SET damson.fallback = allow;
+WITH RECURSIVE endless (n) AS (SELECT 1 UNION ALL SELECT id FROM endless, sale WHERE id = n) SELECT * FROM endless LIMIT 3;
+RESET damson.fallback;
+
 -- A volatile value is computed once for each row
 SELECT count(DISTINCT a), count(DISTINCT b), count(*) FILTER (WHERE a = b) FROM (SELECT gen_random_uuid() a, gen_random_uuid() b FROM shop) s JOIN sale ON true;
 SELECT count(*) FROM (SELECT id, random() r FROM big) s WHERE r < 0.5 OR r >= 0.5;
