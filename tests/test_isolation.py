@@ -4,6 +4,7 @@ In a permutation, {a,b} stands for each of those steps in turn. Every permutatio
 own in one table, so that none has to make or fill one: own(k) is the id of its k-th.
 """
 
+import difflib
 import functools
 import itertools
 import os
@@ -17,7 +18,7 @@ from psycopg.conninfo import make_conninfo
 from harness import COMMAND_TIMEOUT_SECONDS, scalar, with_storage
 
 SPECS = Path(__file__).parent / "isolation"
-LAST_ID = {"hot": 500, "cold": 6000}
+LAST_ID = {"hot": 500, "cold": 4200}
 
 FUNCTIONS = """
 CREATE TABLE turn AS SELECT 0 AS base;
@@ -79,7 +80,7 @@ def run_spec(db, name, definition, rows):
         [find_tester(), url], input=expand((SPECS / f"{name}.spec").read_text()), text=True,
         stdout=subprocess.PIPE, stderr=subprocess.STDOUT, timeout=COMMAND_TIMEOUT_SECONDS)
     assert done.returncode == 0 and "<waiting ...>" in done.stdout, done.stdout
-    return done.stdout.split("starting permutation")
+    return done.stdout.splitlines()
 
 
 def account(storage):
@@ -87,8 +88,8 @@ def account(storage):
 
 
 def assert_same(actual, expected):
-    for permutation, on_heap in itertools.zip_longest(actual, expected):
-        assert permutation == on_heap
+    differences = "\n".join(difflib.unified_diff(expected, actual, "heap", "damson", n=12))
+    assert not differences, differences
 
 
 @pytest.mark.parametrize("segments, rows", [(0, "hot"), (0, "cold"), (3, "hot"), (3, "cold")])

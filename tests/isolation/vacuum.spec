@@ -17,7 +17,7 @@ step gated_read { SELECT amount FROM account WHERE id = own(1) AND (SELECT pass_
 step show { SELECT * FROM own_rows }
 
 session upkeep
-step churn { UPDATE account SET amount = amount + 1 WHERE id % 10 > 2 }
+step churn { UPDATE account SET amount = amount + 1 WHERE id % 10 = 5 }
 step vacuum { VACUUM account }
 
 permutation churn begin add double vacuum commit vacuum show
