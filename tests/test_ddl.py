@@ -355,27 +355,15 @@ def test_truncate_reaches_the_segments(cluster, db):
 def test_what_is_not_built_is_refused(db):
     db.execute("""CREATE TABLE t (a int, b int) USING damson;
                   CREATE TABLE h (a int PRIMARY KEY, b int);
-                  CREATE TABLE p (a int, b int) PARTITION BY LIST (a);
                   CREATE TYPE pair AS (a int)""")
     cases = {
-        "CREATE INDEX ON t (a)": "an index",
-        "CREATE TABLE n (a int PRIMARY KEY) USING damson": "a primary key",
-        "CREATE TABLE n (LIKE h INCLUDING INDEXES) USING damson": "a primary key",
-        "CREATE TABLE n (a int UNIQUE) USING damson": "a unique constraint",
-        "CREATE TABLE n (a int, EXCLUDE (a WITH =)) USING damson": "an exclusion constraint",
-        "CREATE TABLE n (a int REFERENCES h) USING damson": "a foreign key",
-        "CREATE TABLE n (a int REFERENCES t (a))": "a foreign key",
+        "CREATE INDEX ON t USING hash (a)": 'index method "hash"',
         "CREATE UNLOGGED TABLE n (a int) USING damson": "UNLOGGED",
-        "CREATE TABLE n (a int) PARTITION BY LIST (a) USING damson": "partitioning",
-        "CREATE TABLE n PARTITION OF p DEFAULT USING damson": "partitioning",
-        "ALTER TABLE p ATTACH PARTITION t DEFAULT": "partitioning",
         "CREATE TABLE n () INHERITS (t)": "inheritance",
         "CREATE TABLE n () INHERITS (h) USING damson": "inheritance",
         "ALTER TABLE h INHERIT t": "inheritance",
         "CREATE TABLE n OF pair USING damson": "CREATE TABLE OF a type",
         "CREATE MATERIALIZED VIEW n USING damson AS SELECT 1": "CREATE MATERIALIZED VIEW",
-        "CREATE TRIGGER n BEFORE INSERT ON t EXECUTE FUNCTION tsvector_update_trigger()":
-            "a trigger",
         "CREATE PUBLICATION n FOR TABLE t": "a publication",
         "CREATE PUBLICATION n FOR ALL TABLES": "a publication",
         "CLUSTER t": "CLUSTER",
@@ -386,10 +374,6 @@ def test_what_is_not_built_is_refused(db):
         "ALTER TABLE t SET TABLESPACE pg_default": "a tablespace",
         "ALTER TABLE t SET UNLOGGED": "UNLOGGED",
         "ALTER TABLE t ADD c int": "ADD COLUMN",
-        "ALTER TABLE t ALTER b TYPE bigint": "a change of a column's type",
-        "ALTER TABLE t ALTER b SET NOT NULL": "SET NOT NULL",
-        "ALTER TABLE t ADD CHECK (b > 0)": "checking existing rows against a constraint",
-        "ALTER TABLE t ADD PRIMARY KEY (a)": "a primary key",
         "ALTER TABLE t SET (distributed_by = 'b')": "a change of placement or order",
     }
     assert {statement: refusal(db, statement) for statement in cases} == {

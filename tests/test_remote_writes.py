@@ -151,21 +151,45 @@ def test_existing_rows_are_checked_where_they_are(twins):
     assert twins.check_error("INSERT INTO t VALUES (1, 1)") == "23505"
 
 
+@pytest.mark.parametrize("storage", KEYED)
+def test_a_change_of_type_rewrites_the_rows_where_they_are(twins, cluster, storage):
+    twins.execute("CREATE TABLE t (id int PRIMARY KEY, size int, price numeric(6, 2), code char(6), "
+                  f"name varchar(9)) {storage}")
+    twins.execute("CREATE INDEX ON t (size)")
+    twins.execute("INSERT INTO t SELECT g, g, g / 4.0, g, g FROM generate_series(1, 4000) g")
+    twins.execute("UPDATE t SET size = 40000 WHERE id = 5")
+    assert twins.check_error("ALTER TABLE t ALTER size TYPE smallint") == "22003"
+    assert twins.check_error("ALTER TABLE t ALTER code TYPE int") == "42804"
+    for change in ["name TYPE text", "price TYPE numeric(30, 2)", "code TYPE bpchar",
+                   "size TYPE bigint USING size + id"]:
+        twins.execute(f"ALTER TABLE t ALTER {change}")
+        twins.check("SELECT * FROM t")
+    twins.check("UPDATE t SET price = 1e20 WHERE size = 40005 RETURNING *")
+    check_stored(twins, cluster, "t", storage)
+    assert "rows=4000" in text_rows(twins.db, "EXPLAIN SELECT * FROM t")[0][0]
+
+
 def test_what_the_segments_cannot_check_is_refused(db3):
     db3.execute(with_storage("""
         CREATE TABLE banned (id int PRIMARY KEY);
-        CREATE TABLE t (id int PRIMARY KEY) /*by id*/;
+        CREATE TABLE t (id int PRIMARY KEY, size int) /*by id*/;
         CREATE TABLE parent (id int) PARTITION BY LIST (id) /*by id*/;
         CREATE TABLE child PARTITION OF parent DEFAULT;
         CREATE FUNCTION allowed(int) RETURNS bool STABLE LANGUAGE sql
             AS 'SELECT $1 NOT IN (TABLE banned)'"""))
     for statement in [
         "ALTER TABLE t ADD CHECK (allowed(id))",
+        "ALTER TABLE t ALTER size TYPE float8 USING random()",
+        "ALTER TABLE t ALTER size TYPE bool USING allowed(size)",
+        "ALTER TABLE t ALTER id TYPE int USING id + 1",
+        "ALTER TABLE parent ALTER id TYPE bigint",
         "ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES banned",
         "ALTER TABLE banned ADD FOREIGN KEY (id) REFERENCES t",
         "ALTER TABLE parent ADD FOREIGN KEY (id) REFERENCES banned",
         "ALTER TABLE parent ADD COLUMN luck float8 DEFAULT random()",
         "CREATE TABLE u (id int REFERENCES banned) USING damson",
+        "CREATE TABLE u (id int REFERENCES banned) PARTITION BY LIST (id) USING damson",
+        "CREATE TABLE u (id int, day int UNIQUE) PARTITION BY LIST (day) USING damson",
     ]:
         with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
             db3.execute(statement)
@@ -321,7 +345,8 @@ def test_a_lookup_that_finds_far_more_than_expected(twins):
 def test_a_lookup_by_the_key_asks_one_segment(db3):
     db3.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, n int) /*by id*/"))
     db3.execute("INSERT INTO t SELECT g, 0 FROM generate_series(1, 4000) g; ANALYZE t")
-    for statement in ["SELECT n FROM t WHERE id = 7", "UPDATE t SET n = 1 WHERE id = 7::bigint",
+    for statement in ["SELECT n FROM t WHERE id = 7 FOR SHARE",
+                      "UPDATE t SET n = 1 WHERE id = 7::bigint",
                       "INSERT INTO t VALUES (0, 0) ON CONFLICT DO NOTHING"]:
         with db3.transaction():
             db3.execute(statement)

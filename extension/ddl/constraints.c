@@ -13,6 +13,7 @@
 #include "utils/typcache.h"
 
 #include "ddl/constraints.h"
+#include "ddl/partition.h"
 #include "ddl/refusals.h"
 
 static bool compares_as_usual(Relation index, int at, Oid type)
@@ -90,7 +91,7 @@ static void check_index_kinds(Relation table)
 static void check_new_relation(Oid relid)
 {
     Oid indexed = IndexGetRelation(relid, true);
-    if (!OidIsValid(indexed) || !damson_is_table(indexed))
+    if (!OidIsValid(indexed) || !damson_has_placement(indexed))
         return;
     Relation table = table_open(indexed, NoLock);
     check_index_kinds(table);
@@ -105,7 +106,7 @@ static void check_new_constraint(Oid id)
         return;
     Form_pg_constraint constraint = (Form_pg_constraint) GETSTRUCT(row);
     if (constraint->contype == CONSTRAINT_FOREIGN &&
-        (damson_is_table(constraint->conrelid) || damson_is_table(constraint->confrelid)))
+        (damson_has_placement(constraint->conrelid) || damson_has_placement(constraint->confrelid)))
         damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 

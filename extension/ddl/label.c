@@ -61,18 +61,13 @@ void damson_register_label_provider(void)
     register_label_provider(DAMSON_NAME, check_label);
 }
 
-static bool has_label(Oid relid)
-{
-    return damson_is_table(relid) || damson_parent_label(relid);
-}
-
 List *damson_note_column_change(List *changes, Oid relid)
 {
     ListCell *cell;
     foreach (cell, changes)
         if (((ColumnChange *) lfirst(cell))->relid == relid)
             return changes;
-    if (!has_label(relid))
+    if (!damson_has_placement(relid))
         return changes;
 
     Relation table = relation_open(relid, NoLock);
@@ -114,7 +109,7 @@ void damson_finish_column_changes(List *changes)
     ListCell *cell;
     foreach (cell, changes) {
         const ColumnChange *change = lfirst(cell);
-        if (!has_label(change->relid))
+        if (!damson_has_placement(change->relid))
             continue;
         Relation table = relation_open(change->relid, NoLock);
         relabel(table, change);

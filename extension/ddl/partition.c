@@ -9,29 +9,33 @@
 #include "catalog/placement.h"
 #include "ddl/partition.h"
 
-const char *damson_parent_label(Oid relid)
+static const char *parent_label(Oid relid)
 {
     if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
         return NULL;
     return GetSecurityLabel(&(ObjectAddress){RelationRelationId, relid, 0}, DAMSON_NAME);
 }
 
+bool damson_has_placement(Oid relid)
+{
+    return damson_is_table(relid) || parent_label(relid);
+}
+
 List *damson_parent_options(const CreateStmt *tree)
 {
     if (!tree->partbound)
         return NIL;
-    const char *label =
-        damson_parent_label(RangeVarGetRelid(linitial(tree->inhRelations), NoLock, true));
+    const char *label = parent_label(RangeVarGetRelid(linitial(tree->inhRelations), NoLock, true));
     return label ? damson_label_options(label) : NIL;
 }
 
-bool damson_has_damson_rows(Oid relid)
+bool damson_involves_placement(Oid relid)
 {
     ListCell *cell;
     if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
         return damson_is_table(relid);
     foreach (cell, find_all_inheritors(relid, NoLock, NULL))
-        if (damson_is_table(lfirst_oid(cell)))
+        if (damson_has_placement(lfirst_oid(cell)))
             return true;
     return false;
 }

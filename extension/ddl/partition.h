@@ -7,13 +7,13 @@
 
 #include "nodes/parsenodes.h"
 
-/* NULL unless it is a partitioned table that has one. */
-const char *damson_parent_label(Oid relid);
+/* Whether it is a Damson table, or a parent with a label. */
+bool damson_has_placement(Oid relid);
 
 /* Those of the parent's label, if the statement makes a partition. */
 List *damson_parent_options(const CreateStmt *tree);
 
-/* Whether it is a Damson table, or has one among its partitions. Takes no lock. */
-bool damson_has_damson_rows(Oid relid);
+/* Whether it or any of its partitions has a placement. Takes no lock. */
+bool damson_involves_placement(Oid relid);
 
 #endif

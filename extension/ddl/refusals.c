@@ -15,8 +15,6 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 
-#define COPY_HINT "Make a changed copy of the table with CREATE TABLE AS."
-
 void damson_refuse(const char *feature, const char *hint)
 {
     ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -42,7 +40,7 @@ void damson_check_index_kind(const char *method, bool is_exclusion)
 /* No lock comes before PostgreSQL's privilege check. The access method refuses what slips by. */
 static bool is_damson(const RangeVar *name)
 {
-    return name && damson_has_damson_rows(RangeVarGetRelid(name, NoLock, true));
+    return name && damson_involves_placement(RangeVarGetRelid(name, NoLock, true));
 }
 
 static List *all_damson_tables(void)
@@ -126,13 +124,14 @@ static void check_options(List *options)
     ListCell *cell;
     foreach (cell, options)
         if (damson_is_placement_option(lfirst_node(DefElem, cell)->defname))
-            damson_refuse("a change of placement or order", COPY_HINT);
+            damson_refuse("a change of placement or order", DAMSON_COPY_HINT);
 }
 
 static void check_change_of_damson_table(const AlterTableCmd *change)
 {
     switch (change->subtype) {
     case AT_AddIdentity:
+    case AT_AlterColumnType:
     case AT_AlterConstraint:
     case AT_AttachPartition:
     case AT_ChangeOwner:
@@ -179,12 +178,9 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
         check_constraint(castNode(Constraint, change->def));
         return;
     case AT_AddColumn:
-        damson_refuse("ADD COLUMN", COPY_HINT);
-    case AT_AlterColumnType:
-        damson_refuse_with_segments("a change of a column's type", COPY_HINT);
-        return;
+        damson_refuse("ADD COLUMN", DAMSON_COPY_HINT);
     case AT_SetAccessMethod:
-        damson_refuse("SET ACCESS METHOD", COPY_HINT);
+        damson_refuse("SET ACCESS METHOD", DAMSON_COPY_HINT);
     case AT_SetTableSpace:
         damson_refuse("a tablespace", NULL);
     case AT_SetUnLogged:
@@ -199,7 +195,7 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
 static void check_change_of_other_table(const AlterTableCmd *change)
 {
     if (change->subtype == AT_SetAccessMethod && strcmp(change->name, DAMSON_NAME) == 0)
-        damson_refuse("SET ACCESS METHOD", COPY_HINT);
+        damson_refuse("SET ACCESS METHOD", DAMSON_COPY_HINT);
     if (change->subtype == AT_AddInherit && is_damson(castNode(RangeVar, change->def)))
         damson_refuse("inheritance", NULL);
     if (change->subtype == AT_AddConstraint &&

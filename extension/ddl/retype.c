@@ -1,18 +1,37 @@
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "commands/tablecmds.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_expr.h"
+#include "parser/parse_relation.h"
 #include "parser/parse_type.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
+#include "catalog/node.h"
+#include "catalog/placement.h"
 #include "ddl/partition.h"
+#include "ddl/refusals.h"
 #include "ddl/retype.h"
+#include "table/shell.h"
 
 static bool are_held_alike(const DamsonCodec *a, const DamsonCodec *b)
 {
     return a->opaque == b->opaque && a->engine_type.kind == b->engine_type.kind &&
            a->engine_type.scale == b->engine_type.scale && a->engine_type.pad == b->engine_type.pad;
+}
+
+static Node *refer_to(char *name)
+{
+    ColumnRef *column = makeNode(ColumnRef);
+    column->fields = list_make1(makeString(name));
+    column->location = -1;
+    return (Node *) column;
 }
 
 /* PostgreSQL does not see through a COALESCE. */
@@ -32,13 +51,53 @@ static void rewrite_if_needed(Oid relid, char *name, ColumnDef *change)
         (change->raw_default == NULL && !IsBinaryCoercible(before.type, after.type)))
         return;
 
-    ColumnRef *column = makeNode(ColumnRef);
-    column->fields = list_make1(makeString(name));
-    column->location = -1;
     CoalesceExpr *same = makeNode(CoalesceExpr);
-    same->args = list_make1(change->raw_default ? change->raw_default : (Node *) column);
+    same->args = list_make1(change->raw_default ? change->raw_default : refer_to(name));
     same->location = -1;
     change->raw_default = (Node *) same;
+}
+
+static void check_not_in_key(Oid relid, const char *name)
+{
+    Relation table = table_open(relid, NoLock);
+    const DamsonPlacement *placement = damson_placement(table);
+    for (int key = 0; key < placement->key_count; key++)
+        if (placement->keys[key] == get_attnum(relid, name))
+            damson_refuse("a change of the distribution key's type", DAMSON_COPY_HINT);
+    table_close(table, NoLock);
+}
+
+static Node *old_value(Relation table, char *name, const ColumnDef *change)
+{
+    ParseState *parser = make_parsestate(NULL);
+    addNSItemToQuery(
+        parser, addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL, false, true),
+        false, true, true);
+    return transformExpr(parser,
+                         change->raw_default ? copyObjectImpl(change->raw_default) : refer_to(name),
+                         EXPR_KIND_ALTER_COL_TRANSFORM);
+}
+
+/* Each segment converts its own rows, so none may have to move, and all must get the same answer.
+ * A missing column or cast is left for PostgreSQL to report. */
+static void check_segments_can_do(Oid relid, AlterTableCmd *command)
+{
+    const ColumnDef *change = castNode(ColumnDef, command->def);
+    ListCell *cell;
+    if (get_attnum(relid, command->name) <= 0)
+        return;
+    foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL))
+        if (damson_has_placement(lfirst_oid(cell)))
+            check_not_in_key(lfirst_oid(cell), command->name);
+
+    Relation table = table_open(relid, NoLock);
+    Node *value = old_value(table, command->name, change);
+    Node *cast =
+        coerce_to_target_type(NULL, value, exprType(value), typenameTypeId(NULL, change->typeName),
+                              -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+    if (cast && (contain_mutable_functions(value) || damson_may_read_tables(cast)))
+        damson_refuse("a conversion that is not immutable", DAMSON_COPY_HINT);
+    table_close(table, NoLock);
 }
 
 bool damson_prepare_type_changes(Node *tree)
@@ -53,8 +112,10 @@ bool damson_prepare_type_changes(Node *tree)
         if (change->subtype != AT_AlterColumnType)
             continue;
         Oid relid = AlterTableLookupRelation(statement, AccessExclusiveLock);
-        if (!damson_has_damson_rows(relid))
+        if (!damson_involves_placement(relid))
             return false;
+        if (damson_node_segment_count() > 0 && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+            check_segments_can_do(relid, change);
         rewrite_if_needed(relid, change->name, castNode(ColumnDef, change->def));
         changes_type = true;
     }

@@ -7,8 +7,8 @@
 
 #include "nodes/parsenodes.h"
 
-/* Before a statement runs: changes it so that such a table is rewritten. Returns whether it changes
- * the type of a column of Damson rows at all. */
+/* Before a statement runs: refuses what the segments cannot do, and changes it so that such a table
+ * is rewritten. Returns whether it changes the type of a column of Damson rows at all. */
 bool damson_prepare_type_changes(Node *tree);
 
 #endif

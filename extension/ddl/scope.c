@@ -193,7 +193,7 @@ bool damson_skip_other_tables(Node *tree, DamsonScope *scope)
     List *names = castNode(TruncateStmt, tree)->relations;
     ListCell *cell;
     foreach (cell, names)
-        if (!damson_has_damson_rows(RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, true)))
+        if (!damson_involves_placement(RangeVarGetRelid(lfirst_node(RangeVar, cell), NoLock, true)))
             scope->skipped = bms_add_member(scope->skipped, foreach_current_index(cell));
     return bms_num_members(scope->skipped) < list_length(names);
 }

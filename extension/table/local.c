@@ -33,11 +33,27 @@ static void before_new_version(Relation table)
     damson_side_lock_for_index(table);
 }
 
+/* A recheck fetches a joined row into its scan's own slot, and a custom scan's is virtual. */
+static bool fetch_hot_copy(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
+{
+    TupleTableSlot *pinned = table_slot_create(table, NULL);
+    bool found = GetHeapamTableAmRoutine()->tuple_fetch_row_version(table, tid, snapshot, pinned);
+    if (found) {
+        ExecCopySlot(slot, pinned);
+        slot->tts_tid = *tid;
+        slot->tts_tableOid = RelationGetRelid(table);
+    }
+    ExecDropSingleTupleTableSlot(pinned);
+    return found;
+}
+
 bool damson_local_fetch(Relation table, ItemPointer tid, Snapshot snapshot, TupleTableSlot *slot)
 {
     damson_check_readable(table);
     if (damson_is_cold(tid))
         return damson_fetch_cold_row(table, tid, snapshot, slot, NULL);
+    if (!TTS_IS_BUFFERTUPLE(slot))
+        return fetch_hot_copy(table, tid, snapshot, slot);
     return GetHeapamTableAmRoutine()->tuple_fetch_row_version(table, tid, snapshot, slot);
 }
 

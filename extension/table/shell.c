@@ -1,12 +1,14 @@
 #include "postgres.h"
 
 #include "access/skey.h"
+#include "access/table.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "table/estimate.h"
 #include "table/load.h"
 #include "table/local.h"
 #include "table/pending.h"
@@ -57,12 +59,16 @@ static bool calls_unfit_function(Node *node, void *unused)
                     expression_tree_walker(node, calls_unfit_function, NULL));
 }
 
-/* A function might read a table, and a segment has only its share of that, or nothing. */
+bool damson_may_read_tables(Node *expression)
+{
+    return calls_unfit_function(expression, NULL);
+}
+
 static void check_constraints_can_be_replayed(Relation table)
 {
     const TupleConstr *constraints = RelationGetDescr(table)->constr;
     for (int at = 0; constraints && at < constraints->num_check; at++)
-        if (calls_unfit_function(stringToNode(constraints->check[at].ccbin), NULL))
+        if (damson_may_read_tables(stringToNode(constraints->check[at].ccbin)))
             ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                     errmsg("cannot check the existing rows of distributed table \"%s\"",
                            RelationGetRelationName(table)),
@@ -223,6 +229,17 @@ static void multi_insert(Relation table, TupleTableSlot **slots, int count, Comm
         insert_rows(table, slots, count, command, true);
 }
 
+/* The stand-in of a rewrite gets no row here, but takes the table's place. */
+static void finish_bulk_insert(Relation table, int options)
+{
+    local->finish_bulk_insert(table, options);
+    if (is_local(table) || !OidIsValid(table->rd_rel->relrewrite))
+        return;
+    Relation original = table_open(table->rd_rel->relrewrite, NoLock);
+    damson_note_row_change(table, (int64) damson_row_estimate(original));
+    table_close(original, NoLock);
+}
+
 static void tuple_insert_speculative(Relation table, TupleTableSlot *slot, CommandId command,
                                      int options, struct BulkInsertStateData *bulk, uint32 token)
 {
@@ -303,6 +320,7 @@ const TableAmRoutine *damson_shell_routine(const TableAmRoutine *local_routine)
     routine.tuple_satisfies_snapshot = tuple_satisfies_snapshot;
     routine.tuple_insert = tuple_insert;
     routine.multi_insert = multi_insert;
+    routine.finish_bulk_insert = finish_bulk_insert;
     routine.tuple_insert_speculative = tuple_insert_speculative;
     routine.tuple_complete_speculative = tuple_complete_speculative;
     routine.tuple_delete = tuple_delete;

@@ -21,4 +21,8 @@ const TableAmRoutine *damson_shell_routine(const TableAmRoutine *local);
  * builds and its checks of existing rows. Returns what was said before. */
 bool damson_set_replayed(bool is_replayed);
 
+/* Whether it calls a user's function that is not immutable. A segment cannot evaluate that, having
+ * only its share of a table, or nothing. */
+bool damson_may_read_tables(Node *expression);
+
 #endif

@@ -19,8 +19,9 @@ step show { SELECT * FROM own_rows }
 session upkeep
 step churn { UPDATE account SET amount = amount + 1 WHERE id % 10 = 5 }
 step vacuum { VACUUM account }
+step vacuumed { }
 
-permutation churn begin add double vacuum commit vacuum show
-permutation churn begin close_gate {gated_double,gated_scan,gated_lock,gated_read} vacuum commit show
-permutation churn begin close_gate {gated_double,gated_scan} add commit vacuum show
-permutation churn add begin close_gate {gated_double,gated_scan} vacuum commit show
+# VACUUM may queue for a moment, so it always counts as waiting, and the step after it awaits it.
+permutation churn begin add double vacuum(*) vacuumed commit vacuum(*) vacuumed show
+permutation churn begin close_gate {gated_double,gated_scan,gated_lock,gated_read} vacuum(*) vacuumed commit show
+permutation add begin close_gate {gated_double,gated_scan} vacuum(*) vacuumed commit show
