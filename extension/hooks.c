@@ -86,6 +86,7 @@ static void executor_run(QueryDesc *query, ScanDirection direction, uint64 count
 
 static void executor_finish(QueryDesc *query)
 {
+    damson_table_before_triggers(query);
     next_executor_finish(query);
     damson_table_after_query(query);
 }

@@ -98,6 +98,8 @@ def sessions(db, count):
     ("INSERT INTO t SELECT i FROM generate_series(1, 9000) i WHERE i + 0 = i", 1000, 8000),
     ("INSERT INTO t SELECT generate_series(1, 3000) RETURNING ctid", 3000, 0),
     ("INSERT INTO t SELECT generate_series(1, 3000) RETURNING a, tableoid", 0, 3000),
+    ("WITH w AS (INSERT INTO t SELECT generate_series(1, 1500) RETURNING ctid)"
+     " INSERT INTO t SELECT 1 FROM w GROUP BY ctid", 3000, 0),
     ("DROP TABLE t; CREATE TABLE t USING damson AS SELECT generate_series(1, 10)", 10, 0),
     ("COPY t FROM PROGRAM 'seq 10'", 10, 0),
     ("COPY t FROM PROGRAM 'seq 3000'", 0, 3000),
@@ -190,6 +192,8 @@ def test_after_triggers_and_transition_tables_see_every_row(twins):
         BEGIN
             INSERT INTO log SELECT concat(tg_op, sum(id + v), ' of ', (SELECT count(*) FROM t))
             FROM changed;
+            RETURN NULL;
+        EXCEPTION WHEN division_by_zero THEN
             RETURN NULL;
         END $$""")
     for event, side in [("INSERT", "NEW"), ("UPDATE", "NEW"), ("DELETE", "OLD")]:

@@ -107,6 +107,13 @@ def test_a_unique_build_minds_only_live_rows(twins):
     twins.execute("CREATE UNIQUE INDEX ON t (id); COMMIT")
 
 
+def test_a_build_sees_a_new_row_whose_update_was_undone(twins):
+    twins.execute("CREATE TABLE t (id int, k int) /*by id*/")
+    twins.execute("BEGIN; INSERT INTO t VALUES (1, 1); SAVEPOINT s; UPDATE t SET k = 2;"
+                  " ROLLBACK TO s; CREATE UNIQUE INDEX ON t (id); COMMIT")
+    twins.check_error("INSERT INTO t VALUES (1, 3)")
+
+
 def test_a_new_index_serves_an_older_snapshot(twins):
     fill(twins)
     for db in [twins.db, twins.heap]:

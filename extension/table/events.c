@@ -65,6 +65,13 @@ void damson_table_before_query(const QueryDesc *query)
     damson_calls_before_query(query);
 }
 
+/* AFTER triggers may read the rows, also inside savepoints of their own. */
+void damson_table_before_triggers(const QueryDesc *query)
+{
+    if (query->operation == CMD_INSERT)
+        damson_finish_loads_since(query->estate->es_output_cid);
+}
+
 void damson_table_after_query(const QueryDesc *query)
 {
     if (query->operation != CMD_SELECT || query->plannedstmt->hasModifyingCTE) {

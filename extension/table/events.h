@@ -10,6 +10,7 @@
 void damson_table_init(void);
 
 void damson_table_before_query(const QueryDesc *query);
+void damson_table_before_triggers(const QueryDesc *query);
 void damson_table_after_query(const QueryDesc *query);
 
 /* Calls run(call), which is to execute `statement`. */

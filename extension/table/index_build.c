@@ -115,7 +115,7 @@ static void add_hot_rows(Build *build, TableScanDesc scan)
         if (state == HEAPTUPLE_DEAD)
             continue;
         bool is_alive = state == HEAPTUPLE_LIVE || state == HEAPTUPLE_INSERT_IN_PROGRESS;
-        if (chain_goes_on && state != HEAPTUPLE_LIVE)
+        if (chain_goes_on && !is_alive)
             build->info->ii_BrokenHotChain = true;
         else
             add_entry(build, is_alive);

@@ -31,12 +31,24 @@ static bool has_system_column(Node *node, void *unused)
     return expression_tree_walker(node, has_system_column, NULL);
 }
 
+/* Its rows would come with the same command id, and it may want their TIDs or keys. */
+static bool inserts_in_with(const PlannedStmt *statement)
+{
+    ListCell *cell;
+    foreach (cell, statement->subplans) {
+        const Plan *plan = lfirst(cell);
+        if (plan && IsA(plan, ModifyTable) && ((const ModifyTable *) plan)->operation == CMD_INSERT)
+            return true;
+    }
+    return false;
+}
+
 void damson_expect_rows(const PlannedStmt *statement)
 {
     if (statement->commandType != CMD_INSERT || !IsA(statement->planTree, ModifyTable))
         return;
     const ModifyTable *plan = (const ModifyTable *) statement->planTree;
-    if (has_system_column((Node *) plan->returningLists, NULL))
+    if (has_system_column((Node *) plan->returningLists, NULL) || inserts_in_with(statement))
         return;
     bool are_many = outerPlan(plan)->plan_rows >= DAMSON_STRIPE_MIN_ROWS;
     insert_count = Min(insert_count + 1, (int) lengthof(inserts));
