@@ -176,6 +176,37 @@ def test_a_hung_segment_holds_up_only_those_who_need_it(accounts):
     assert accounts.balances(free) == [1, 0]
 
 
+def test_cancelling_a_delegated_commit_that_hangs_ends_the_session(accounts):
+    """Invariant 7."""
+    db = accounts.connect()
+    with Fault(accounts.cluster, 1, "committed") as pause:
+        commit = start(db, accounts.add(1))
+        pause.wait()
+        db.cancel()
+        assert "may or may not have committed" in str(commit.result()) and db.closed
+    assert accounts.balances(accounts.connect()) == [0, 1]
+
+
+def test_a_writer_that_was_lost_before_a_delegated_commit_is_a_plain_error(accounts):
+    db = accounts.connect()
+    db.execute(f"BEGIN; {accounts.add(1)}")
+    cut_gang(accounts.cluster, db, 1)
+    with pytest.raises(errors.ConnectionFailure, match="segment 1"):
+        db.execute("COMMIT")
+    assert accounts.balances(db) == [0, 0]
+
+
+def test_a_commit_does_not_wait_for_ever_in_phase_two(accounts):
+    """Invariant 3. The session's backend on the segment has the command, so recovery competes."""
+    db, observer, warnings = accounts.connect(), accounts.connect(), []
+    db.add_notice_handler(lambda notice: warnings.append(notice.message_primary))
+    with Fault(accounts.cluster, 1, "finishing"):
+        db.execute(accounts.add(0, 1))
+        assert warnings == ["segment 1 has not confirmed the commit"]
+        assert accounts.balances(observer) == [1, 1]
+    assert accounts.balances(db) == [1, 1]
+
+
 def test_a_segment_that_is_down_is_named(accounts):
     db = accounts.connect()
     accounts.cluster.kill(1)

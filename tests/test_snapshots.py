@@ -92,6 +92,20 @@ def test_a_statement_keeps_its_snapshot_and_loses_no_moved_row(accounts):
     assert scalar(other, "SELECT sum(balance) FROM account") == 1822
 
 
+def test_an_index_that_is_newer_than_a_snapshot_finds_its_rows(accounts):
+    """The update is a HOT one, so a plain build would index only the new version."""
+    writer, old = accounts.connect(), accounts.connect()
+    writer.execute("INSERT INTO account SELECT i, i FROM generate_series(101, 20000) i")
+    writer.execute("INSERT INTO account VALUES (0, -1); ANALYZE account")
+    old.execute(BEGIN_OLD)
+    writer.execute("UPDATE account SET balance = -2 WHERE id = 0")
+    writer.execute("CREATE INDEX ON account (balance)")
+    lookup = "SELECT id FROM account WHERE balance = {}"
+    assert "Index Scan" in str(writer.execute(f"EXPLAIN {lookup.format(-2)}").fetchall())
+    assert old.execute(lookup.format(-1)).fetchall() == [(0,)]
+    assert old.execute(lookup.format(-2)).fetchall() == []
+
+
 def test_an_exported_snapshot_and_a_heap_table_agree_with_the_segments(accounts):
     writer, old, importer = accounts.connect(), accounts.connect(), accounts.connect()
     writer.execute("DROP TABLE IF EXISTS note; CREATE TABLE note (a int)")

@@ -16,6 +16,7 @@
 #include "catalog/node.h"
 #include "gang/dispatch.h"
 #include "gang/isolation.h"
+#include "gang/settings.h"
 #include "gang/snapshot.h"
 
 static DamsonRequestHandler handlers[DAMSON_REQUEST_KIND_COUNT];
@@ -57,7 +58,7 @@ static void run_handler(DamsonEnvelope *envelope, const bytea *payload, StringIn
     size_t bytes = VARSIZE_ANY_EXHDR(payload);
     const char *aligned = memcpy(palloc(bytes), VARDATA_ANY(payload), bytes);
     int settings_level = NewGUCNestLevel();
-    damson_envelope_apply_settings(envelope);
+    damson_apply_settings(&envelope->settings);
     damson_follow_commands(envelope->current_command);
     request_command = damson_local_command(envelope->write_command);
     damson_push_request_snapshot(envelope);

@@ -3,77 +3,16 @@
 #include "access/xact.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
-#include "utils/guc_tables.h"
 
 #include "gang/envelope.h"
 #include "gang/isolation.h"
+#include "gang/settings.h"
 
 #define ENVELOPE_VERSION 1
-
-/* PostgreSQL's settings that change a result, or what a statement means. */
-static const char *const builtin_settings[] = {
-    "DateStyle",
-    "IntervalStyle",
-    "TimeZone",
-    "allow_system_table_mods",
-    "array_nulls",
-    "backslash_quote",
-    "bytea_output",
-    "default_table_access_method",
-    "default_text_search_config",
-    "default_toast_compression",
-    "extra_float_digits",
-    "lc_messages",
-    "lc_monetary",
-    "lc_numeric",
-    "lc_time",
-    "lock_timeout",
-    "password_encryption",
-    "quote_all_identifiers",
-    "row_security",
-    "search_path",
-    "standard_conforming_strings",
-    "timezone_abbreviations",
-    "transform_null_equals",
-    "xmlbinary",
-    "xmloption",
-};
 
 static void write_string(StringInfo out, const char *string)
 {
     appendBinaryStringInfo(out, string, (int) strlen(string) + 1);
-}
-
-static void write_setting(StringInfo out, const char *name, bool privileged)
-{
-    const char *value = GetConfigOption(name, false, false);
-    if (value == NULL)
-        return;
-    write_string(out, name);
-    write_string(out, value);
-    pq_sendbyte(out, privileged);
-}
-
-static bool custom_setting_travels(const struct config_generic *setting)
-{
-    if (setting->group != CUSTOM_OPTIONS || setting->context < PGC_SUSET)
-        return false;
-    /* Each node's configuration file holds its own share of the cores. */
-    if (strcmp(setting->name, "damson.threads") == 0)
-        return setting->source >= PGC_S_GLOBAL;
-    return setting->source > PGC_S_DEFAULT || (setting->flags & GUC_CUSTOM_PLACEHOLDER);
-}
-
-static void write_settings(StringInfo out)
-{
-    for (size_t i = 0; i < lengthof(builtin_settings); i++)
-        write_setting(out, builtin_settings[i], true);
-
-    /* Anyone can set a placeholder, and a segment may know it as a superuser's setting. */
-    struct config_generic **settings = get_guc_variables();
-    for (int i = 0, count = GetNumConfigOptions(); i < count; i++)
-        if (custom_setting_travels(settings[i]))
-            write_setting(out, settings[i]->name, !(settings[i]->flags & GUC_CUSTOM_PLACEHOLDER));
 }
 
 static void write_view(StringInfo out, int segment, Snapshot snapshot)
@@ -101,7 +40,7 @@ void damson_envelope_write(int segment, const DamsonRequest *request, bool wants
     write_view(out, segment, has_snapshot ? request->snapshot : NULL);
     write_string(out, GetUserNameFromId(GetUserId(), false));
     write_string(out, GetUserNameFromId(GetSessionUserId(), false));
-    write_settings(out);
+    damson_write_settings(out);
 }
 
 DamsonEnvelope damson_envelope_read(char *bytes, int length)
@@ -124,21 +63,4 @@ DamsonEnvelope damson_envelope_read(char *bytes, int length)
     envelope.session_role = pq_getmsgrawstring(&in);
     envelope.settings = in;
     return envelope;
-}
-
-void damson_envelope_apply_settings(DamsonEnvelope *envelope)
-{
-    StringInfo in = &envelope->settings;
-    while (in->cursor < in->len) {
-        const char *name = pq_getmsgrawstring(in);
-        const char *value = pq_getmsgrawstring(in);
-        bool privileged = pq_getmsgbyte(in);
-        const char *current = GetConfigOption(name, true, false);
-        /* A placeholder's value was never checked. One that this node's module rejects is dropped,
-         * as it would be on the coordinator. */
-        if (current == NULL || strcmp(current, value) != 0)
-            set_config_option(name, value, privileged || superuser() ? PGC_SUSET : PGC_USERSET,
-                              PGC_S_SESSION, GUC_ACTION_SAVE, true, privileged ? ERROR : DEBUG1,
-                              false);
-    }
 }

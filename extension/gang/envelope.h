@@ -33,7 +33,4 @@ void damson_envelope_write(int segment, const DamsonRequest *request, bool wants
 /* The result points into `bytes`. */
 DamsonEnvelope damson_envelope_read(char *bytes, int length);
 
-/* They last until the caller's nesting level of settings ends. */
-void damson_envelope_apply_settings(DamsonEnvelope *envelope);
-
 #endif

@@ -50,6 +50,7 @@ Datum damson_enlist(PG_FUNCTION_ARGS)
                                         .has_children = xactGetCommittedChildren(&children) > 0 ||
                                                         IsSubTransaction(),
                                         .is_delegated = enlistment.is_delegated});
+    ForceSyncCommit(); /* as a PREPARE is, whatever this node's synchronous_commit says */
     advance(enlistment.is_delegated ? DAMSON_ON_ONE_PHASE : DAMSON_ON_TWO_PHASES);
     PG_RETURN_VOID();
 }
