@@ -15,6 +15,7 @@
 #include "catalog/node.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
+#include "ddl/young_indexes.h"
 #include "gang/gang.h"
 
 char *damson_statement_text(const PlannedStmt *planned, const char *source)
@@ -41,6 +42,11 @@ void damson_replay(const char *sql, const Bitmapset *skipped)
     for (int segment = 0; segment < damson_node_segment_count(); segment++)
         damson_gang_send(segment, &request);
     damson_gang_wait();
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        size_t bytes;
+        const char *names = damson_gang_reply(segment, &bytes);
+        damson_flag_young_indexes(names, bytes);
+    }
 }
 
 static void drop_index_tablespaces(Node *element)
@@ -185,4 +191,6 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     if (planned->commandType != CMD_UTILITY)
         elog(ERROR, "only utility statements are replayed");
     ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+    if (IsA(planned->utilityStmt, IndexStmt) || IsA(planned->utilityStmt, AlterTableStmt))
+        damson_list_young_indexes(reply);
 }
