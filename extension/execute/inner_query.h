@@ -1,4 +1,5 @@
-/* inner_query.h: a query that is a part of a running statement, with its snapshot and parameters. */
+/* inner_query.h: a query that is a part of a running statement, with its snapshot and parameters.
+ */
 #ifndef DAMSON_INNER_QUERY_H
 #define DAMSON_INNER_QUERY_H
 

@@ -49,14 +49,16 @@ static bool read_last_step(Node *node, void *name)
     return false;
 }
 
-/* One side of the union, with the union's types. It keeps its depth below the other WITH queries. */
+/* One side of the union, with the union's types. It keeps its depth below the other WITH queries.
+ */
 static Query *term_query(const Query *whole, bool is_recursive)
 {
     Query *query = copyObjectImpl(whole);
     const SetOperationStmt *set = union_of(query);
     CommonTableExpr *cte = recursive_cte(query);
     Query *term = (Query *) cte->ctequery;
-    RangeTblEntry *side = rt_fetch(((RangeTblRef *) (is_recursive ? set->rarg : set->larg))->rtindex, term->rtable);
+    RangeTblEntry *side =
+        rt_fetch(((RangeTblRef *) (is_recursive ? set->rarg : set->larg))->rtindex, term->rtable);
     RangeTblEntry *from = linitial(query->rtable);
     ListCell *cell;
     term->setOperations = NULL;
@@ -66,9 +68,13 @@ static Query *term_query(const Query *whole, bool is_recursive)
     query->targetList = NIL;
     foreach (cell, term->targetList) {
         TargetEntry *entry = lfirst(cell);
-        Node *value = (Node *) makeVarFromTargetEntry(1, get_tle_by_resno(side->subquery->targetList, entry->resno));
-        entry->expr = (Expr *) coerce_to_common_type(NULL, value, exprType((Node *) entry->expr), "UNION");
-        query->targetList = lappend(query->targetList, makeTargetEntry((Expr *) makeVarFromTargetEntry(1, entry), entry->resno, NULL, false));
+        Node *value = (Node *) makeVarFromTargetEntry(
+            1, get_tle_by_resno(side->subquery->targetList, entry->resno));
+        entry->expr =
+            (Expr *) coerce_to_common_type(NULL, value, exprType((Node *) entry->expr), "UNION");
+        query->targetList =
+            lappend(query->targetList, makeTargetEntry((Expr *) makeVarFromTargetEntry(1, entry),
+                                                       entry->resno, NULL, false));
     }
     query->cteList = list_delete_last(query->cteList);
     read_last_step((Node *) term, cte->ctename);
@@ -98,27 +104,32 @@ static bool receive(TupleTableSlot *row, DestReceiver *self)
     return true;
 }
 
-static TupleHashTable distinct_rows(const SetOperationStmt *set, TupleDesc columns, MemoryContext scratch)
+static TupleHashTable distinct_rows(const SetOperationStmt *set, TupleDesc columns,
+                                    MemoryContext scratch)
 {
     AttrNumber *numbers = palloc(sizeof *numbers * columns->natts);
     Oid *collations = palloc(sizeof *collations * columns->natts);
     Oid *equalities;
     FmgrInfo *hashes;
     if (!grouping_is_hashable(set->groupClauses))
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("could not implement recursive UNION"),
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("could not implement recursive UNION"),
                 errdetail("All column datatypes must be hashable."));
     for (int at = 0; at < columns->natts; at++) {
         numbers[at] = (AttrNumber) (at + 1);
         collations[at] = list_nth_oid(set->colCollations, at);
     }
-    execTuplesHashPrepare(columns->natts, extract_grouping_ops(set->groupClauses), &equalities, &hashes);
-    return BuildTupleHashTable(NULL, columns, columns->natts, numbers, equalities, hashes, collations, 1024, 0,
-                               CurrentMemoryContext, scratch, false);
+    execTuplesHashPrepare(columns->natts, extract_grouping_ops(set->groupClauses), &equalities,
+                          &hashes);
+    return BuildTupleHashTable(NULL, columns, columns->natts, numbers, equalities, hashes,
+                               collations, 1024, 0, CurrentMemoryContext, scratch, false);
 }
 
-static void run_step(PlannedStmt *step, const EState *statement, Receiver *receiver, EphemeralNamedRelation last)
+static void run_step(PlannedStmt *step, const EState *statement, Receiver *receiver,
+                     EphemeralNamedRelation last)
 {
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "Damson step", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "Damson step", ALLOCSET_DEFAULT_SIZES);
     EState setting = *statement;
     last->reldata = receiver->next_step;
     receiver->next_step = tuplestore_begin_heap(false, false, work_mem);
@@ -133,7 +144,8 @@ static void run_step(PlannedStmt *step, const EState *statement, Receiver *recei
 
 void damson_run_recursion(const Query *query, const EState *statement, Tuplestorestate *rows)
 {
-    MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "Damson recursion", ALLOCSET_DEFAULT_SIZES);
+    MemoryContext memory =
+        AllocSetContextCreate(CurrentMemoryContext, "Damson recursion", ALLOCSET_DEFAULT_SIZES);
     MemoryContext caller = MemoryContextSwitchTo(memory);
     const CommonTableExpr *cte = recursive_cte(query);
     TupleDesc columns = ExecTypeFromTL(castNode(Query, cte->ctequery)->targetList);
@@ -149,7 +161,8 @@ void damson_run_recursion(const Query *query, const EState *statement, Tuplestor
     receiver.base.receiveSlot = receive;
     if (!union_of(query)->all)
         receiver.seen = distinct_rows(union_of(query), columns, receiver.scratch);
-    damson_run_inner_plan(damson_plan_inner_query(term_query(query, false), statement), statement, &receiver.base);
+    damson_run_inner_plan(damson_plan_inner_query(term_query(query, false), statement), statement,
+                          &receiver.base);
     PlannedStmt *step = damson_plan_inner_query(term_query(query, true), statement);
     while (tuplestore_tuple_count(receiver.next_step) > 0)
         run_step(step, statement, &receiver, &last);

@@ -1,5 +1,5 @@
-/* recursion.h: runs a recursive WITH query a step at a time. Each step is a query of its own, so the
- * engine does its joins on the nodes that hold the rows. Backend thread only. */
+/* recursion.h: runs a recursive WITH query a step at a time. Each step is a query of its own, so
+ * the engine does its joins on the nodes that hold the rows. Backend thread only. */
 #ifndef DAMSON_RECURSION_H
 #define DAMSON_RECURSION_H
 

@@ -87,7 +87,11 @@ static DamsonRows feed(DamsonTranslator *t, const RangeTblEntry *entry, Query *q
     DmPlan *plan = t->plan;
     DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SCAN, NULL)};
     ListCell *cell;
-    rows.node->rows = damson_is_recursion(query) ? USUAL_RECURSION_ROWS : Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)->planTree->plan_rows);
+    rows.node->rows =
+        damson_is_recursion(query)
+            ? USUAL_RECURSION_ROWS
+            : Max(1, pg_plan_query(copyObjectImpl(query), NULL, 0, t->root->glob->boundParams)
+                         ->planTree->plan_rows);
     rows.node->source =
         damson_add_table(t, InvalidOid, NoLock, quote_identifier(entry->eref->aliasname));
     lfirst(list_last_cell(t->program.feeds)) = query;
@@ -144,8 +148,10 @@ static bool find_named_rows(Node *node, void *context)
 /* A step has no room for an outer statement's transition tables. */
 static bool can_run_in_steps(const CommonTableExpr *cte)
 {
-    const SetOperationStmt *set = (SetOperationStmt *) castNode(Query, cte->ctequery)->setOperations;
-    return IsA(set->larg, RangeTblRef) && IsA(set->rarg, RangeTblRef) && !find_named_rows(cte->ctequery, NULL);
+    const SetOperationStmt *set =
+        (SetOperationStmt *) castNode(Query, cte->ctequery)->setOperations;
+    return IsA(set->larg, RangeTblRef) && IsA(set->rarg, RangeTblRef) &&
+           !find_named_rows(cte->ctequery, NULL);
 }
 
 /* The list has each WITH query after those that it uses. */
