@@ -150,8 +150,8 @@ def test_many_updates_stay_cold_and_take_few_marks(twins):
 
 def test_targets_may_come_in_any_order(twins):
     create(twins, 40000)
-    twins.execute("CREATE TABLE s /*by id*/ AS SELECT CASE WHEN i % 20 = 0 THEN i / 20 * 7919 % 40009"
-                  " ELSE -i END AS id FROM generate_series(1, 100000) i")
+    twins.execute("CREATE TABLE s /*by id*/ AS SELECT CASE WHEN i % 20 = 0 THEN i / 20 * 7919"
+                  " % 40009 ELSE -i END AS id FROM generate_series(1, 100000) i")
     twins.execute("UPDATE t SET v = s.id FROM s WHERE s.id = t.id")
     twins.execute("DELETE FROM t USING s WHERE s.id + 1 = t.id")
     twins.check(DIGEST)
@@ -200,7 +200,7 @@ def test_after_triggers_and_transition_tables_see_every_row(twins):
         twins.execute(f"CREATE TRIGGER on_{event} AFTER {event} ON t REFERENCING {side} TABLE"
                       " changed EXECUTE FUNCTION log_table()")
     for first in [10000, 20000]:
-        twins.execute(f"INSERT INTO t SELECT i, '', 1 FROM generate_series({first}, {first}+1500) i")
+        twins.execute(f"INSERT INTO t SELECT {first} + generate_series(0, 1500), '', 1")
         twins.execute("UPDATE t SET v = v + 1 WHERE id % 3 = 0")
         twins.execute(f"DELETE FROM t WHERE id % 7 = {first // 10000}")
         twins.execute("CREATE OR REPLACE TRIGGER each_row AFTER INSERT OR UPDATE OR DELETE ON t"
@@ -400,8 +400,8 @@ def test_marks_survive_a_crash_as_their_transactions_do(private_cluster, cluster
         db.execute("INSERT INTO t SELECT generate_series(1, 9000), 0")
         db.execute("CHECKPOINT")
         db.execute("UPDATE t SET v = 1 WHERE id <= 3000; DELETE FROM t WHERE id = 1")
-        db.execute("BEGIN; UPDATE t SET v = 2 WHERE id > 6000; SELECT FROM t WHERE id = 2 FOR SHARE;"
-                   " PREPARE TRANSACTION 'held'")
+        db.execute("BEGIN; UPDATE t SET v = 2 WHERE id > 6000;"
+                   " SELECT FROM t WHERE id = 2 FOR SHARE; PREPARE TRANSACTION 'held'")
         db.execute("SELECT pg_advisory_lock(1)")
         assert cut_off.start("""
             WITH changed AS (UPDATE t SET v = 3 WHERE id BETWEEN 3 AND 6000 RETURNING id)

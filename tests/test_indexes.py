@@ -18,7 +18,8 @@ def fill(twins, keys=""):
     """Cold rows and hot ones, of which some were deleted and some updated, in place or not."""
     twins.execute(f"CREATE TABLE t (id int, k int, note text {keys}) /*by id*/")
     for first, last in [(1, ROWS), (ROWS + 1, ROWS + 20)]:
-        twins.execute(f"INSERT INTO t SELECT i, i, 'n' || i FROM generate_series({first}, {last}) i")
+        twins.execute(f"INSERT INTO t SELECT i, i, 'n' || i"
+                      f" FROM generate_series({first}, {last}) i")
     twins.execute("DELETE FROM t WHERE id % 10 = 0")
     twins.execute("UPDATE t SET note = note || '+' WHERE id % 3 = 0")
     twins.execute("UPDATE t SET note = note || '!' WHERE id IN (2, 3, 6003)")
@@ -40,8 +41,10 @@ def check_index(db, index):
 @pytest.mark.parametrize("when", ["before", "after", "rebuilt"])
 def test_an_index_finds_hot_and_cold_rows(twins, when):
     fill(twins, "" if when == "after" else ", PRIMARY KEY (id)")
-    if when != "before":
-        twins.execute("ALTER TABLE t ADD PRIMARY KEY (id)" if when == "after" else "REINDEX TABLE t")
+    if when == "after":
+        twins.execute("ALTER TABLE t ADD PRIMARY KEY (id)")
+    if when == "rebuilt":
+        twins.execute("REINDEX TABLE t")
     assert len(check_lookup(twins, f"id IN ({PROBES})")) == 11
     check_lookup(twins, "id BETWEEN 5990 AND 6010")
     check_index(twins.db, "t_pkey")
@@ -240,7 +243,7 @@ def test_foreign_keys_hold_between_cold_rows(twins):
     twins.check_error(add)
     twins.execute("DELETE FROM child WHERE id % 10 = 0")
     twins.execute(add)
-    twins.check_error("INSERT INTO child SELECT i, 1 + 9 * (i / 2000) FROM generate_series(1, 2000) i")
+    twins.check_error("INSERT INTO child SELECT 0, 1 + 9 * (generate_series(1, 2000) / 2000)")
     twins.check_error("UPDATE child SET parent = 10 WHERE id = 1")
     twins.check_error("DELETE FROM t WHERE id % 1000 = 1")
     twins.execute("UPDATE t SET id = -id WHERE id % 500 = 1")

@@ -2,6 +2,7 @@
 
 #include "access/heapam.h"
 #include "port/atomics.h"
+#include "storage/bufmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -145,6 +146,19 @@ bool damson_scan_tid_is_valid(TableScanDesc scan, ItemPointer tid)
                : GetHeapamTableAmRoutine()->tuple_tid_valid(((Scan *) scan)->heap, tid);
 }
 
+/* A hot version may have been pruned, and its place taken. */
+static bool was_written_by(TableScanDesc scan, ItemPointer tid, TransactionId writer)
+{
+    HeapTupleData tuple = {.t_self = *tid};
+    Buffer buffer;
+    if (!damson_scan_tid_is_valid(scan, tid) ||
+        !heap_fetch(scan->rs_rd, SnapshotAny, &tuple, &buffer, false))
+        return false;
+    bool matches = HeapTupleHeaderGetRawXmin(tuple.t_data) == writer;
+    ReleaseBuffer(buffer);
+    return matches;
+}
+
 void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid)
 {
     Relation table = scan->rs_rd;
@@ -157,9 +171,9 @@ void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid)
             *tid = next;
         if (row.ending.stamp.fate == DAMSON_NOBODY || row.ending.kind != DAMSON_MARK_UPDATE)
             return;
-        if (damson_is_seen_by_all(row.ending.stamp) && !damson_is_cold(&row.ending.successor))
-            return; /* that version may have been pruned, and its place taken */
         next = row.ending.successor;
+        if (!damson_is_cold(&next) && !was_written_by(scan, &next, row.ending.stamp.xid))
+            return;
     }
     heap_get_latest_tid(((Scan *) scan)->heap, &next);
     TupleTableSlot *slot = table_slot_create(table, NULL);

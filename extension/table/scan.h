@@ -11,10 +11,10 @@
 TableScanDesc damson_scan_begin(Relation table, Snapshot snapshot, int key_count,
                                 struct ScanKeyData *keys, ParallelTableScanDesc parallel,
                                 uint32 flags);
-bool damson_scan_next(TableScanDesc scan, ScanDirection direction, TupleTableSlot *slot);
-void damson_scan_restart(TableScanDesc scan, struct ScanKeyData *keys, bool set_parameters,
+bool damson_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot);
+void damson_scan_restart(TableScanDesc base, struct ScanKeyData *keys, bool set_parameters,
                          bool allow_strategy, bool allow_sync, bool allow_page_mode);
-void damson_scan_end(TableScanDesc scan);
+void damson_scan_end(TableScanDesc base);
 
 bool damson_scan_tid_is_valid(TableScanDesc scan, ItemPointer tid);
 void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid);

@@ -29,7 +29,7 @@ Oid damson_side_relid(DamsonSideTable side);
 /* DROP EXTENSION may take them, or their indexes, before it takes the tables. */
 bool damson_side_tables_exist(void);
 
-Relation damson_side_open(DamsonSideTable side, LOCKMODE lock);
+Relation damson_side_open(DamsonSideTable which, LOCKMODE lock);
 
 /* A unique check reads the side tables while it holds an index page, where it must not wait for a
  * lock. So whoever is about to add index entries calls this first. */
