@@ -84,7 +84,7 @@ static bool varies_by_row(Node *node, void *context)
         return ((Param *) node)->paramkind != PARAM_EXTERN;
     return IsA(node, Var) || IsA(node, Aggref) || IsA(node, GroupingFunc) || IsA(node, SubLink) ||
            IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) || IsA(node, PlaceHolderVar) ||
-           IsA(node, CaseTestExpr) || IsA(node, WindowFunc) ||
+           IsA(node, CaseTestExpr) || IsA(node, WindowFunc) || IsA(node, CurrentOfExpr) ||
            expression_tree_walker(node, varies_by_row, context);
 }
 
