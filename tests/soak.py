@@ -1,4 +1,4 @@
-"""Moves money between accounts while nodes are killed, and checks that none is lost or half seen."""
+"""Moves money around while nodes are killed, and checks that none is lost or half seen."""
 
 import argparse
 import collections
@@ -47,7 +47,7 @@ class Bank:
         number, amount = next(self.numbers), random.randint(1, 9)
         pair = random.sample(range(1, random.choice([BUSY_ACCOUNTS, ACCOUNTS]) + 1), 2)
         try:
-            db.execute(f"BEGIN ISOLATION LEVEL {'READ COMMITTED' if number % 7 else 'REPEATABLE READ'}")
+            db.execute("BEGIN" if number % 7 else "BEGIN ISOLATION LEVEL REPEATABLE READ")
             for account, change in zip(pair, [-amount, amount]):
                 moved = db.execute("UPDATE account SET balance = balance + %s WHERE id = %s",
                                    [change, account]).rowcount

@@ -14,7 +14,8 @@ CREATE DOMAIN small AS int CHECK (VALUE < 100000);
 CREATE FUNCTION twice(int) RETURNS int LANGUAGE sql RETURN 2 * $1;
 CREATE TABLE sale (id small, note text, feeling mood) USING damson;
 CREATE INDEX ON sale (note);
-CREATE TABLE shop (id int, feeling mood, tags text[]) USING damson WITH (distribution = 'replicated');
+CREATE TABLE shop (id int, feeling mood, tags text[])
+    USING damson WITH (distribution = 'replicated');
 CREATE TABLE plain (id serial PRIMARY KEY, body text);
 CREATE VIEW recent AS TABLE sale;
 CREATE TEMP TABLE scratch (a int PRIMARY KEY) USING damson;
@@ -74,7 +75,8 @@ def test_catalogs_that_differ(cluster3):
 def test_copies_that_differ(cluster3):
     """Swapping two tables' names on one segment gives each the other's rows there."""
     with filled_database(cluster3) as db, behind_the_coordinator(cluster3, db, 0) as node:
-        db.execute("""CREATE TABLE shop2 (LIKE shop) USING damson WITH (distribution = 'replicated');
+        db.execute("""CREATE TABLE shop2 (LIKE shop) USING damson
+                WITH (distribution = 'replicated');
             INSERT INTO shop2 SELECT id, nullif(feeling, CASE id WHEN 9 THEN feeling END), tags
                 FROM shop""")
         node.execute("""SET search_path = public; ALTER TABLE shop RENAME TO other;
@@ -98,4 +100,5 @@ def test_segments_that_have_changed_places(private_cluster):
         shutil.move(source, target)
     cluster.start()
     with cluster.connect() as db:
-        assert problems(db) == [(segment, "misplaced rows", "table public.sale") for segment in (0, 1)]
+        assert problems(db) == [(segment, "misplaced rows", "table public.sale")
+                                for segment in (0, 1)]

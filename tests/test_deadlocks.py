@@ -53,8 +53,8 @@ def test_a_cycle_through_a_motion(accounts):
                "DELETE FROM account")
     keys = [ids[0] for ids in accounts.ids]
     sessions = begin_each(accounts, [f"INSERT INTO account VALUES ({key}, 0)" for key in keys])
-    copies = [f"INSERT INTO account SELECT CASE a WHEN 1 THEN {key} ELSE b * {sign} END, 0 FROM source"
-              for key, sign in zip(keys[::-1], [1, -1])]
+    copies = [f"INSERT INTO account SELECT CASE a WHEN 1 THEN {key} ELSE b * {sign} END, 0 "
+              "FROM source" for key, sign in zip(keys[::-1], [1, -1])]
     assert "Redistribute Motion" in str(db.execute(f"EXPLAIN {copies[0]}").fetchall())
     assert victims(sessions, copies) == [1]
     assert scalar(db, "SELECT count(*) FROM account") == 5001

@@ -113,7 +113,8 @@ def test_an_exported_snapshot_and_a_heap_table_agree_with_the_segments(accounts)
     name = scalar(old, "SELECT pg_export_snapshot()")
     writer.execute(f"{accounts.add(0, 1)}; INSERT INTO note VALUES (1)")
     importer.execute(f"BEGIN ISOLATION LEVEL REPEATABLE READ; SET TRANSACTION SNAPSHOT '{name}'")
-    assert (accounts.balances(importer), scalar(importer, "SELECT count(*) FROM note")) == ([0, 0], 0)
+    assert accounts.balances(importer) == [0, 0]
+    assert scalar(importer, "SELECT count(*) FROM note") == 0
     with pytest.raises(errors.SerializationFailure):
         importer.execute(accounts.add(1))
 
@@ -150,8 +151,7 @@ def test_a_delegated_commit_that_was_given_up_cannot_appear_later(accounts):
 def test_the_horizon_is_held_only_while_a_snapshot_needs_it(accounts):
     """Invariant 12. An idle transaction at READ COMMITTED has none."""
     writer, old, idle = accounts.connect(), accounts.connect(), accounts.connect()
-    held = f"SELECT count(*) FROM pg_stat_activity WHERE backend_xmin::text IS NOT NULL AND pid IN " \
-           f"(SELECT pid {KEEPER} OR application_name LIKE 'damson gang%')"
+    held = f"SELECT count(backend_xmin) {KEEPER} OR application_name LIKE 'damson gang%'"
     old.execute(BEGIN_OLD)
     idle.execute("BEGIN; SELECT count(*) FROM account")
     writer.execute(accounts.add(0, 1))

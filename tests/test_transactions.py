@@ -20,7 +20,8 @@ END $$"""
 
 
 def stored_rows(cluster, db):
-    return sum(on_segments(cluster, f"SELECT count(*) FROM {scalar(db, 'SELECT current_schema')}.t"))
+    schema = scalar(db, "SELECT current_schema")
+    return sum(on_segments(cluster, f"SELECT count(*) FROM {schema}.t"))
 
 
 @pytest.fixture

@@ -25,9 +25,11 @@ static struct {
 
 static Run *run_starting_at(CommandId local)
 {
-    Run *last = map.count > 0 ? &map.runs[map.count - 1] : NULL;
-    if (last && last->first[LOCAL] + last->length == local)
-        return last;
+    if (map.count > 0) {
+        Run *last = &map.runs[map.count - 1];
+        if (last->first[LOCAL] + last->length == local)
+            return last;
+    }
     if (map.count == map.capacity) {
         size_t capacity = Max(16, map.capacity * 2);
         size_t bytes = capacity * sizeof(Run);
