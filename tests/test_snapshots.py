@@ -146,6 +146,7 @@ def test_a_delegated_commit_that_was_given_up_cannot_appear_later(accounts):
         assert accounts.balances(reader) == [0, 0]
     reader.execute(accounts.add(1))
     assert accounts.balances(reader) == [0, 1]
+    assert "lost touch with the segment" in cluster.log()
 
 
 def test_the_horizon_is_held_only_while_a_snapshot_needs_it(accounts):
