@@ -119,7 +119,8 @@ def test_a_row_that_moves_behaves_as_one_that_changes_partition(databases, rows)
     db.execute(with_storage("CREATE TABLE homes /*by home*/ AS SELECT generate_series(0, 20) home"))
     far_home = scalar(db, """
         WITH placed AS MATERIALIZED (SELECT home, damson.segment_id() AS segment FROM homes)
-        SELECT min(home) FROM placed WHERE segment <> (SELECT segment FROM placed WHERE home = 0)""")
+        SELECT min(home) FROM placed
+        WHERE segment <> (SELECT segment FROM placed WHERE home = 0)""")
     db.execute("DROP TABLE homes")
     definition = f"""
         CREATE FUNCTION far_home() RETURNS int RETURN {far_home};

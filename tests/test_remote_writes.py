@@ -153,8 +153,8 @@ def test_existing_rows_are_checked_where_they_are(twins):
 
 @pytest.mark.parametrize("storage", KEYED)
 def test_a_change_of_type_rewrites_the_rows_where_they_are(twins, cluster, storage):
-    twins.execute("CREATE TABLE t (id int PRIMARY KEY, size int, price numeric(6, 2), code char(6), "
-                  f"name varchar(9)) {storage}")
+    twins.execute("CREATE TABLE t (id int PRIMARY KEY, size int, price numeric(6, 2), "
+                  f"code char(6), name varchar(9)) {storage}")
     twins.execute("CREATE INDEX ON t (size)")
     twins.execute("INSERT INTO t SELECT g, g, g / 4.0, g, g FROM generate_series(1, 4000) g")
     twins.execute("UPDATE t SET size = 40000 WHERE id = 5")
@@ -385,6 +385,7 @@ def test_a_changed_key_moves_its_row(twins, cluster):
 @pytest.mark.parametrize("storage", KEYED)
 def test_where_current_of(twins, cluster, storage):
     make_items(twins, storage)
+    twins.execute("ALTER TABLE item DROP CONSTRAINT item_pkey")
     twins.execute("BEGIN")
     twins.execute("DECLARE walk CURSOR FOR SELECT * FROM item WHERE id IN (1, 2, 3, 4, 4001, 4002) "
                   "ORDER BY id FOR UPDATE")
@@ -396,6 +397,39 @@ def test_where_current_of(twins, cluster, storage):
             twins.execute("DELETE FROM item WHERE CURRENT OF walk")
     twins.execute("COMMIT")
     check_stored(twins, cluster, "item", storage)
+
+
+def test_a_cursor_that_locks_nothing_never_misses_its_row(db, cluster):
+    db.execute("CREATE TABLE t (id int) USING damson")
+    db.execute("INSERT INTO t VALUES (1)")
+    with connect_like(db) as other, pytest.raises(psycopg.Error) as raised, db.transaction():
+        db.execute("DECLARE walk CURSOR FOR SELECT * FROM t; FETCH walk")
+        other.execute("VACUUM t")
+        db.execute("DELETE FROM t WHERE CURRENT OF walk")
+    assert raised.value.sqlstate == ("0A000" if cluster.segments else "40001")
+
+
+def test_copies_stay_identical_under_concurrent_writers(db3, cluster3):
+    db3.execute(with_storage("CREATE TABLE t (kind int, count int) /*replicated*/"))
+    db3.execute("INSERT INTO t SELECT g % 4, 0 FROM generate_series(1, 12) g")
+
+    def write(kind):
+        with connect_like(db3) as session:
+            for turn in range(8):
+                with session.transaction():
+                    session.execute("UPDATE t SET count = count + 1 WHERE kind <= %s", [kind])
+                    with session.transaction(force_rollback=True):
+                        session.execute("DELETE FROM t")
+                if turn % 3 == kind:
+                    session.execute("VACUUM t")
+
+    with concurrent.futures.ThreadPoolExecutor(3) as pool:
+        list(pool.map(write, range(3)))
+    expected = sorted([(kind, 8 * (3 - kind)) for kind in range(4)] * 3)
+    for segment in range(3):
+        with cluster3.connect(segment=segment) as node:
+            table = f"{scalar(db3, 'SELECT current_schema')}.t"
+            assert sorted(node.execute(f"SELECT * FROM {table}")) == expected
 
 
 @on_segments
@@ -460,8 +494,8 @@ def test_partitioned_tables(twins):
     twins.check("INSERT INTO sale VALUES (-10, 4, 5), (-15, 2, 5), (1, 1, 5) "
                 "ON CONFLICT (id, month) DO UPDATE SET amount = -1 RETURNING *")
     twins.execute("""MERGE INTO sale USING generate_series(-20, -5) g ON id = g
-                     WHEN MATCHED THEN UPDATE SET month = 0 WHEN NOT MATCHED THEN INSERT VALUES (g, 2)
-                  """)
+                     WHEN MATCHED THEN UPDATE SET month = 0
+                     WHEN NOT MATCHED THEN INSERT VALUES (g, 2)""")
     twins.check("SELECT * FROM sale WHERE id < 0 FOR UPDATE")
     twins.execute("DELETE FROM sale WHERE id % 5 = 0 AND id < 100")
     twins.execute("ALTER TABLE sale DETACH PARTITION late")
@@ -480,7 +514,8 @@ def test_privileges_and_row_security(twins):
     role = f"clerk_{scalar(twins.db, 'SELECT current_schema')}"
     for db in (twins.db, twins.heap):
         db.execute(f"""
-            CREATE ROLE {role}; GRANT USAGE ON SCHEMA {scalar(db, 'SELECT current_schema')} TO {role};
+            CREATE ROLE {role};
+            GRANT USAGE ON SCHEMA {scalar(db, 'SELECT current_schema')} TO {role};
             GRANT SELECT, INSERT, UPDATE ON item TO {role};
             ALTER TABLE item ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON item USING (kind < 3);
             SET ROLE {role}""")

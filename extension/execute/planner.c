@@ -209,6 +209,11 @@ static bool may_be_lookup(const Query *query, List *tables)
     return damson_is_table(table) && damson_has_indexes(table);
 }
 
+static bool has_current_of(Node *node, void *unused)
+{
+    return node && (IsA(node, CurrentOfExpr) || expression_tree_walker(node, has_current_of, NULL));
+}
+
 /* An INSERT gains only if its rows can go from segment to segment. */
 static bool may_be_bulk_write(Query *query)
 {
@@ -216,7 +221,7 @@ static bool may_be_bulk_write(Query *query)
         query->commandType != CMD_DELETE)
         return false;
     Oid target = rt_fetch(query->resultRelation, query->rtable)->relid;
-    return damson_is_table(target) &&
+    return damson_is_table(target) && !has_current_of(query->jointree->quals, NULL) &&
            (query->commandType != CMD_INSERT ||
             (damson_is_distributed(target) &&
              has_damson_table(list_delete_ptr(tables_of(query),

@@ -3,6 +3,7 @@
 #include "access/heapam.h"
 #include "port/atomics.h"
 #include "storage/bufmgr.h"
+#include "storage/lmgr.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -159,7 +160,7 @@ static bool was_written_by(TableScanDesc scan, ItemPointer tid, TransactionId wr
     return matches;
 }
 
-void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid)
+static void follow_updates(TableScanDesc scan, ItemPointer tid)
 {
     Relation table = scan->rs_rd;
     ItemPointerData next = *tid;
@@ -180,6 +181,30 @@ void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid)
     if (damson_local_fetch(table, &next, scan->rs_snapshot, slot))
         *tid = next;
     ExecDropSingleTupleTableSlot(slot);
+}
+
+static bool is_seen_or_ended_by_us(TableScanDesc scan, ItemPointer tid)
+{
+    TupleTableSlot *slot = table_slot_create(scan->rs_rd, NULL);
+    bool is_null;
+    bool found = damson_local_fetch(scan->rs_rd, tid, scan->rs_snapshot, slot) ||
+                 (damson_local_fetch(scan->rs_rd, tid, SnapshotAny, slot) &&
+                  TransactionIdIsCurrentTransactionId(DatumGetTransactionId(
+                      slot_getsysattr(slot, MaxTransactionIdAttributeNumber, &is_null))));
+    ExecDropSingleTupleTableSlot(slot);
+    return found;
+}
+
+/* A cursor without row locks does not keep its rows from being sealed, and a row that has moved
+ * must not pass for deleted. */
+void damson_scan_latest_tid(TableScanDesc scan, ItemPointer tid)
+{
+    follow_updates(scan, tid);
+    if (!CheckRelationLockedByMe(scan->rs_rd, RowShareLock, false) &&
+        !is_seen_or_ended_by_us(scan, tid))
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("the cursor's row was deleted or moved concurrently"),
+                errhint("Declare the cursor FOR UPDATE."));
 }
 
 Size damson_parallel_scan_size(Relation table)

@@ -171,7 +171,7 @@ typedef struct {
 static void try_combinations(Search *search, int part)
 {
     const DamsonCall *call = search->call;
-    if (part == call->placement->key_count) {
+    if (part >= call->placement->key_count) {
         search->segments = bms_add_member(search->segments, segment_of_parts(call, search->parts));
         search->tries_left--;
         return;

@@ -2,6 +2,7 @@
 
 #include "common/pg_prng.h"
 #include "pgstat.h"
+#include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -114,6 +115,13 @@ static const Move *find_move(Relation table, ItemPointer origin)
 
 void damson_shell_follow(Relation table, ItemPointer tid, Snapshot snapshot)
 {
+    /* Without that lock the segments were free to move the row, and to reuse its TID. */
+    if (!CheckRelationLockedByMe(table, RowShareLock, false))
+        ereport(
+            ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("WHERE CURRENT OF on distributed table \"%s\" needs a cursor that locks rows",
+                   RelationGetRelationName(table)),
+            errhint("Declare the cursor FOR UPDATE."));
     if (cursors.transaction != MyProc->lxid)
         cursors.moves = NIL;
     cursors.transaction = MyProc->lxid;
