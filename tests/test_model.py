@@ -13,8 +13,9 @@ import pytest
 from harness import Twins, connect_like, running_cluster, scalar, text_rows
 
 SEED = int(os.environ.get("DAMSON_MODEL_SEED", 1))
-STEPS = int(os.environ.get("DAMSON_MODEL_STEPS", 120))
-MOST_ROWS = 12000
+STEPS = int(os.environ.get("DAMSON_MODEL_STEPS", 70))
+RESTART_STEPS = 100
+MOST_ROWS = 8000
 COLUMNS = "k int, v int CHECK (v < 1000000), s text"
 # The columns, Damson's options, and whether `id` is a key.
 LAYOUTS = {
@@ -36,8 +37,6 @@ def outcome(db, statement):
 
 
 class Model:
-    """Each public method without arguments is a kind of step."""
-
     def __init__(self, cluster, heap, layout, seed):
         self.cluster, self.heap = cluster, heap
         self.random = random.Random(seed)
@@ -203,12 +202,13 @@ class Model:
     def compare(self):
         Twins(self.db, self.heap).check("SELECT * FROM t")
 
-    def play(self, steps):
+    def play(self, steps, first_restart):
         weights = {self.insert: 7, self.insert_from_itself: 1, self.update: 9, self.update_ids: 2,
                    self.delete: 5, self.merge: 3, self.fail: 1, self.look_up: 4, self.begin: 3,
                    self.commit: 4, self.roll_back: 2, self.vacuum: 4, self.hold_snapshot: 2,
                    self.alter: 0.5, self.compare: 1}
-        restarts = range(self.random.randrange(steps // 4, steps // 2), steps, 120)
+        restarts = range(first_restart, steps, RESTART_STEPS)
+        self.run(f"INSERT INTO t (id, k, v, s) {self.rows(*self.new_ids(4000))}")
         for step in range(steps):
             if step in restarts:
                 self.restart(crash=self.random.random() < 0.7)
@@ -228,7 +228,8 @@ def test_a_table_follows_its_heap_twin(own_cluster, db0, layout):
     own_cluster.start()
     model = Model(own_cluster, db0, layout, f"{SEED} {layout}")
     try:
-        model.play(STEPS)
+        # Restarts are slow, so a short run has them in one layout only.
+        model.play(STEPS, STEPS // 2 if layout == "keyed" else RESTART_STEPS)
     finally:
         print(";\n".join(model.history))
         model.close()

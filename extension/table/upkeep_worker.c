@@ -15,6 +15,7 @@
 #include "storage/proc.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -212,6 +213,12 @@ static void keep_up(Oid relid)
 /* One table's failure, or its giving way to a lock, must not cost the others their turn. */
 static void try_to_keep_up(Oid relid)
 {
+    char activity[2 * NAMEDATALEN];
+    const char *name = get_rel_name(relid);
+    if (name == NULL)
+        return;
+    snprintf(activity, sizeof activity, "upkeep of table \"%s\"", name);
+    pgstat_report_activity(STATE_RUNNING, activity);
     PG_TRY();
     {
         keep_up(relid);
@@ -220,7 +227,7 @@ static void try_to_keep_up(Oid relid)
     PG_CATCH();
     {
         HOLD_INTERRUPTS();
-        errcontext("upkeep of the Damson table with OID %u", relid);
+        errcontext("%s", activity);
         EmitErrorReport();
         AbortOutOfAnyTransaction();
         FlushErrorState();
