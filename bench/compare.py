@@ -116,7 +116,8 @@ def run_upkeep(damson: System, options: argparse.Namespace) -> bool:
         return [f"{outcome.seconds * 1000:.1f}" for outcome in outcomes]
 
     print("\nDamson's scans after a tenth of lineitem is updated, and after VACUUM\n")
-    print_line("", ["statement"] + [f"q{number:02}" for number in SCANS] + ["/ before"] * len(SCANS))
+    names = [f"q{number:02}" for number in SCANS]
+    print_line("", ["statement", *names] + [f"{name} ratio" for name in names])
     damson.run("SET statement_timeout = 0")
     damson.run("ALTER TABLE lineitem SET (autovacuum_enabled = off)")
     before = scan()

@@ -360,7 +360,8 @@ def test_a_standby_query_is_cancelled_before_its_stripe_goes(private_cluster):
             assert scalar(standby, "SELECT count(*) FROM t") == 1000
             with cluster.connect() as blocker, blocker.transaction():
                 # Without their VACUUM, only the removal itself can conflict.
-                blocker.execute("LOCK damson._stripes, damson._marks IN SHARE UPDATE EXCLUSIVE MODE")
+                blocker.execute("LOCK damson._stripes, damson._marks "
+                                "IN SHARE UPDATE EXCLUSIVE MODE")
                 db.execute("VACUUM t")
             eventually(lambda: not list(folder.glob(f"damson/*/{old_file.name}")))
             with pytest.raises(psycopg.OperationalError, match="conflict with recovery"):
@@ -463,7 +464,8 @@ def test_the_views_describe_tables_and_shards(cluster, db):
     assert db.execute(f"SELECT table_name, distribution, distributed_by, order_by "
                       f"FROM damson.tables {mine} ORDER BY 1").fetchall() == [
         ("r", "replicated", None, None), ("t", "hashed", ["id"], ["s", "v"])]
-    shards = f"SELECT segment_id, row_count FROM damson.shards {mine} AND table_name = %s ORDER BY 1"
+    shards = (f"SELECT segment_id, row_count FROM damson.shards {mine} AND table_name = %s "
+              "ORDER BY 1")
     assert db.execute(shards, ["r"]).fetchall() == [(at, 2) for at in storing_nodes(cluster)]
     assert db.execute(shards, ["t"]).fetchall() == db.execute(
         "SELECT damson.segment_id(), count(*) FROM t GROUP BY 1 ORDER BY 1").fetchall()
