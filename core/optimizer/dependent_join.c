@@ -1,5 +1,6 @@
 #include "optimizer/dependent_join.h"
 
+#include "optimizer/decorrelate.h"
 #include "plan/exprs.h"
 
 /* The stored left rows of one join. */
@@ -7,6 +8,7 @@ typedef struct {
     DmPlan *plan;
     uint32_t shared;
     DmColumnList columns; /* the row's number, then those that the right input uses */
+    bool is_guarded;      /* the last column says whether the right input may see the row */
 } Domain;
 
 /* A subplan that has a copy of each of the domain's columns. */
@@ -35,6 +37,17 @@ bool dm_tree_uses_any(DmNode *node, DmColumnList columns)
     DM_EACH (input, node->inputs)
         search.is_found = search.is_found || dm_tree_uses_any(*input, columns);
     return search.is_found;
+}
+
+bool dm_can_fail_without(DmNode *node, DmColumnList columns)
+{
+    if (!dm_tree_uses_any(node, columns))
+        return dm_tree_can_fail(node);
+    DM_EACH (input, node->inputs) {
+        if (dm_can_fail_without(*input, columns))
+            return true;
+    }
+    return false;
 }
 
 typedef struct {
@@ -83,6 +96,9 @@ static Bound scan_domain(const Domain *domain)
     scan.node->source = domain->shared;
     DM_EACH (column, domain->columns)
         DM_APPEND(plan->arena, scan.copies, define_copy(plan, scan.node, *column, *column, NULL));
+    if (domain->is_guarded)
+        scan.node = dm_node_filter(plan, scan.node,
+                                   (DmExprList){&scan.copies.items[scan.copies.count - 1], 1, 0});
     return scan;
 }
 
@@ -253,6 +269,10 @@ static Bound bind(const Domain *domain, DmNode *node)
         Bound scan = scan_domain(domain);
         if (node->kind != DM_NODE_ONE_ROW)
             scan.node = dm_node_join(domain->plan, DM_JOIN_INNER, scan.node, node, (DmExprList){0});
+        if (domain->is_guarded) { /* what can fail waits for a left row that wants it */
+            scan.node = dm_node_create(domain->plan, DM_NODE_FILTER, scan.node);
+            scan.node->barrier = true;
+        }
         return scan;
     }
     switch (node->kind) {
@@ -289,13 +309,21 @@ static void unnest_join(DmPlan *plan, DmNode *join)
 {
     DmNode **inputs = join->inputs.items;
     DmColumnList available = dm_node_available(plan, inputs[0]);
-    Domain domain = {.plan = plan, .shared = plan->shared.count};
+    Domain domain = {
+        .plan = plan, .shared = plan->shared.count, .is_guarded = join->values.count > 0};
+    DmColumn guard = domain.is_guarded
+                         ? dm_node_compute(plan, &inputs[0],
+                                           dm_expr_connect(plan, DM_OP_AND, join->values), NULL)
+                         : 0;
+    join->values = (DmExprList){0};
     DM_APPEND(plan->arena, domain.columns, dm_node_number(plan, &inputs[0]));
     DM_APPEND(plan->arena, plan->shared, inputs[0]);
     DM_EACH (column, available) {
         if (dm_tree_uses_any(inputs[1], (DmColumnList){column, 1, 1}))
             DM_APPEND(plan->arena, domain.columns, *column);
     }
+    if (domain.is_guarded)
+        DM_APPEND(plan->arena, domain.columns, guard);
     DM_APPEND(plan->arena, available, domain.columns.items[0]);
     inputs[0] = dm_node_create(plan, DM_NODE_SHARED_SCAN, NULL);
     inputs[0]->source = domain.shared;

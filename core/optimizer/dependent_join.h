@@ -11,6 +11,9 @@
 /* Whether any expression in the tree uses one of the columns. */
 bool dm_tree_uses_any(DmNode *node, DmColumnList columns);
 
+/* Whether a part of the tree that uses none of the columns might raise an error. */
+bool dm_can_fail_without(DmNode *node, DmColumnList columns);
+
 /* Leaves no dependent join in the plan. */
 void dm_unnest_dependent_joins(DmPlan *plan);
 

@@ -137,8 +137,8 @@ struct DmNode {
      * hash. Scan, Split Update: the table's distribution key. */
     DmExprList keys;
     DmExprList build_keys;
-    /* Modify: the row id unless it inserts, then each new stored value. Otherwise a host stage's
-     * arguments. */
+    /* Modify: the row id unless it inserts, then each new stored value. Dependent join: what a left
+     * row must pass to be shown to the right. Otherwise a host stage's arguments. */
     DmExprList values;
     DmOrder order;  /* sort, a Gather that merges; see dm_node_window */
     DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */

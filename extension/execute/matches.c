@@ -30,8 +30,8 @@ Datum damson_tid_of_row(PG_FUNCTION_ARGS)
     int64 id = PG_GETARG_INT64(1);
     Oid table = PG_GETARG_OID(0);
     LockRelationOid(table, AccessShareLock);
-    *tid = damson_is_table(table) && damson_is_distributed(table) ? damson_shell_tid(id)
-                                                                  : damson_tid_of(id);
+    *tid = !damson_is_table(table) || damson_is_distributed(table) ? damson_shell_tid(id)
+                                                                   : damson_tid_of(id);
     PG_RETURN_POINTER(tid);
 }
 

@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -173,6 +175,12 @@ static bool run_in_engine(Query *query, bool with_targets)
     return true;
 }
 
+static bool can_fetch_from(RangeTblEntry *target)
+{
+    return has_damson_table(list_make1(target)) ||
+           (target->relkind == RELKIND_RELATION && !has_subclass(target->relid));
+}
+
 static void delegate_matches(Query *write)
 {
     bool is_complete;
@@ -193,8 +201,7 @@ static void delegate(Query *query, bool even_a_scan)
         run_in_engine(query, even_a_scan))
         return;
     if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
-        !current->is_bulk_write &&
-        has_damson_table(list_make1(rt_fetch(query->resultRelation, query->rtable))))
+        !current->is_bulk_write && can_fetch_from(rt_fetch(query->resultRelation, query->rtable)))
         delegate_matches(query);
     bool feeds_insert = query->commandType == CMD_INSERT;
     query_tree_walker(query, delegate_subqueries, &feeds_insert, 0);
@@ -290,7 +297,9 @@ void damson_set_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEnt
     if (!current || IS_DUMMY_REL(relation))
         return;
     bool is_ours = entry->rtekind == RTE_RELATION && damson_is_table(entry->relid);
-    List *matched_row = is_ours && current->translations ? damson_matched_row(relation) : NIL;
+    List *matched_row = entry->rtekind == RTE_RELATION && !entry->inh && current->translations
+                            ? damson_matched_row(relation)
+                            : NIL;
     if (matched_row) {
         damson_set_fetch_path(root, relation, matched_row);
     } else if (is_ours) {

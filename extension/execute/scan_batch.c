@@ -12,6 +12,7 @@
 
 typedef struct {
     uint32 source;
+    bool is_ctid; /* of a heap row, whose id is its ctid as a number */
     DamsonCodec codec;
     char *values;
     uint8 *nulls;
@@ -31,12 +32,13 @@ DamsonScanBatch *damson_scan_batch_begin(DmHostRequest *request, TupleDesc tuple
     for (uint32 at = 0; at < scan->defines.count; at++) {
         Column *column = &batch->columns[at];
         column->source = in_order ? at + 1 : scan->defines.items[at].source;
-        if (dm_source_is_stored(column->source)) {
+        column->is_ctid = in_order && scan->defines.items[at].source == DM_ROW_ID_SOURCE;
+        if (dm_source_is_stored(scan->defines.items[at].source)) {
             const FormData_pg_attribute *stored = TupleDescAttr(tuples, column->source - 1);
             column->codec = damson_codec(stored->atttypid, stored->atttypmod);
         } else {
             column->codec =
-                damson_codec(column->source == DM_ROW_ID_SOURCE ? INT8OID : INT4OID, -1);
+                damson_codec(column->source == DM_SEGMENT_ID_SOURCE ? INT4OID : INT8OID, -1);
         }
         size_t width = dm_kind_bytes(column->codec.engine_type.kind);
         column->values = dm_alloc(request->arena, DM_BATCH_ROWS * width);
@@ -65,6 +67,8 @@ static void add_value(Column *column, TupleTableSlot *slot, uint32 row, DmArena 
         value = Int64GetDatum(damson_row_id(&slot->tts_tid, damson_node_segment_id()));
     else
         value = Int32GetDatum(damson_node_segment_id());
+    if (column->is_ctid)
+        value = Int64GetDatum(damson_shell_row_id((ItemPointer) DatumGetPointer(value)));
     column->nulls[row] = is_null;
     column->has_nulls |= is_null;
     if (is_null)

@@ -231,6 +231,8 @@ DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
                                                          aggref->inputcollid, aggref->aggdistinct);
     Aggref *call = has_kernel ? NULL : with_direct_args_cut(t, aggref);
     /* The other arguments and the filter see the rows before grouping. */
+    DmExprList guards = level->guards;
+    level->guards = (DmExprList){0};
     level->aggregate = NULL;
     level->input = aggregate->inputs.items;
     DmExpr *value = has_kernel ? damson_kernel_aggregate(t, aggregate, aggref->aggfnoid, args,
@@ -238,6 +240,7 @@ DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
                                : host_aggregate(t, aggregate, call);
     level->aggregate = aggregate;
     level->input = input;
+    level->guards = guards;
     damson_note_value(t, copyObjectImpl(aggref), value);
     return value;
 }

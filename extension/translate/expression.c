@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
-#include "catalog/placement.h"
 #include "translate/translator.h"
 
 /* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
@@ -49,8 +48,7 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
         return source->table ? damson_table_column(t, source, var->varattno)
                              : source->values.items[var->varattno - 1];
     /* Only the translator makes a ctid of these types. */
-    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
-        !damson_is_table(source->table->relid))
+    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID)
         damson_decline(t, "whole rows and system columns");
     return damson_address_column(t, source,
                                  var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
@@ -146,15 +144,42 @@ static DmExpr *translate_guarded(DamsonTranslator *t, Node *expr)
     return value;
 }
 
-/* Each argument but the first is evaluated only if those before it left the row open. */
-static DmExprList translate_lazy_args(DamsonTranslator *t, List *args)
+static DmExpr *is_not_true(DmPlan *plan, DmExpr *test)
 {
+    return dm_expr_test(plan, DM_OP_NOT, dm_expr_test(plan, DM_OP_IS_TRUE, test, NULL), NULL);
+}
+
+/* Adds what must hold for a row to get past the last of `values`. */
+static void add_guard(DmPlan *plan, DmOp op, DmExprList values, DmExprList *guards)
+{
+    DmExpr *last = values.items[values.count - 1];
+    if (op == DM_OP_CASE && values.count % 2 == 0) {
+        guards->items[guards->count - 1] = is_not_true(plan, values.items[values.count - 2]);
+        return;
+    }
+    DM_APPEND(plan->arena, *guards,
+              op == DM_OP_CASE       ? dm_expr_test(plan, DM_OP_IS_TRUE, last, NULL)
+              : op == DM_OP_COALESCE ? dm_expr_test(plan, DM_OP_IS_NULL, last, NULL)
+              : op == DM_OP_OR       ? is_not_true(plan, last)
+                               : is_not_true(plan, dm_expr_test(plan, DM_OP_NOT, last, NULL)));
+}
+
+/* Each argument but the first is evaluated only if those before it left the row open. */
+static DmExprList translate_lazy_args(DamsonTranslator *t, DmOp op, List *args)
+{
+    DmExprList *guards = &t->level->guards;
+    uint32_t outer_count = guards->count;
+    bool knows_guards = !t->is_guarded || outer_count > 0;
     DmExprList values = {0};
     ListCell *cell;
-    foreach (cell, args)
+    foreach (cell, args) {
+        if (values.count > 0 && knows_guards)
+            add_guard(t->plan, op, values, guards);
         DM_APPEND(t->plan->arena, values,
                   values.count == 0 ? damson_translate_expr(t, lfirst(cell))
                                     : translate_guarded(t, lfirst(cell)));
+    }
+    guards->count = outer_count;
     return values;
 }
 
@@ -163,8 +188,8 @@ static DmExpr *translate_logic(DamsonTranslator *t, const BoolExpr *logic)
     if (logic->boolop == NOT_EXPR)
         return dm_expr_test(t->plan, DM_OP_NOT, damson_translate_expr(t, linitial(logic->args)),
                             NULL);
-    return dm_expr_connect(t->plan, logic->boolop == AND_EXPR ? DM_OP_AND : DM_OP_OR,
-                           translate_lazy_args(t, logic->args));
+    DmOp op = logic->boolop == AND_EXPR ? DM_OP_AND : DM_OP_OR;
+    return dm_expr_connect(t->plan, op, translate_lazy_args(t, op, logic->args));
 }
 
 static DmExpr *negated_if(DamsonTranslator *t, bool negate, DmExpr *test)
@@ -226,7 +251,8 @@ static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
         args = lappend(args, choice->arg ? insert_subject(test, choice->arg) : test);
         args = lappend(args, when->result);
     }
-    return choose_among(t, DM_OP_CASE, translate_lazy_args(t, lappend(args, choice->defresult)), 2);
+    return choose_among(t, DM_OP_CASE,
+                        translate_lazy_args(t, DM_OP_CASE, lappend(args, choice->defresult)), 2);
 }
 
 static DmExpr *translate_relabel(DamsonTranslator *t, const RelabelType *relabel)
@@ -284,7 +310,8 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
         return translate_case(t, (CaseExpr *) expr);
     case T_CoalesceExpr:
         return choose_among(t, DM_OP_COALESCE,
-                            translate_lazy_args(t, ((CoalesceExpr *) expr)->args), 1);
+                            translate_lazy_args(t, DM_OP_COALESCE, ((CoalesceExpr *) expr)->args),
+                            1);
     case T_RelabelType:
         return translate_relabel(t, (RelabelType *) expr);
     default:

@@ -5,6 +5,8 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
+#include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -190,6 +192,13 @@ void damson_note_term(DamsonTranslator *t, Node *term, DmExpr *condition)
         DM_APPEND(t->plan->arena, t->fed_terms, (DamsonFedTerm){term, condition});
 }
 
+static Expr *column_named_by(List *columns, uint32_t source)
+{
+    if (source == DM_ROW_ID_SOURCE)
+        return (Expr *) makeVar(1, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
+    return list_nth(columns, (int) source - 1);
+}
+
 /* The scan tests its conditions again. They are in the query so that it can use an index. */
 static void complete_query(const DamsonTranslator *t, const DmNode *scan, Query *query)
 {
@@ -198,7 +207,7 @@ static void complete_query(const DamsonTranslator *t, const DmNode *scan, Query 
     DM_EACH (definition, scan->defines)
         query->targetList = lappend(
             query->targetList,
-            makeTargetEntry(list_nth(columns, (int) definition->source - 1),
+            makeTargetEntry(column_named_by(columns, definition->source),
                             (AttrNumber) (list_length(query->targetList) + 1), NULL, false));
     DM_EACH (known, t->fed_terms) {
         if (dm_exprs_contain(scan->conditions, known->condition))

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "optimizer/decorrelate.h"
+#include "optimizer/dependent_join.h"
 #include "translate/translator.h"
 
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
     DmExprList correlation; /* the conditions on outer columns that were lifted out of it */
     bool is_joined_by_postgres;
     bool is_dependent; /* it still uses outer columns */
+    DmExprList guards; /* and is only for the outer rows that pass these */
 } Subquery;
 
 static bool is_one_aggregated_row(const Query *query)
@@ -45,7 +47,7 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
 {
     Query *query = copyObjectImpl(link->subselect);
     if (!t->level->input)
-        damson_decline(t, "a subquery over both sides of an outer join, in its condition");
+        damson_decline(t, "a subquery in this place");
     if (link->subLinkType == EXISTS_SUBLINK)
         reduce_to_existence(t, query);
     if (is_one_aggregated_row(query))
@@ -66,8 +68,14 @@ static void decorrelate(DamsonTranslator *t, Subquery *subquery, bool outer_join
     DmNode *freed = dm_decorrelate(t->plan, subquery->rows.node, outer_join, &lifted);
     bool can_fail =
         !subquery->is_joined_by_postgres && dm_tree_can_fail(freed ? freed : subquery->rows.node);
-    if (can_fail && t->is_guarded)
-        decline_early_error(t);
+    if (can_fail && t->is_guarded) {
+        DmColumnList outer = dm_node_available(t->plan, *t->level->input);
+        DM_EACH (guard, t->level->guards)
+            DM_APPEND(t->plan->arena, subquery->guards, *guard);
+        if (subquery->guards.count == 0 || dm_can_fail_without(subquery->rows.node, outer) ||
+            !dm_expr_uses_only(dm_expr_connect(t->plan, DM_OP_AND, subquery->guards), outer))
+            decline_early_error(t);
+    }
     subquery->is_dependent = !freed || (can_fail && lifted.count > 0);
     if (subquery->is_dependent)
         return;
@@ -118,15 +126,16 @@ static DmNode *attach(DamsonTranslator *t, DmJoinKind kind, Subquery subquery, D
     DM_EACH (condition, subquery.correlation) {
         if (subquery.is_joined_by_postgres || !dm_expr_can_fail(*condition))
             continue;
-        if (t->is_guarded)
+        if (t->is_guarded && subquery.guards.count == 0)
             decline_early_error(t);
         /* As a hash key it would be computed for every row, before the conditions that guard it. */
-        if (condition != subquery.correlation.items)
+        if (condition != subquery.correlation.items || t->is_guarded)
             *condition = dm_expr_test(t->plan, DM_OP_IS_TRUE, *condition, NULL);
     }
     *t->level->input =
         dm_node_join(t->plan, kind, *t->level->input, subquery.rows.node, subquery.correlation);
     (*t->level->input)->is_dependent = subquery.is_dependent;
+    (*t->level->input)->values = subquery.guards;
     return *t->level->input;
 }
 

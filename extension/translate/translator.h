@@ -43,8 +43,9 @@ typedef struct DamsonLevel {
     struct DamsonLevel *outer;
     DamsonRows *sources; /* by range table index */
     int source_count;
-    DmNode **input; /* what a subquery in an expression is joined to; NULL where none may be */
-    List *gates;    /* the fixed terms of the condition at hand, which guard the others */
+    DmNode **input;    /* what a subquery in an expression is joined to; NULL where none may be */
+    List *gates;       /* the fixed terms of the condition at hand, which guard the others */
+    DmExprList guards; /* all that keeps rows from the expression at hand, unless it is empty */
     bool has_lateral;
     bool is_gated; /* such a term may keep all rows from the later clauses */
     /* Once the level is grouped, expressions are built from its keys and aggregates. */

@@ -40,6 +40,12 @@ SELECT sum((SELECT v FROM big WHERE grp = b.v ORDER BY id DESC LIMIT 1)) FROM bi
 SELECT id, town FROM sale LEFT JOIN shop ON shop.shop = sale.shop AND size IN (SELECT qty FROM sale) AND id < (SELECT avg(id) FROM sale) ORDER BY 1;
 SELECT id FROM sale ORDER BY id LIMIT (SELECT count(*) FROM shop) - 3;
 
+-- A guard keeps rows from a subquery
+SELECT shop, CASE WHEN size = 0 THEN -1 WHEN size < 3 THEN (SELECT sum(id / s.size) FROM sale WHERE shop = s.shop) ELSE (SELECT max(id / (s.size - 2)) FROM sale) END FROM shop s ORDER BY 1;
+SELECT shop FROM shop s WHERE size = 0 OR 3 / size IN (SELECT id FROM sale WHERE id / s.size < 4) ORDER BY 1;
+SELECT id, coalesce(kind, (SELECT 'x' || 5 / (s.id % 3) FROM shop WHERE size < s.id LIMIT 1)) FROM sale s ORDER BY 1;
+SELECT count(*) FILTER (WHERE found) FROM (SELECT id < 0 AND EXISTS (SELECT FROM shop WHERE 1 / size = 1 AND shop = id) AS found FROM sale) s;
+
 -- Rows that PostgreSQL feeds to the engine
 CREATE TABLE plain (shop int PRIMARY KEY, gone int, owner text);
 ALTER TABLE plain DROP COLUMN gone;
@@ -48,6 +54,9 @@ SELECT owner, count(*) FROM sale JOIN plain USING (shop) WHERE plain.shop < 3 GR
 SELECT count(*), count(id) FROM plain LEFT JOIN big ON big.grp = plain.shop;
 SELECT n, label, count(id) FROM generate_series(3, 5) n JOIN (VALUES (3, 'c'), (4, NULL)) v (n, label) USING (n) LEFT JOIN sale ON shop = n GROUP BY 1, 2 ORDER BY 1;
 SELECT id FROM sale WHERE id IN (SELECT max(shop) % 9 FROM plain GROUP BY shop % 3) ORDER BY 1;
+UPDATE plain SET owner = kind FROM sale WHERE id = plain.shop AND qty > 1;
+DELETE FROM plain WHERE shop IN (SELECT v FROM big WHERE grp = 3);
+SELECT count(*), count(DISTINCT owner) FROM plain;
 WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i * 2 FROM n WHERE i < 20) SELECT i, price FROM n LEFT JOIN sale ON id = i ORDER BY 1;
 
 -- Recursion over Damson tables
