@@ -1,53 +1,121 @@
 """Generated queries must give the same rows on Damson tables as on heap tables.
 
 DAMSON_QUERY_SEEDS=FIRST-LAST runs other seeds than the suite's own; each has its own tables.
+A failure is reported as the shortest query, and the fewest rows, found to show a difference.
 """
 
+import contextlib
+import functools
 import os
 import re
 
 import psycopg
 import pytest
 
-from harness import text_rows
-from random_queries import Generator, table_statements
+from choices import shrink
+from harness import scalar, text_rows
+from random_queries import Generator
+from random_tables import CASELESS, Tables
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "1-3").split("-"))
-QUERIES_PER_SEED = 200
+QUERIES_PER_SEED = 250
+LEAST_COMPARED_SHARE = 0.9
 LEAST_NATIVE_SHARE = 0.7
+MOST_REPORTS = 3
+MOST_ROWS_SHOWN = 8
+TRAILING_ZEROS = re.compile(r"(\.\d*[1-9])0+\b|\.0+\b")
+SYNONYMS = {"-0": "0", "24:00:00": "1 day", "30 days": "1 mon"}
+SAME, REFUSED = "the same", "refused by PostgreSQL"
 
 
-def canonical(cell):
+def canonical(cell, family):
     """Which of 1.0 and 1.00, 0 and -0, or 'a' and 'a ' stands for a group is up to the plan."""
     if cell is None:
         return None
-    if re.fullmatch(r"-?\d+\.\d+", cell):
-        cell = cell.rstrip("0").rstrip(".")
-    return "0" if cell == "-0" else cell.rstrip(" ")
+    cell = TRAILING_ZEROS.sub(r"\1", cell).rstrip(" ") if family != CASELESS else cell.lower()
+    return SYNONYMS.get(cell, cell)
 
 
-def answer(db, query):
-    rows = [tuple(map(canonical, row)) for row in text_rows(db, query.text)]
+def in_order(query, rows):
     return rows if query.is_ordered else sorted(rows, key=repr)
 
 
-def difference(twins, query):
+def compare(twins, query):
+    """SAME, REFUSED, or how the two differ."""
     try:
-        expected = answer(twins.heap, query)
-    except psycopg.errors.FeatureNotSupported:
-        return None  # a FULL JOIN that PostgreSQL cannot plan
+        expected = text_rows(twins.heap, query.text)
+    except (psycopg.NotSupportedError, psycopg.ProgrammingError):
+        return REFUSED  # such as a FULL JOIN that it cannot plan
     try:
-        actual = answer(twins.db, query)
+        twins.db.execute("; ".join(f"SET {name} = '{it}'" for name, it in query.settings.items()))
+        actual = text_rows(twins.db, query.text)
     except psycopg.Error as error:
         return repr(error)
-    if actual == expected:
-        return None
-    return f"{len(actual)} rows {actual[:5]}, not {len(expected)} rows {expected[:5]}"
+    if in_order(query, actual) != in_order(query, expected):
+        actual, expected = (
+            in_order(query, [tuple(map(canonical, row, query.families)) for row in rows])
+            for rows in (actual, expected))
+        if actual != expected:
+            return f"{len(actual)} rows {actual[:5]}, not {len(expected)} rows {expected[:5]}"
+    return SAME
+
+
+@contextlib.contextmanager
+def undone(twins):
+    with twins.db.transaction(force_rollback=True), twins.heap.transaction(force_rollback=True):
+        yield
+
+
+def fault_without(twins, query, deletions):
+    """How the two differ after the deletions, or None."""
+    with undone(twins):
+        for deletion in deletions:
+            twins.execute(deletion)
+        outcome = compare(twins, query)
+    return None if outcome in (SAME, REFUSED) else outcome
+
+
+def needless_rows(twins, query, names):
+    """Deletions that keep the difference, found by halving ranges of ids."""
+    deletions = []
+    for name in names:
+        ranges = [(0, scalar(twins.heap, f"SELECT coalesce(max(id), 0) FROM {name}"))]
+        for attempt, (low, high) in enumerate(ranges):
+            deletion = f"DELETE FROM {name} WHERE id BETWEEN {low} AND {high}"
+            if fault_without(twins, query, deletions + [deletion]):
+                deletions.append(deletion)
+            elif low < high and attempt < 30:
+                ranges += [(low, (low + high) // 2), ((low + high) // 2 + 1, high)]
+    return deletions
+
+
+def make_query(tables, source):
+    generator = Generator(tables, source)
+    query = generator.statement()
+    return query, query.text, generator.record
+
+
+def report(twins, tables, record):
+    query = shrink(record, functools.partial(make_query, tables),
+                   lambda it: compare(twins, it) not in (SAME, REFUSED))
+    names = sorted(set(re.findall(r"\bt\d+\b", query.text)))
+    columns = ", ".join(sorted({"id", *re.findall(r"\.(\w+)", query.text)} & {"id", *tables.columns}))
+    deletions = needless_rows(twins, query, names)
+    lines = [query.text, f"gives {fault_without(twins, query, deletions)}", f"with {query.settings}"]
+    with undone(twins):
+        for deletion in deletions:
+            twins.heap.execute(deletion)
+        for name in names:
+            rows = text_rows(twins.heap, f"SELECT {columns} FROM {name} ORDER BY id")
+            placement = tables.histories[name][0].rsplit(") ", 1)[1]
+            lines.append(f"{name} ({columns}) {placement}: {len(rows)} rows {rows[:MOST_ROWS_SHOWN]}")
+    return "\n".join(lines)
 
 
 @pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
 def test_random_queries(twins, seed):
-    for statement in table_statements(seed):
+    tables = Tables(seed)
+    for statement in tables.statements():
         twins.execute(statement)
     fallbacks = []
     twins.db.add_notice_handler(lambda notice: fallbacks.append(notice.message_detail))
@@ -56,14 +124,30 @@ def test_random_queries(twins, seed):
         connection.execute("SET jit = off")
 
     failures = []
+    compared = 0
     for number in range(QUERIES_PER_SEED):
-        distribution = ("auto", "broadcast", "partitioned")[number % 3]
-        twins.db.execute(f"SET damson.join_distribution = {distribution}")
-        query = Generator(f"{seed}.{number}").statement()
-        if fault := difference(twins, query):
-            failures.append(f"query {number}, {distribution}: {fault}\n{query.text}")
-            if twins.db.broken:
-                break
+        query, _, record = make_query(tables, f"{seed}.{number}")
+        outcome = compare(twins, query)
+        compared += outcome == SAME
+        assert not twins.db.broken, f"query {number}: {outcome}\n{query}"
+        if outcome not in (SAME, REFUSED):
+            failures.append((len(query.text), number, outcome, record))
     if failures:
-        pytest.fail("\n\n".join(sorted(failures, key=len)[:3]), pytrace=False)
+        reports = [f"query {number}: {outcome[:200]}\n{report(twins, tables, record)}"
+                   for _, number, outcome, record in sorted(failures)[:MOST_REPORTS]]
+        pytest.fail(f"{len(failures)} differ; o0 to o3 are {tables.others}\n\n"
+                    + "\n\n".join(reports), pytrace=False)
+    assert compared >= QUERIES_PER_SEED * LEAST_COMPARED_SHARE
     assert len(fallbacks) <= QUERIES_PER_SEED * (1 - LEAST_NATIVE_SHARE), sorted(set(fallbacks))
+
+
+def test_shrinking_keeps_only_what_a_failure_needs():
+    tables = Tables(0)
+
+    def fails(query):
+        return " FULL JOIN " in query.text and " EXCEPT " in query.text
+
+    made = (make_query(tables, number) for number in range(1000))
+    record = next(record for query, text, record in made if fails(query) and len(text) > 1500)
+    shrunk = shrink(record, functools.partial(make_query, tables), fails)
+    assert fails(shrunk) and len(shrunk.text) < 300, shrunk.text

@@ -25,6 +25,16 @@ static void send_buffer(const Sender *sender, DmBuffer *buffers, uint32_t buffer
     buffers[buffer].length = 0;
 }
 
+static DmVector portable(DmWorker *worker, const DmVector *values, DmType type, uint32_t count,
+                         DmArena *scratch)
+{
+    DmHostRequest export = {
+        .task = DM_HOST_EXPORT, .type = type, .args = values, .count = count, .arena = scratch};
+    DmVector vector = type.local_type ? dm_ask_host(worker, export) : *values;
+    vector.type.local_type = 0;
+    return vector;
+}
+
 static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumnList columns,
                                   uint32_t count, DmArena *scratch)
 {
@@ -32,14 +42,7 @@ static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumn
     for (uint32_t position = 0; position < columns.count; position++) {
         const DmVector *values = &worker->columns[columns.items[position]];
         DmType type = dm_column_type(plan, columns.items[position]);
-        vectors[position] = *values;
-        if (type.local_type)
-            vectors[position] = dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_EXPORT,
-                                                                    .type = type,
-                                                                    .args = values,
-                                                                    .count = count,
-                                                                    .arena = scratch});
-        vectors[position].type.local_type = 0;
+        vectors[position] = portable(worker, values, type, count, scratch);
     }
     return vectors;
 }
@@ -48,7 +51,9 @@ static DmVector *portable_vectors(const DmPlan *plan, DmWorker *worker, DmColumn
 static uint32_t *destinations(Sender *sender, DmWorker *worker, uint32_t count, DmArena *scratch)
 {
     const DmNode *node = sender->base.node;
-    const DmVector *keys = dm_eval_all(worker, node->keys, count, scratch);
+    DmVector *keys = dm_eval_all(worker, node->keys, count, scratch);
+    for (uint32_t key = 0; key < node->keys.count; key++)
+        keys[key] = portable(worker, &keys[key], node->keys.items[key]->type, count, scratch);
     uint32_t *segments = DM_ARRAY(scratch, uint32_t, count);
     if (node->motion == DM_EXPLICIT_REDISTRIBUTE) {
         for (uint32_t row = 0; row < count; row++)

@@ -60,7 +60,7 @@ static bool is_testable(DmPlan *plan, const DmExpr *condition, DmColumn *column)
 {
     DmColumnList columns = {0};
     dm_expr_add_columns(plan, condition, &columns);
-    if (columns.count != 1 || dm_expr_can_fail(condition) ||
+    if (columns.count != 1 || dm_expr_can_fail(condition) || dm_expr_calls_host(condition) ||
         dm_expr_contains_op(condition, DM_OP_PARAM))
         return false;
     *column = columns.items[0];

@@ -233,7 +233,7 @@ static void find_host_calls(DmExpr **expr, void *context)
     DmDescriber *describer = context;
     DM_EACH (arg, (*expr)->args)
         find_host_calls(arg, context);
-    if ((*expr)->op == DM_OP_HOST)
+    if ((*expr)->op == DM_OP_HOST || (*expr)->op == DM_OP_SORT_KEY)
         DM_APPEND(describer->plan->arena, describer->host_calls, describe(describer, *expr));
 }
 

@@ -58,6 +58,16 @@ DmVector dm_evaluate_host(const DmEvaluator *evaluator, const DmExpr *expr, cons
     return evaluator->host_call(evaluator->host_context, expr, args, count, evaluator->scratch);
 }
 
+DmVector dm_evaluate_sort_key(const DmEvaluator *evaluator, const DmExpr *expr,
+                              const DmRow *selection, uint32_t count)
+{
+    if (!dm_is_constant(dm_arg(expr, 0)))
+        return dm_evaluate_host(evaluator, expr, selection, count);
+    DmVector one = dm_evaluate_host(evaluator, expr, NULL, 1);
+    return dm_vector_repeat(expr->type, dm_vector_is_null(&one, 0) ? NULL : one.values, count,
+                            evaluator->scratch);
+}
+
 DmVector dm_evaluate_single(const DmEvaluator *evaluator, const DmExpr *expr,
                             const DmRow *selection, uint32_t count)
 {

@@ -8,7 +8,7 @@
 
 #include "vector/expr.h"
 
-/* Evaluates the DM_OP_HOST `expr` over `count` rows of its arguments. Allocates in `scratch`. */
+/* Has the host evaluate `expr` over `count` rows of its arguments. Allocates in `scratch`. */
 typedef DmVector (*DmHostCall)(void *context, const DmExpr *expr, const DmVector *args,
                                uint32_t count, DmArena *scratch);
 

@@ -45,6 +45,11 @@ static bool always(const DmExpr *expr)
     return true;
 }
 
+static bool fits_sort_key(const DmExpr *expr)
+{
+    return expr->type.kind == DM_STRING;
+}
+
 static bool fits_test(const DmExpr *expr)
 {
     return expr->type.kind == DM_BOOL;
@@ -257,7 +262,10 @@ const DmOperator dm_operators[DM_OP_COUNT] = {
     [DM_OP_CONSTANT] = {"constant", 0, 0, always, .evaluate = dm_evaluate_constant,
                         .prepare = dm_prepare_constant},
     [DM_OP_PARAM]    = {"parameter", 0, 0, always, .evaluate = dm_evaluate_param},
-    [DM_OP_HOST]     = {"host call", 0, MANY, always, always, .evaluate = dm_evaluate_host},
+    [DM_OP_HOST]     = {"host call", 0, MANY, always, always, .evaluate = dm_evaluate_host,
+                        .calls_host = true},
+    [DM_OP_SORT_KEY] = {"sort_key", 1, 1, fits_sort_key, .evaluate = dm_evaluate_sort_key,
+                        .calls_host = true},
 
     [DM_OP_AND]      = JUNCTION("AND"),
     [DM_OP_OR]       = JUNCTION("OR"),
@@ -322,6 +330,14 @@ bool dm_expr_can_fail(const DmExpr *expr)
         if (dm_expr_can_fail(dm_arg(expr, i)))
             return true;
     return false;
+}
+
+bool dm_expr_calls_host(const DmExpr *expr)
+{
+    for (uint32_t i = 0; i < expr->args.count; i++)
+        if (dm_expr_calls_host(dm_arg(expr, i)))
+            return true;
+    return dm_operators[expr->op].calls_host;
 }
 
 const char *dm_op_name(DmOp op)

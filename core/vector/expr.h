@@ -18,6 +18,9 @@ typedef enum {
     DM_OP_CONSTANT, /* `value` or `is_null` */
     DM_OP_PARAM,    /* `id` is the parameter; it becomes a constant before a query runs */
     DM_OP_HOST,     /* `id` is an expression that the host evaluates, NULLs and all */
+    /* A string that the host makes, and that compares as the argument should. `id` is the host's.
+     */
+    DM_OP_SORT_KEY,
 
     /* Three-valued logic over any number of arguments. As in PostgreSQL, an argument raises no
      * error for a row that those before it have decided. */
@@ -94,8 +97,11 @@ static inline DmExpr *dm_arg(const DmExpr *expr, uint32_t position)
 }
 
 /* Whether evaluating the tree might raise an error. Such a tree must not see a row that a guard
- * would have kept from it. Host calls always might. */
+ * would have kept from it. DM_OP_HOST always might. */
 bool dm_expr_can_fail(const DmExpr *expr);
+
+/* Whether the tree might need the evaluator's host_call. */
+bool dm_expr_calls_host(const DmExpr *expr);
 
 /* The operator as EXPLAIN shows it: "+", "AND", "substring". */
 const char *dm_op_name(DmOp op);

@@ -46,6 +46,7 @@ typedef struct {
     DmSelect *select; /* optional: a filter that needs no vector of booleans */
     DmPrepare *prepare;
     DmOutcomes outcomes; /* of a comparison */
+    bool calls_host;
 } DmOperator;
 
 extern const DmOperator dm_operators[DM_OP_COUNT];
@@ -54,7 +55,7 @@ extern const DmOperator dm_operators[DM_OP_COUNT];
 DmCall dm_call(const DmEvaluator *evaluator, const DmExpr *expr, const DmRow *selection,
                uint32_t count);
 DmEvaluate dm_evaluate_column, dm_evaluate_constant, dm_evaluate_param, dm_evaluate_host,
-    dm_evaluate_single;
+    dm_evaluate_sort_key, dm_evaluate_single;
 DmPrepare dm_prepare_constant;
 
 /* select.c */

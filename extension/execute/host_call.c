@@ -10,6 +10,7 @@
 
 typedef struct {
     ExprState *state;
+    DamsonKeyer *keyer; /* instead, for a sort key */
     DamsonCodec result;
     DamsonCodec *args;
     ParamExecData *values;
@@ -17,15 +18,17 @@ typedef struct {
 
 struct DamsonHost {
     const DamsonProgram *program;
+    Snapshot snapshot;
     MemoryContext memory;
     ExprContext *context;
     Callee *callees; /* each is made when it is first called */
 };
 
-DamsonHost *damson_host_create(const DamsonProgram *program)
+DamsonHost *damson_host_create(const DamsonProgram *program, Snapshot snapshot)
 {
     DamsonHost *host = palloc(sizeof *host);
     *host = (DamsonHost){.program = program,
+                         .snapshot = snapshot,
                          .memory = CurrentMemoryContext,
                          .context = CreateStandaloneExprContext(),
                          .callees = palloc0(sizeof(Callee) * list_length(program->host_calls))};
@@ -49,17 +52,41 @@ static bool find_arg_codecs(Node *node, void *codecs)
 static const Callee *callee_of(DamsonHost *host, const DmExpr *call)
 {
     Callee *callee = &host->callees[call->id];
-    if (callee->state)
+    if (callee->args)
         return callee;
     MemoryContext caller = MemoryContextSwitchTo(host->memory);
     Node *body = list_nth(host->program->host_calls, (int) call->id);
-    callee->result = damson_codec(exprType(body), exprTypmod(body));
     callee->args = palloc(sizeof(DamsonCodec) * call->args.count);
     callee->values = palloc0(sizeof(ParamExecData) * call->args.count);
-    find_arg_codecs(body, callee->args);
-    callee->state = ExecInitExpr((Expr *) body, NULL);
+    if (call->op == DM_OP_SORT_KEY) {
+        callee->args[0] = damson_codec(exprType(linitial((List *) body)), -1);
+        callee->keyer = damson_keyer_of(body);
+        if (!callee->keyer)
+            elog(ERROR, "this node cannot compare values of type %u", callee->args[0].type);
+    } else {
+        callee->result = damson_codec(exprType(body), exprTypmod(body));
+        find_arg_codecs(body, callee->args);
+        callee->state = ExecInitExpr((Expr *) body, NULL);
+    }
     MemoryContextSwitchTo(caller);
     return callee;
+}
+
+/* Returns false, and writes nothing, if the result is NULL. */
+static bool call_once(const DamsonHost *host, const Callee *callee, void *value, DmArena *arena)
+{
+    bool is_null;
+    if (callee->keyer) {
+        if (callee->values->isnull)
+            return false;
+        *(DmString *) value =
+            damson_sort_key(callee->keyer, callee->values->value, host->snapshot, arena);
+        return true;
+    }
+    Datum result = ExecEvalExpr(callee->state, host->context, &is_null);
+    if (!is_null)
+        damson_encode(&callee->result, result, value, arena);
+    return !is_null;
 }
 
 static DmVector evaluate(DamsonHost *host, const DmQuery *query, const DmHostRequest *request)
@@ -80,9 +107,7 @@ static DmVector evaluate(DamsonHost *host, const DmQuery *query, const DmHostReq
             callee->values[arg].value =
                 damson_datum_at(&callee->args[arg], dm_arg(call, arg)->type, &request->args[arg],
                                 row, &callee->values[arg].isnull);
-        Datum result = ExecEvalExpr(callee->state, host->context, &nulls[row]);
-        if (!nulls[row])
-            damson_encode(&callee->result, result, values + row * width, request->arena);
+        nulls[row] = !call_once(host, callee, values + row * width, request->arena);
         has_nulls |= nulls[row];
     }
     DmVector results = {

@@ -10,7 +10,7 @@
 typedef struct DamsonHost DamsonHost;
 
 /* Lives in the current memory context. */
-DamsonHost *damson_host_create(const DamsonProgram *program);
+DamsonHost *damson_host_create(const DamsonProgram *program, Snapshot snapshot);
 
 /* Gives up halfway if the query fails meanwhile. */
 void damson_host_serve(DamsonHost *host, const DmQuery *query, DmHostRequest *request);

@@ -78,7 +78,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
     run->tables = damson_access_tables(run->program, run->plan, snapshot, run->command, segment);
     run->tables->feeds = run->feeds;
-    run->host = damson_host_create(run->program);
+    run->host = damson_host_create(run->program, snapshot);
     MemoryContextSwitchTo(caller);
 
     run->query = dm_query_create(&(DmQueryConfig){

@@ -101,8 +101,7 @@ static void note_distinct(Call *call, const Node *arg)
 {
     DamsonTranslator *t = call->t;
     DmExprList *values = &t->level->grouping.distinct_values;
-    call->arg =
-        damson_comparable(t, call->arg, getBaseType(exprType(arg)), exprCollation(arg), false);
+    call->arg = damson_comparable(t, call->arg, arg, false);
     if (!dm_exprs_contain(*values, call->arg))
         DM_APPEND(t->plan->arena, *values, call->arg);
     for (call->distinct = 0; !dm_expr_equal(values->items[call->distinct], call->arg);)
@@ -136,8 +135,8 @@ bool damson_aggregate_has_kernel(Oid function, List *args, Oid collation, bool i
     Oid type = args ? getBaseType(exprType(linitial(args))) : InvalidOid;
     switch (kernel_of(function)) {
     case DM_COUNT:
-        return !args || (get_typtype(type) != TYPTYPE_PSEUDO &&
-                         (!is_distinct || damson_can_compare(type, collation, false)));
+        return !args || (is_distinct ? damson_is_comparable(linitial(args), false)
+                                     : get_typtype(type) != TYPTYPE_PSEUDO);
     case DM_SUM:
         return is_summable(type);
     case DM_MINIMUM:

@@ -27,7 +27,7 @@ DmExpr *damson_key_form(DamsonTranslator *t, DmExpr *value, const Node *expr,
     bool is_usual = order
                         ? clause->sortop == operators->lt_opr || clause->sortop == operators->gt_opr
                         : clause->eqop == operators->eq_opr;
-    DmExpr *key = is_usual ? damson_comparable(t, value, type, exprCollation(expr), order) : NULL;
+    DmExpr *key = is_usual ? damson_comparable(t, value, expr, order) : NULL;
     if (!key)
         damson_decline(t, "%s values of this type, operator or collation: %s",
                        order ? "sorting" : "grouping", format_type_be(type));

@@ -74,7 +74,8 @@ static bool looks_beyond_its_arguments(Oid function)
     Oid *types;
     int type_count;
     get_func_signature(function, &types, &type_count);
-    for (int at = 0; at < type_count; at++) {
+    bool reads_text = type_count > 0 && types[0] == CSTRINGOID; /* the executor adds the OID */
+    for (int at = 0; at < type_count && !reads_text; at++) {
         if (types[at] == OIDOID || types[at] == XIDOID || types[at] == REGCLASSOID)
             return true;
     }

@@ -1,8 +1,10 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "fmgr.h"
+#include "executor/executor.h"
+#include "funcapi.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 
 #include "translate/program.h"
 
@@ -30,4 +32,14 @@ DamsonProgram *damson_program_from_list(const List *list)
         .feeds = list_nth(list, 8),
     };
     return program;
+}
+
+DamsonKeyer *damson_keyer_of(const Node *code)
+{
+    Node *subject = linitial((const List *) code);
+    bool needs_order = DatumGetBool(lsecond_node(Const, (const List *) code)->constvalue);
+    int32 typmod = IsA(subject, RowExpr)
+                       ? BlessTupleDesc(ExecTypeFromExprList(((RowExpr *) subject)->args))->tdtypmod
+                       : -1;
+    return damson_keyer(exprType(subject), typmod, exprCollation(subject), needs_order);
 }

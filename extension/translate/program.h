@@ -5,6 +5,8 @@
 
 #include "nodes/parsenodes.h"
 
+#include "catalog/sort_key.h"
+
 typedef struct {
     bytea *wire;       /* see dm_plan_write */
     List *tables;      /* an OID for each scan; InvalidOid if it is fed */
@@ -27,5 +29,8 @@ static inline bool damson_is_recursion(const Query *feed)
 /* As a node tree, which a cached plan can hold. */
 List *damson_program_to_list(const DamsonProgram *program);
 DamsonProgram *damson_program_from_list(const List *list);
+
+/* For the host call of a DM_OP_SORT_KEY. NULL if there are no such keys. */
+DamsonKeyer *damson_keyer_of(const Node *code);
 
 #endif

@@ -182,15 +182,18 @@ DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string);
 DmExpr *damson_trimmed(DamsonTranslator *t, DmExpr *string);
 /* Brings alternatives for one value to forms that can stand in for the returned type. */
 DmType damson_unify(DamsonTranslator *t, DmExpr **values[], int count);
-/* The form in which the engine compares the value as its type's own operators do, or NULL. */
-DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, Oid type, Oid collation,
-                          bool needs_order);
+
+/* comparisons.c. The first is the form in which the engine compares the value of `expr` as its
+ * type's own operators do, or NULL; the second, whether there is one; the third, whether the value
+ * needs no sort key for that. */
+DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, const Node *expr, bool needs_order);
+bool damson_is_comparable(const Node *expr, bool needs_order);
 bool damson_can_compare(Oid type, Oid collation, bool needs_order);
+DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call); /* as below */
 
 /* kernels.c. Each returns NULL if the engine has no kernel, before it translates anything. */
 DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call);
 DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call);
-DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call);
 void damson_note_function(DamsonTranslator *t, Oid function);
 
 /* aggregates.c */

@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
-#include "compat/planner.h"
 #include "translate/object_names.h"
 #include "translate/translator.h"
 #include "vector/numeric.h"
@@ -33,7 +32,8 @@ DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod)
 DmType damson_type_of(DamsonTranslator *t, const Node *expr)
 {
     Oid type = exprType(expr);
-    if (get_typtype(type) == TYPTYPE_PSEUDO || damson_is_temporary_type(type))
+    bool is_record = type == RECORDOID || type == RECORDARRAYOID;
+    if ((get_typtype(type) == TYPTYPE_PSEUDO && !is_record) || damson_is_temporary_type(type))
         damson_decline(t, "values of type %s", format_type_be(type));
     return damson_stored_type(t, type, exprTypmod(expr));
 }
@@ -155,22 +155,4 @@ DmType damson_unify(DamsonTranslator *t, DmExpr **values[], int count)
             *values[at] = damson_padded(t, *values[at]);
     }
     return type;
-}
-
-bool damson_can_compare(Oid type, Oid collation, bool needs_order)
-{
-    if (type != TEXTOID && type != VARCHAROID && type != BPCHAROID)
-        return !damson_codec(type, -1).opaque;
-    if (!OidIsValid(collation))
-        return false; /* PostgreSQL has an error for that */
-    return needs_order ? damson_collation_is_byte_order(collation)
-                       : get_collation_isdeterministic(collation);
-}
-
-DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, Oid type, Oid collation,
-                          bool needs_order)
-{
-    if (!damson_can_compare(type, collation, needs_order))
-        return NULL;
-    return type == BPCHAROID ? damson_trimmed(t, value) : value;
 }
