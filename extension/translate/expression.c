@@ -51,7 +51,7 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
     /* Only the translator makes a ctid of these types. */
     if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
         !damson_is_table(source->table->relid))
-        damson_decline(t, "whole rows and system columns");
+        damson_decline(t, "system columns");
     return damson_address_column(t, source,
                                  var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
 }
@@ -68,7 +68,8 @@ static DmExpr *translate_var(DamsonTranslator *t, const Var *var)
     DmExpr *value = group_value(level, (Node *) &local);
     if (value)
         return value;
-    value = source_value(t, &level->sources[var->varno], var);
+    value = var->varattno == InvalidAttrNumber ? damson_whole_row(t, level, var)
+                                               : source_value(t, &level->sources[var->varno], var);
     if (!level->aggregate)
         return value;
     /* The groups' keys include its table's primary key. */
@@ -274,6 +275,8 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
         return damson_function_kernel(t, (FuncExpr *) expr);
     case T_ScalarArrayOpExpr:
         return damson_list_kernel(t, (ScalarArrayOpExpr *) expr);
+    case T_RowCompareExpr:
+        return damson_compare_rows(t, (RowCompareExpr *) expr);
     case T_BoolExpr:
         return translate_logic(t, (BoolExpr *) expr);
     case T_NullTest:

@@ -263,7 +263,8 @@ DmNode *damson_translate_from(DamsonTranslator *t, Node *item)
 {
     check_stack_depth();
     if (IsA(item, RangeTblRef))
-        return entry_node(t, ((RangeTblRef *) item)->rtindex);
+        return damson_mark_presence(t, ((RangeTblRef *) item)->rtindex,
+                                    entry_node(t, ((RangeTblRef *) item)->rtindex));
     if (IsA(item, JoinExpr))
         return join_node(t, (JoinExpr *) item);
     const FromExpr *from = castNode(FromExpr, item);

@@ -8,6 +8,7 @@
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -175,10 +176,21 @@ static Node *number_args(Node *node, void *context)
     return (Node *) param;
 }
 
+/* PostgreSQL hashes a long list once, so the list must not have become an argument. */
+static bool forget_hashing(Node *node, void *context)
+{
+    if (node && IsA(node, ScalarArrayOpExpr))
+        ((ScalarArrayOpExpr *) node)->hashfuncid = ((ScalarArrayOpExpr *) node)->negfuncid =
+            InvalidOid;
+    return expression_tree_walker(node, forget_hashing, context);
+}
+
 static uint32_t position_of(DamsonTranslator *t, Node *code)
 {
     int position = 0;
     fix_opfuncids(code);
+    forget_hashing(code, NULL);
+    convert_saop_to_hashed_saop(code);
     t->program.host_calls = list_append_unique(t->program.host_calls, code);
     while (!equal(list_nth(t->program.host_calls, position), code))
         position++;

@@ -45,6 +45,8 @@ static const Fields known_nodes[] = {
     {.tag = T_SortGroupClause},
     {.tag = T_WindowClause},
     {.tag = T_RangeTblFunction},
+    {.tag = T_RowCompareExpr},
+    {.tag = T_XmlExpr},
     {T_Aggref,
      AT(Aggref, aggfnoid),
      {AT(Aggref, aggtype)},
@@ -82,6 +84,8 @@ static const Fields known_nodes[] = {
      0,
      {AT(ArrayExpr, array_typeid), AT(ArrayExpr, element_typeid)},
      {AT(ArrayExpr, array_collid)}},
+    {T_FieldStore, 0, {AT(FieldStore, resulttype)}, {0}},
+    {T_ConvertRowtypeExpr, 0, {AT(ConvertRowtypeExpr, resulttype)}, {0}},
     {T_RowExpr, 0, {AT(RowExpr, row_typeid)}, {0}},
     {T_SubscriptingRef,
      0,
@@ -133,21 +137,29 @@ bool damson_is_temporary_function(Oid function)
     return needs_name(function) && isAnyTempNamespace(get_func_namespace(function));
 }
 
+static bool any_needs_name(const List *objects)
+{
+    ListCell *cell;
+    foreach (cell, objects) {
+        if (needs_name(lfirst_oid(cell)))
+            return true;
+    }
+    return false;
+}
+
 /* These travel as they are. */
 static bool has_unnamed_objects(const Node *node)
 {
-    ListCell *cell;
     if (IsA(node, SortGroupClause))
         return needs_name(
             Max(((const SortGroupClause *) node)->eqop, ((const SortGroupClause *) node)->sortop));
-    if (IsA(node, RangeTblFunction)) {
-        const RangeTblFunction *function = (const RangeTblFunction *) node;
-        foreach (cell, list_concat_copy(function->funccoltypes, function->funccolcollations)) {
-            if (needs_name(lfirst_oid(cell)))
-                return true;
-        }
-    }
-    return IsA(node, ScalarArrayOpExpr) && ((const ScalarArrayOpExpr *) node)->hashfuncid;
+    if (IsA(node, RangeTblFunction))
+        return any_needs_name(((const RangeTblFunction *) node)->funccoltypes) ||
+               any_needs_name(((const RangeTblFunction *) node)->funccolcollations);
+    return IsA(node, RowCompareExpr) &&
+           (any_needs_name(((const RowCompareExpr *) node)->opnos) ||
+            any_needs_name(((const RowCompareExpr *) node)->opfamilies) ||
+            any_needs_name(((const RowCompareExpr *) node)->inputcollids));
 }
 
 bool damson_has_result_type(const Node *node)
@@ -277,6 +289,10 @@ static bool pass_names(Node *node, void *wire)
     if (!fields)
         elog(ERROR, "unexpected node type in a host call: %d", (int) nodeTag(node));
     pass_oid(wire, node, fields->function, put_function, get_function);
+    if (IsA(node, ScalarArrayOpExpr)) {
+        pass_oid(wire, node, AT(ScalarArrayOpExpr, hashfuncid), put_function, get_function);
+        pass_oid(wire, node, AT(ScalarArrayOpExpr, negfuncid), put_function, get_function);
+    }
     for (size_t at = 0; at < lengthof(fields->types); at++)
         pass_oid(wire, node, fields->types[at], damson_put_type, damson_get_type);
     for (size_t at = 0; at < lengthof(fields->collations); at++)

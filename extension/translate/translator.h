@@ -23,6 +23,7 @@ typedef struct {
     DmNode *node;
     DmExprList values; /* of a table, NULL until they are needed */
     const RangeTblEntry *table;
+    DmExpr *is_present; /* if its whole rows are used: NULL in those that an outer join adds */
 } DamsonRows;
 
 /* What a grouped query's aggregates need done before the last step. */
@@ -171,6 +172,12 @@ void damson_note_value(DamsonTranslator *t, Node *expr, DmExpr *value);
 bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */
 bool damson_is_leaf(DamsonTranslator *t, Node *expr);
+
+/* rows.c. The first returns the FROM item's node, readied for the second. The third may return
+ * NULL, before it translates anything. */
+DmNode *damson_mark_presence(DamsonTranslator *t, int index, DmNode *node);
+DmExpr *damson_whole_row(DamsonTranslator *t, DamsonLevel *level, const Var *var);
+DmExpr *damson_compare_rows(DamsonTranslator *t, const RowCompareExpr *rows);
 
 /* values.c */
 DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod);
