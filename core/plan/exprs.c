@@ -177,6 +177,8 @@ static bool becomes_null(const DmExpr *expr, DmColumnList columns)
     case DM_OP_IS_TRUE:
     case DM_OP_CASE:
     case DM_OP_COALESCE:
+    case DM_OP_GREATEST:
+    case DM_OP_LEAST:
     case DM_OP_DISTINCT:
         return false;
     default:

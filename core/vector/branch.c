@@ -106,3 +106,28 @@ DmVector dm_evaluate_coalesce(const DmEvaluator *evaluator, const DmExpr *expr,
     }
     return merge(expr->type, pieces, piece_count, selection, count, evaluator->scratch);
 }
+
+DmVector dm_evaluate_extreme(const DmEvaluator *evaluator, const DmExpr *expr,
+                             const DmRow *selection, uint32_t count)
+{
+    DmArena *scratch = evaluator->scratch;
+    size_t width = dm_kind_bytes(expr->type.kind);
+    char *values = dm_alloc_zero(scratch, count * width);
+    uint8_t *nulls = memset(dm_alloc(scratch, count), 1, count);
+    DM_EACH (arg, expr->args) {
+        DmVector rivals = dm_eval(evaluator, *arg, selection, count);
+        rivals = dm_vector_conform(&rivals, expr->type, count, scratch);
+        for (uint32_t row = 0; row < count; row++) {
+            if (dm_vector_is_null(&rivals, row))
+                continue;
+            const void *rival = dm_vector_at(&rivals, row);
+            int order = dm_value_compare(expr->type.kind, rival, values + row * width);
+            if (nulls[row] || (expr->op == DM_OP_GREATEST ? order > 0 : order < 0))
+                memcpy(values + row * width, rival, width);
+            nulls[row] = 0;
+        }
+    }
+    DmVector result = {
+        .type = expr->type, .values = values, .nulls = memchr(nulls, 1, count) ? nulls : NULL};
+    return dm_vector_narrow(&result, count, scratch);
+}

@@ -1,18 +1,12 @@
-/* date.c: dates are days, and timestamps microseconds, since 2000-01-01 in the Gregorian calendar.
- * The least and the greatest integer of each are its infinities. */
+/* date.c: arithmetic on dates, and their casts and commonest fields. */
 #include "base/error.h"
+#include "vector/calendar.h"
 #include "vector/numeric.h"
 #include "vector/operators.h"
 
 #define FIRST_DATE (-2451545)         /* 4714-11-24 BC */
 #define DATES_END 2145031949          /* 5874898-01-01 */
 #define TIMESTAMP_DATES_END 106751983 /* 294277-01-01 */
-#define MICROSECONDS_PER_DAY INT64_C(86400000000)
-
-#define DAYS_PER_400_YEARS 146097
-#define DAYS_PER_4_YEARS 1461
-#define BASE_YEAR (-4800) /* starts a 400-year cycle, before the first date */
-#define DAYS_SINCE_BASE_MARCH (17 * DAYS_PER_400_YEARS - 60) /* on 2000-01-01 */
 
 static bool is_infinite(int32_t date)
 {
@@ -55,9 +49,11 @@ DmVector dm_compute_date_to_timestamp(const DmCall *call)
     int64_t *results = DM_ARRAY(call->scratch, int64_t, call->count);
     for (uint32_t row = 0; row < call->count; row++) {
         if (dates[row] >= FIRST_DATE && dates[row] < TIMESTAMP_DATES_END)
-            results[row] = dates[row] * MICROSECONDS_PER_DAY;
+            results[row] = dates[row] * DM_MICROSECONDS_PER_DAY;
         else if (is_infinite(dates[row]) || dm_call_is_null(call, row))
             results[row] = dates[row] < 0 ? INT64_MIN : INT64_MAX;
+        else if (call->expr->op == DM_OP_MIDNIGHT)
+            results[row] = INT64_MAX - 1;
         else
             dm_raise(DM_DATETIME_OVERFLOW, "date out of range for timestamp");
     }
@@ -73,34 +69,23 @@ DmVector dm_compute_timestamp_to_date(const DmCall *call)
         if (time == INT64_MIN || time == INT64_MAX)
             results[row] = time < 0 ? INT32_MIN : INT32_MAX;
         else
-            results[row] =
-                (int32_t) (time / MICROSECONDS_PER_DAY - (time % MICROSECONDS_PER_DAY < 0));
+            results[row] = dm_date_of(time);
     }
     return dm_call_result(call, results);
 }
 
-/* Counts years from March, so that a leap day comes last and five months always take 153 days.
- * Centuries and years are counted in quarter days, which absorbs the leap days. */
 DM_INLINE int32_t field_of(int32_t date, DmDateField field)
 {
-    uint64_t quarter_days = 4 * (uint64_t) ((uint32_t) date + DAYS_SINCE_BASE_MARCH) + 3;
-    uint32_t centuries = (uint32_t) (quarter_days / DAYS_PER_400_YEARS);
-    uint32_t in_century = (uint32_t) (quarter_days % DAYS_PER_400_YEARS) | 3;
-    uint32_t day_of_year = in_century % DAYS_PER_4_YEARS / 4;
-    uint32_t since_march = (5 * day_of_year + 2) / 153;
-    bool is_next_year = since_march >= 10;
-    int32_t month = (int32_t) (is_next_year ? since_march - 9 : since_march + 3);
-    int32_t year =
-        BASE_YEAR + (int32_t) (100 * centuries + in_century / DAYS_PER_4_YEARS + is_next_year);
+    DmCivilDate civil = dm_civil_date(date);
     switch (field) {
     case DM_FIELD_YEAR:
-        return year > 0 ? year : year - 1; /* 1 BC is -1 */
+        return civil.year > 0 ? civil.year : civil.year - 1; /* 1 BC is -1 */
     case DM_FIELD_QUARTER:
-        return (month + 2) / 3;
+        return (civil.month + 2) / 3;
     case DM_FIELD_MONTH:
-        return month;
+        return civil.month;
     default:
-        return (int32_t) (day_of_year - (153 * since_march + 2) / 5 + 1);
+        return civil.day;
     }
 }
 

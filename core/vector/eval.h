@@ -8,7 +8,8 @@
 
 #include "vector/expr.h"
 
-/* Has the host evaluate `expr` over `count` rows of its arguments. Allocates in `scratch`. */
+/* Has the host evaluate `expr` over `count` rows of its arguments, or of the first alone unless it
+ * is a DM_OP_HOST. Allocates in `scratch`. */
 typedef DmVector (*DmHostCall)(void *context, const DmExpr *expr, const DmVector *args,
                                uint32_t count, DmArena *scratch);
 

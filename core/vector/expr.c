@@ -147,9 +147,44 @@ static bool fits_text(const DmExpr *expr)
     return has_signature(expr, DM_STRING, DM_STRING, DM_STRING);
 }
 
+static bool fits_text_test(const DmExpr *expr)
+{
+    return has_signature(expr, DM_BOOL, DM_STRING, DM_STRING);
+}
+
+static bool fits_assisted(const DmExpr *expr)
+{
+    DmKind from = kind_at(expr, 0);
+    DmKind to = expr->type.kind;
+    for (uint32_t i = 1; i < expr->args.count; i++)
+        if (!dm_is_constant(dm_arg(expr, i)) || kind_at(expr, i) != DM_INT64)
+            return false;
+    switch (expr->op) {
+    case DM_OP_UPPER:
+    case DM_OP_LOWER:
+        return from == DM_STRING && to == DM_STRING;
+    case DM_OP_PRINT:
+        return (dm_kind_is_integer(from) || dm_kind_is_numeric(from)) && to == DM_STRING;
+    case DM_OP_PARSE:
+        return from == DM_STRING && (dm_kind_is_integer(to) || to == DM_NUMERIC);
+    case DM_OP_TO_FLOAT:
+        return dm_kind_is_numeric(from) && dm_kind_is_float(to);
+    case DM_OP_FIT_NUMERIC:
+        return dm_kind_is_numeric(from) && dm_kind_is_numeric(to);
+    case DM_OP_DATE_TRUNC:
+    case DM_OP_ADD_INTERVAL:
+        return dm_kind_is_integer(from) && to == DM_INT64;
+    case DM_OP_DATE_PART:
+        return dm_kind_is_integer(from) && (to == DM_NUMERIC || to == DM_FLOAT64);
+    default:
+        return alike(from, to) && (to == DM_NUMERIC || to == DM_FLOAT64);
+    }
+}
+
 static bool fits_dates(const DmExpr *expr)
 {
-    DmKind result = expr->op == DM_OP_DATE_TO_TIMESTAMP ? DM_INT64 : DM_INT32;
+    bool gives_timestamp = expr->op == DM_OP_DATE_TO_TIMESTAMP || expr->op == DM_OP_MIDNIGHT;
+    DmKind result = gives_timestamp ? DM_INT64 : DM_INT32;
     DmKind first = expr->op == DM_OP_TIMESTAMP_TO_DATE ? DM_INT64 : DM_INT32;
     return has_signature(expr, result, first, DM_INT32);
 }
@@ -194,6 +229,7 @@ static uint32_t result_integer_digits(const DmExpr *expr)
     case DM_OP_COLUMN:
     case DM_OP_PARAM:
     case DM_OP_HOST:
+    case DM_OP_PARSE:
         return UNBOUNDED;
     case DM_OP_MULTIPLY:
         return integer_digits(dm_arg(expr, 0)) + integer_digits(dm_arg(expr, 1));
@@ -216,6 +252,16 @@ static uint32_t integer_digits(const DmExpr *expr)
 static bool can_overflow(const DmExpr *expr)
 {
     return expr->type.kind != DM_NUMERIC || integer_digits(expr) == UNBOUNDED;
+}
+
+static bool rounding_can_fail(const DmExpr *expr)
+{
+    return expr->type.kind == DM_NUMERIC && can_overflow(expr);
+}
+
+static bool to_float_can_fail(const DmExpr *expr)
+{
+    return kind_at(expr, 0) != DM_DECIMAL;
 }
 
 static bool modulo_can_fail(const DmExpr *expr)
@@ -254,6 +300,9 @@ static bool substring_can_fail(const DmExpr *expr)
     {name, 2, 2, fits_comparison, .match = dm_match_comparison, .outcomes = (which)}
 #define ARITHMETIC(name, args, fails) \
     {name, args, args, fits_arithmetic, fails, .compute = dm_compute_arithmetic}
+#define ASSISTED(name, least, most, work, fails) \
+    {name, least, most, fits_assisted, fails, .evaluate = dm_evaluate_assisted, \
+     .attempt = (work), .calls_host = true}
 #define JUNCTION(name) \
     {name, 0, MANY, fits_logic, .evaluate = dm_evaluate_junction, .select = dm_select_junction}
 
@@ -277,6 +326,8 @@ const DmOperator dm_operators[DM_OP_COUNT] = {
                         .select = dm_select_is_true},
     [DM_OP_CASE]     = {"CASE", 1, MANY, fits_case, .evaluate = dm_evaluate_case},
     [DM_OP_COALESCE] = {"COALESCE", 1, MANY, fits_coalesce, .evaluate = dm_evaluate_coalesce},
+    [DM_OP_GREATEST] = {"greatest", 1, MANY, fits_coalesce, .evaluate = dm_evaluate_extreme},
+    [DM_OP_LEAST]    = {"least", 1, MANY, fits_coalesce, .evaluate = dm_evaluate_extreme},
     [DM_OP_SINGLE]   = {"single", 2, 2, fits_single, always, .evaluate = dm_evaluate_single},
 
     [DM_OP_EQUAL]         = COMPARISON("=", DM_SAME),
@@ -310,6 +361,14 @@ const DmOperator dm_operators[DM_OP_COUNT] = {
     [DM_OP_CONCAT]      = {"||", 2, 2, fits_text, .compute = dm_compute_concat},
     [DM_OP_TRIM_BLANKS] = {"rtrim", 1, 1, fits_text, .compute = dm_compute_trim_blanks},
     [DM_OP_PAD_BLANKS]  = {"rpad", 1, 1, fits_text, .compute = dm_compute_pad_blanks},
+    [DM_OP_TRIM]        = {"btrim", 2, 2, fits_text, .compute = dm_compute_trim},
+    [DM_OP_TRIM_START]  = {"ltrim", 2, 2, fits_text, .compute = dm_compute_trim},
+    [DM_OP_TRIM_END]    = {"rtrim", 2, 2, fits_text, .compute = dm_compute_trim},
+    [DM_OP_POSITION]    = {"strpos", 2, 2, fits_length, .compute = dm_compute_position},
+    [DM_OP_STARTS_WITH] = {"starts_with", 2, 2, fits_text_test, .compute = dm_compute_starts_with},
+    [DM_OP_LEFT]        = {"left", 2, 2, fits_substring, .compute = dm_compute_end},
+    [DM_OP_RIGHT]       = {"right", 2, 2, fits_substring, .compute = dm_compute_end},
+    [DM_OP_REPLACE]     = {"replace", 3, 3, fits_text, .compute = dm_compute_replace},
 
     [DM_OP_DATE_ADD]          = {"+", 2, 2, fits_dates, always, .compute = dm_compute_date_shift},
     [DM_OP_DATE_SUBTRACT]     = {"-", 2, 2, fits_dates, always, .compute = dm_compute_date_shift},
@@ -317,8 +376,24 @@ const DmOperator dm_operators[DM_OP_COUNT] = {
                                  .compute = dm_compute_date_difference},
     [DM_OP_DATE_TO_TIMESTAMP] = {"timestamp", 1, 1, fits_dates, always,
                                  .compute = dm_compute_date_to_timestamp},
+    [DM_OP_MIDNIGHT]          = {"timestamp", 1, 1, fits_dates,
+                                 .compute = dm_compute_date_to_timestamp},
     [DM_OP_TIMESTAMP_TO_DATE] = {"date", 1, 1, fits_dates, .compute = dm_compute_timestamp_to_date},
     [DM_OP_EXTRACT]           = {"extract", 1, 1, fits_extract, .compute = dm_compute_extract},
+
+    [DM_OP_UPPER]        = ASSISTED("upper", 1, 1, dm_attempt_change_case, NULL),
+    [DM_OP_LOWER]        = ASSISTED("lower", 1, 1, dm_attempt_change_case, NULL),
+    [DM_OP_PRINT]        = ASSISTED("text", 1, 1, dm_attempt_print, NULL),
+    [DM_OP_PARSE]        = ASSISTED("number", 1, 1, dm_attempt_parse, always),
+    [DM_OP_TO_FLOAT]     = ASSISTED("float", 1, 1, dm_attempt_to_float, to_float_can_fail),
+    [DM_OP_FLOOR]        = ASSISTED("floor", 1, 1, dm_attempt_rounding, rounding_can_fail),
+    [DM_OP_CEILING]      = ASSISTED("ceil", 1, 1, dm_attempt_rounding, rounding_can_fail),
+    [DM_OP_SIGN]         = ASSISTED("sign", 1, 1, dm_attempt_rounding, NULL),
+    [DM_OP_TRUNCATE]     = ASSISTED("trunc", 1, 2, dm_attempt_rounding, NULL),
+    [DM_OP_FIT_NUMERIC]  = ASSISTED("numeric", 3, 3, dm_attempt_fit_numeric, always),
+    [DM_OP_DATE_TRUNC]   = ASSISTED("date_trunc", 2, 2, dm_attempt_date_trunc, always),
+    [DM_OP_DATE_PART]    = ASSISTED("date_part", 2, 2, dm_attempt_date_part, NULL),
+    [DM_OP_ADD_INTERVAL] = ASSISTED("add_interval", 4, 4, dm_attempt_add_interval, always),
 };
 /* clang-format on */
 

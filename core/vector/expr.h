@@ -31,7 +31,9 @@ typedef enum {
     DM_OP_IS_TRUE,  /* never NULL */
     DM_OP_CASE,     /* when, then, ..., else; only the rows that reach a branch evaluate it */
     DM_OP_COALESCE, /* lazy in the same way */
-    DM_OP_SINGLE,   /* (value, bigint count): a subquery's value; an error if count is over 1 */
+    DM_OP_GREATEST, /* of those that are not NULL; the first among equals */
+    DM_OP_LEAST,
+    DM_OP_SINGLE, /* (value, bigint count): a subquery's value; an error if count is over 1 */
 
     /* Two alike arguments. Strings compare as bytes. */
     DM_OP_EQUAL,
@@ -64,18 +66,59 @@ typedef enum {
     DM_OP_CONCAT,
     DM_OP_TRIM_BLANKS, /* trailing ones */
     DM_OP_PAD_BLANKS,  /* to the `pad` of the argument's type */
+    DM_OP_TRIM,        /* (text, the characters to drop) */
+    DM_OP_TRIM_START,
+    DM_OP_TRIM_END,
+    DM_OP_POSITION, /* (text, what to find) */
+    DM_OP_STARTS_WITH,
+    DM_OP_LEFT,
+    DM_OP_RIGHT,
+    DM_OP_REPLACE,
 
     DM_OP_DATE_ADD,          /* (date, integer) */
     DM_OP_DATE_SUBTRACT,     /* (date, integer) */
     DM_OP_DATE_DIFFERENCE,   /* (date, date) */
     DM_OP_DATE_TO_TIMESTAMP, /* the cast */
+    DM_OP_MIDNIGHT, /* the same, but a date too late for it becomes the last before infinity */
     DM_OP_TIMESTAMP_TO_DATE,
     DM_OP_EXTRACT, /* of a date, as a DM_NUMERIC; `id` is a DmDateField */
+
+    /* Assisted: for an unusual first argument the host evaluates `id`, which takes that alone. The
+     * other arguments are bigint constants. */
+    DM_OP_UPPER,
+    DM_OP_LOWER,
+    DM_OP_PRINT,    /* an integer or a numeric, as text */
+    DM_OP_PARSE,    /* the reverse */
+    DM_OP_TO_FLOAT, /* a numeric */
+    DM_OP_FLOOR,    /* these four take a numeric or a double */
+    DM_OP_CEILING,
+    DM_OP_SIGN,
+    DM_OP_TRUNCATE,     /* (number) or (numeric, scale) */
+    DM_OP_FIT_NUMERIC,  /* (numeric, precision, scale), giving a numeric or a decimal */
+    DM_OP_DATE_TRUNC,   /* (date or timestamp, DmTimeField), giving a timestamp */
+    DM_OP_DATE_PART,    /* the same, giving a numeric or a double */
+    DM_OP_ADD_INTERVAL, /* (date or timestamp, months, days, microseconds), giving a timestamp */
 
     DM_OP_COUNT
 } DmOp;
 
 typedef enum { DM_FIELD_YEAR, DM_FIELD_QUARTER, DM_FIELD_MONTH, DM_FIELD_DAY } DmDateField;
+
+typedef enum {
+    DM_TIME_YEAR,
+    DM_TIME_QUARTER,
+    DM_TIME_MONTH,
+    DM_TIME_WEEK,
+    DM_TIME_DAY,
+    DM_TIME_HOUR,
+    DM_TIME_MINUTE,
+    DM_TIME_SECOND, /* the last that is also a unit to truncate to */
+    DM_TIME_DAY_OF_WEEK,
+    DM_TIME_ISO_DAY_OF_WEEK,
+    DM_TIME_DAY_OF_YEAR,
+    DM_TIME_ISO_YEAR,
+    DM_TIME_EPOCH
+} DmTimeField;
 
 typedef struct DmExpr DmExpr;
 typedef DM_LIST(DmExpr *) DmExprList;

@@ -6,6 +6,8 @@
 #include "vector/kernels.h"
 
 #define DM_MAX_OPERANDS 3
+#define DM_VARLENA_HEADER_BYTES 4
+#define DM_MAX_TEXT_BYTES ((1 << 30) - 1 - DM_VARLENA_HEADER_BYTES)
 
 /* A strict operator's arguments, evaluated. It must raise nothing for the rows in `nulls`. */
 typedef struct {
@@ -29,6 +31,10 @@ typedef DmVector DmEvaluate(const DmEvaluator *evaluator, const DmExpr *expr,
 typedef uint32_t DmSelect(const DmEvaluator *evaluator, const DmExpr *expr, bool wanted,
                           const DmRow *selection, uint32_t count, DmRow *kept);
 
+/* An assisted operator's work on one value, with decimals widened. Returns false to leave it to the
+ * host. */
+typedef bool DmAttempt(const DmExpr *expr, const void *subject, void *result, DmArena *arena);
+
 typedef const void *DmPrepare(const DmExpr *expr, DmArena *arena);
 
 typedef struct {
@@ -45,6 +51,7 @@ typedef struct {
 
     DmSelect *select; /* optional: a filter that needs no vector of booleans */
     DmPrepare *prepare;
+    DmAttempt *attempt;
     DmOutcomes outcomes; /* of a comparison */
     bool calls_host;
 } DmOperator;
@@ -68,7 +75,7 @@ DmEvaluate dm_evaluate_predicate, dm_evaluate_junction, dm_evaluate_is_null, dm_
 DmCompute dm_compute_not;
 
 /* branch.c */
-DmEvaluate dm_evaluate_case, dm_evaluate_coalesce;
+DmEvaluate dm_evaluate_case, dm_evaluate_coalesce, dm_evaluate_extreme;
 
 /* compare.c, in_list.c and like.c */
 DmMatch dm_match_comparison, dm_match_in, dm_match_like;
@@ -93,6 +100,16 @@ const int64_t *dm_rescale(const DmVector *decimals, uint32_t scale, uint32_t cou
 DmCompute dm_compute_substring, dm_compute_length, dm_compute_concat, dm_compute_trim_blanks,
     dm_compute_pad_blanks;
 
+/* text_functions.c */
+DmCompute dm_compute_trim, dm_compute_position, dm_compute_starts_with, dm_compute_end,
+    dm_compute_replace;
+DmAttempt dm_attempt_change_case;
+
+/* assisted.c, number_functions.c and timestamp.c */
+DmEvaluate dm_evaluate_assisted;
+DmAttempt dm_attempt_print, dm_attempt_parse, dm_attempt_to_float, dm_attempt_rounding,
+    dm_attempt_fit_numeric, dm_attempt_date_trunc, dm_attempt_date_part, dm_attempt_add_interval;
+
 /* date.c */
 DmCompute dm_compute_date_shift, dm_compute_date_difference, dm_compute_date_to_timestamp,
     dm_compute_timestamp_to_date, dm_compute_extract;
@@ -100,6 +117,12 @@ DmCompute dm_compute_date_shift, dm_compute_date_difference, dm_compute_date_to_
 static inline bool dm_is_constant(const DmExpr *expr)
 {
     return expr->op == DM_OP_CONSTANT;
+}
+
+/* One of an assisted operator's constants. */
+static inline int64_t dm_setting(const DmExpr *expr, uint32_t position)
+{
+    return dm_arg(expr, position)->value.int64;
 }
 
 static inline bool dm_kind_is_numeric(DmKind kind)

@@ -3,9 +3,6 @@
 #include "vector/operators.h"
 #include "vector/utf8.h"
 
-#define VARLENA_HEADER_BYTES 4
-#define MAX_TEXT_BYTES ((1 << 30) - 1 - VARLENA_HEADER_BYTES)
-
 /* Characters from `start` up to but not including `stop`, counted from 1. */
 static DmString substring(const DmString *string, int64_t start, int64_t stop)
 {
@@ -56,9 +53,9 @@ static DmString extended(const DmString *string, const char *added, uint32_t add
     size_t length = (size_t) string->length + added_bytes;
     if (added_bytes == 0)
         return *string;
-    if (length > MAX_TEXT_BYTES)
+    if (length > DM_MAX_TEXT_BYTES)
         dm_raise(DM_INTERNAL_ERROR, "invalid memory alloc request size %zu",
-                 length + VARLENA_HEADER_BYTES);
+                 length + DM_VARLENA_HEADER_BYTES);
     char short_bytes[DM_STRING_INLINE_BYTES];
     char *bytes = length > DM_STRING_INLINE_BYTES ? dm_alloc(arena, length) : short_bytes;
     char *tail = mempcpy(bytes, dm_string_bytes(string), string->length);

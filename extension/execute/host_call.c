@@ -103,7 +103,7 @@ static DmVector evaluate(DamsonHost *host, const DmQuery *query, const DmHostReq
         if (dm_query_has_failed(query))
             return (DmVector){0};
         ResetExprContext(host->context);
-        for (uint32 arg = 0; arg < call->args.count; arg++)
+        for (uint32 arg = 0; arg < (call->op == DM_OP_HOST ? call->args.count : 1); arg++)
             callee->values[arg].value =
                 damson_datum_at(&callee->args[arg], dm_arg(call, arg)->type, &request->args[arg],
                                 row, &callee->values[arg].isnull);

@@ -114,6 +114,11 @@ static bool is_usual_operator(Oid operator_id, DmOp op, Oid type)
                           lookup_type_cache(type, TYPECACHE_BTREE_OPFAMILY)->btree_opf);
 }
 
+static bool meets_timestamp(const Oid types[2], int side)
+{
+    return types[side] == DATEOID && types[!side] == TIMESTAMPOID;
+}
+
 /* `types` are the operator's. Returns false if only the host can compare the two. */
 static bool arrange(Meeting *meeting, Oid operator_id, Oid collation, const Node *first,
                     const Node *second)
@@ -125,7 +130,7 @@ static bool arrange(Meeting *meeting, Oid operator_id, Oid collation, const Node
                      (damson_is_integer(types[0]) && damson_is_integer(types[1])) ||
                      (damson_is_float(types[0]) && damson_is_float(types[1]));
     if (!are_alike)
-        return false;
+        return meets_timestamp(types, 0) || meets_timestamp(types, 1);
     if (damson_can_compare(types[0], collation, needs_order) || tests_for_label(op, first, second))
         return true;
     Oid type = getBaseType(exprType(first));
@@ -146,6 +151,8 @@ static DmExpr *operand(DamsonTranslator *t, const Meeting *meeting, const Node *
         return constant_key(t, meeting->keyer, (const Const *) expr);
     if (meeting->key_code)
         return key_of(t, value, meeting->key_code);
+    if (value->type.kind == DM_INT32 && (meets_timestamp(types, 0) || meets_timestamp(types, 1)))
+        return dm_expr_create(t->plan, DM_OP_MIDNIGHT, DM_TYPE(DM_INT64), value, NULL);
     if (types[0] != types[1])
         return damson_cast(t, value, Max(damson_kind_of(types[0]), damson_kind_of(types[1])));
     return types[0] == BPCHAROID ? damson_trimmed(t, value) : value;
@@ -156,7 +163,7 @@ static List *with_dates_for_midnights(List *args, Oid types[2])
 {
     for (int side = 0; side < 2; side++) {
         const Const *bound = damson_known_constant(list_nth(args, side));
-        if (types[side] != TIMESTAMPOID || types[!side] != DATEOID || !bound)
+        if (!meets_timestamp(types, !side) || !bound)
             continue;
         Timestamp moment = DatumGetTimestamp(bound->constvalue);
         if (TIMESTAMP_NOT_FINITE(moment) || moment % USECS_PER_DAY != 0)
@@ -224,7 +231,7 @@ DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call)
     if (!elements ||
         !arrange(&meeting, call->opno, call->inputcollid, sought, linitial(elements)) ||
         (meeting.key_code && !meeting.keyer) ||
-        (damson_is_float(meeting.types[0]) && meeting.types[0] != meeting.types[1]))
+        (!damson_is_integer(meeting.types[0]) && meeting.types[0] != meeting.types[1]))
         return NULL;
     DmExpr *test = dm_expr_test(
         t->plan, DM_OP_IN, operand(t, &meeting, sought, damson_translate_expr(t, sought)), NULL);

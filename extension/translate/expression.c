@@ -288,6 +288,10 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
     case T_CoalesceExpr:
         return choose_among(t, DM_OP_COALESCE,
                             translate_lazy_args(t, ((CoalesceExpr *) expr)->args), 1);
+    case T_MinMaxExpr:
+        return damson_extreme_kernel(t, (MinMaxExpr *) expr);
+    case T_CoerceViaIO:
+        return damson_text_cast_kernel(t, (CoerceViaIO *) expr);
     case T_RelabelType:
         return translate_relabel(t, (RelabelType *) expr);
     default:

@@ -3,6 +3,7 @@
 
 #include "access/transam.h"
 #include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -22,25 +23,43 @@ static const Symbol symbols[] = {
     {"/", DM_OP_DIVIDE},      {"%", DM_OP_MODULO},
 };
 
+typedef enum {
+    ANYWHERE,
+    IN_UTF8,
+    BY_BYTES /* in UTF-8, and under a deterministic collation */
+} Reach;
+
 /* Functions whose arguments go to the kernel as they are. */
 static const struct {
     Oid function;
     DmOp op;
-    bool counts_characters;
+    Reach reach;
 } plain_functions[] = {
-    {F_DATE_PLI, DM_OP_DATE_ADD, false},
-    {F_DATE_MII, DM_OP_DATE_SUBTRACT, false},
-    {F_DATE_MI, DM_OP_DATE_DIFFERENCE, false},
-    {F_TIMESTAMP_DATE, DM_OP_DATE_TO_TIMESTAMP, false},
-    {F_DATE_TIMESTAMP, DM_OP_TIMESTAMP_TO_DATE, false},
-    {F_TEXTCAT, DM_OP_CONCAT, false},
-    {F_SUBSTRING_TEXT_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTRING_TEXT_INT4_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTR_TEXT_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTR_TEXT_INT4_INT4, DM_OP_SUBSTRING, true},
-    {F_LENGTH_TEXT, DM_OP_LENGTH, true},
-    {F_CHAR_LENGTH_TEXT, DM_OP_LENGTH, true},
-    {F_CHARACTER_LENGTH_TEXT, DM_OP_LENGTH, true},
+    {F_DATE_PLI, DM_OP_DATE_ADD, ANYWHERE},
+    {F_DATE_MII, DM_OP_DATE_SUBTRACT, ANYWHERE},
+    {F_DATE_MI, DM_OP_DATE_DIFFERENCE, ANYWHERE},
+    {F_TIMESTAMP_DATE, DM_OP_DATE_TO_TIMESTAMP, ANYWHERE},
+    {F_DATE_TIMESTAMP, DM_OP_TIMESTAMP_TO_DATE, ANYWHERE},
+    {F_TEXTCAT, DM_OP_CONCAT, ANYWHERE},
+    {F_RTRIM_TEXT, DM_OP_TRIM_BLANKS, ANYWHERE},
+    {F_SUBSTRING_TEXT_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTRING_TEXT_INT4_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTR_TEXT_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTR_TEXT_INT4_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_CHAR_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_CHARACTER_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_BTRIM_TEXT, DM_OP_TRIM, IN_UTF8},
+    {F_BTRIM_TEXT_TEXT, DM_OP_TRIM, IN_UTF8},
+    {F_LTRIM_TEXT, DM_OP_TRIM_START, IN_UTF8},
+    {F_LTRIM_TEXT_TEXT, DM_OP_TRIM_START, IN_UTF8},
+    {F_RTRIM_TEXT_TEXT, DM_OP_TRIM_END, IN_UTF8},
+    {F_LEFT, DM_OP_LEFT, IN_UTF8},
+    {F_RIGHT, DM_OP_RIGHT, IN_UTF8},
+    {F_STRPOS, DM_OP_POSITION, BY_BYTES},
+    {F_POSITION_TEXT_TEXT, DM_OP_POSITION, BY_BYTES},
+    {F_STARTS_WITH, DM_OP_STARTS_WITH, BY_BYTES},
+    {F_REPLACE, DM_OP_REPLACE, BY_BYTES},
 };
 
 void damson_note_function(DamsonTranslator *t, Oid function)
@@ -101,16 +120,39 @@ static bool ends_in_lone_backslash(const char *pattern)
     return backslashes % 2 == 1;
 }
 
+static bool reaches(Reach reach, Oid collation)
+{
+    return reach == ANYWHERE ||
+           (GetDatabaseEncoding() == PG_UTF8 &&
+            (reach == IN_UTF8 || damson_can_compare(TEXTOID, collation, false)));
+}
+
+static Const *text_constant(Datum string)
+{
+    return makeConst(TEXTOID, -1, InvalidOid, -1, string, false, false);
+}
+
 static DmExpr *like(DamsonTranslator *t, List *args, Oid collation, bool negated)
 {
     const Const *pattern = damson_known_constant(lsecond(args));
-    if (!pattern || GetDatabaseEncoding() != PG_UTF8 ||
-        !damson_can_compare(TEXTOID, collation, false) ||
+    if (!pattern || !reaches(BY_BYTES, collation) ||
         ends_in_lone_backslash(TextDatumGetCString(pattern->constvalue)))
         return NULL;
     DmExpr *subject = damson_padded(t, damson_translate_expr(t, linitial(args)));
     DmExpr *test = dm_expr_test(t->plan, DM_OP_LIKE, subject, damson_constant(t, pattern));
     return negated ? dm_expr_test(t->plan, DM_OP_NOT, test, NULL) : test;
+}
+
+/* In UTF-8, PostgreSQL too lowers both sides first. */
+static DmExpr *caseless_like(DamsonTranslator *t, List *args, Oid collation, bool negated)
+{
+    const Const *pattern = damson_known_constant(lsecond(args));
+    if (!pattern || !reaches(BY_BYTES, collation))
+        return NULL;
+    FuncExpr *subject = makeFuncExpr(F_LOWER_TEXT, TEXTOID, list_make1(linitial(args)), collation,
+                                     collation, COERCE_EXPLICIT_CALL);
+    Datum lowered = OidFunctionCall1Coll(F_LOWER_TEXT, collation, pattern->constvalue);
+    return like(t, list_make2(subject, text_constant(lowered)), collation, negated);
 }
 
 static DmExpr *extract_from_date(DamsonTranslator *t, List *args)
@@ -123,8 +165,10 @@ static DmExpr *extract_from_date(DamsonTranslator *t, List *args)
     for (uint32_t field = 0; name && field < lengthof(fields); field++) {
         if (pg_strcasecmp(TextDatumGetCString(name->constvalue), fields[field]) != 0)
             continue;
-        DmExpr *part = dm_expr_create(t->plan, DM_OP_EXTRACT, DM_TYPE(DM_NUMERIC),
-                                      damson_translate_expr(t, lsecond(args)), NULL);
+        DmExpr *date = damson_translate_expr(t, lsecond(args));
+        if (date->type.kind == DM_INT64)
+            date = dm_expr_create(t->plan, DM_OP_TIMESTAMP_TO_DATE, DM_TYPE(DM_INT32), date, NULL);
+        DmExpr *part = dm_expr_create(t->plan, DM_OP_EXTRACT, DM_TYPE(DM_NUMERIC), date, NULL);
         part->id = field;
         return part;
     }
@@ -164,17 +208,19 @@ static DmExpr *number_cast(DamsonTranslator *t, Node *arg, Oid to)
     return damson_cast(t, value, damson_kind_of(to));
 }
 
-static DmExpr *plain_function(DamsonTranslator *t, Oid function, List *args, Oid result_type)
+static DmExpr *plain_function(DamsonTranslator *t, Oid function, List *args, Oid result_type,
+                              Oid collation)
 {
     for (size_t at = 0; at < lengthof(plain_functions); at++) {
+        DmOp op = plain_functions[at].op;
         if (plain_functions[at].function != function ||
-            (plain_functions[at].counts_characters && GetDatabaseEncoding() != PG_UTF8))
+            !reaches(plain_functions[at].reach, collation))
             continue;
-        DmExpr *call = dm_expr_create(t->plan, plain_functions[at].op,
-                                      DM_TYPE(damson_kind_of(result_type)), NULL, NULL);
-        ListCell *cell;
-        foreach (cell, args)
-            DM_APPEND(t->plan->arena, call->args, damson_translate_expr(t, lfirst(cell)));
+        if ((op == DM_OP_TRIM || op == DM_OP_TRIM_START) && list_length(args) == 1)
+            args = list_make2(linitial(args), text_constant(CStringGetTextDatum(" ")));
+        DmExpr *call =
+            dm_expr_create(t->plan, op, DM_TYPE(damson_kind_of(result_type)), NULL, NULL);
+        call->args = damson_translate_all(t, args);
         return call;
     }
     return NULL;
@@ -190,7 +236,11 @@ static DmExpr *by_function(DamsonTranslator *t, Oid function, List *args, Oid re
     case F_TEXTNLIKE:
     case F_BPCHARNLIKE:
         return like(t, args, collation, true);
+    case F_TEXTICLIKE:
+    case F_TEXTICNLIKE:
+        return caseless_like(t, args, collation, function == F_TEXTICNLIKE);
     case F_EXTRACT_TEXT_DATE:
+    case F_EXTRACT_TEXT_TIMESTAMP:
         return extract_from_date(t, args);
     case F_ROUND_NUMERIC_INT4:
         return round_numeric(t, args);
@@ -204,7 +254,7 @@ static DmExpr *by_function(DamsonTranslator *t, Oid function, List *args, Oid re
     case F_ABS_NUMERIC:
         return arithmetic(t, DM_OP_ABS, args, result_type);
     default:
-        return plain_function(t, function, args, result_type);
+        return plain_function(t, function, args, result_type, collation);
     }
 }
 
@@ -230,6 +280,10 @@ DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call)
         kernel = arithmetic(t, DM_OP_NEGATE, call->args, call->opresulttype);
     if (!kernel)
         kernel = by_function(t, function, call->args, call->opresulttype, call->inputcollid);
+    if (!kernel)
+        kernel = damson_assisted_kernel(t, makeFuncExpr(function, call->opresulttype, call->args,
+                                                        call->opcollid, call->inputcollid,
+                                                        COERCE_EXPLICIT_CALL));
     return noted(t, function, kernel);
 }
 
@@ -242,5 +296,22 @@ DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call)
         kernel = number_cast(t, linitial(call->args), call->funcresulttype);
     if (!kernel)
         kernel = by_function(t, call->funcid, call->args, call->funcresulttype, call->inputcollid);
-    return noted(t, call->funcid, kernel);
+    return noted(t, call->funcid, kernel ? kernel : damson_assisted_kernel(t, call));
+}
+
+DmExpr *damson_extreme_kernel(DamsonTranslator *t, const MinMaxExpr *call)
+{
+    if (call->minmaxtype == BPCHAROID ||
+        !damson_can_compare(call->minmaxtype, call->inputcollid, true) ||
+        get_typtype(call->minmaxtype) == TYPTYPE_DOMAIN)
+        return NULL;
+    DmExprList args = damson_translate_all(t, call->args);
+    DmExpr ***places = palloc(sizeof(DmExpr **) * args.count);
+    for (uint32_t at = 0; at < args.count; at++)
+        places[at] = &args.items[at];
+    DmExpr *extreme =
+        dm_expr_create(t->plan, call->op == IS_GREATEST ? DM_OP_GREATEST : DM_OP_LEAST,
+                       damson_unify(t, places, (int) args.count), NULL, NULL);
+    extreme->args = args;
+    return extreme;
 }

@@ -32,6 +32,9 @@ static inline const Const *damson_known_constant(const Node *expr)
 /* kernels.c. DM_OP_COUNT if it is none that the engine knows. */
 DmOp damson_op_named_by(Oid operator_id);
 
+/* assisted.c */
+DmExpr *damson_assisted_kernel(DamsonTranslator *t, const FuncExpr *call);
+
 /* comparisons.c */
 DmExpr *damson_comparison_kernel(DamsonTranslator *t, const OpExpr *call, DmOp op);
 

@@ -201,6 +201,8 @@ DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call); 
 /* kernels.c. Each returns NULL if the engine has no kernel, before it translates anything. */
 DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call);
 DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call);
+DmExpr *damson_extreme_kernel(DamsonTranslator *t, const MinMaxExpr *call);
+DmExpr *damson_text_cast_kernel(DamsonTranslator *t, const CoerceViaIO *cast); /* assisted.c */
 void damson_note_function(DamsonTranslator *t, Oid function);
 
 /* aggregates.c */

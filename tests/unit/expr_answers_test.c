@@ -5,6 +5,7 @@
 
 #define ROWS 37 /* whole steps of every kernel, and a remainder */
 #define MAX_ARGS 16
+#define HOST_STATE "host"
 
 static const struct {
     const char *name;
@@ -44,6 +45,30 @@ static const struct {
     {"quarter", DM_OP_EXTRACT, DM_FIELD_QUARTER},
     {"month", DM_OP_EXTRACT, DM_FIELD_MONTH},
     {"day", DM_OP_EXTRACT, DM_FIELD_DAY},
+    {"greatest", DM_OP_GREATEST, 0},
+    {"least", DM_OP_LEAST, 0},
+    {"btrim", DM_OP_TRIM, 0},
+    {"trim_start", DM_OP_TRIM_START, 0},
+    {"trim_end", DM_OP_TRIM_END, 0},
+    {"strpos", DM_OP_POSITION, 0},
+    {"starts_with", DM_OP_STARTS_WITH, 0},
+    {"left", DM_OP_LEFT, 0},
+    {"right", DM_OP_RIGHT, 0},
+    {"replace", DM_OP_REPLACE, 0},
+    {"midnight", DM_OP_MIDNIGHT, 0},
+    {"upper", DM_OP_UPPER, 0},
+    {"lower", DM_OP_LOWER, 0},
+    {"print", DM_OP_PRINT, 0},
+    {"parse", DM_OP_PARSE, 0},
+    {"float", DM_OP_TO_FLOAT, 0},
+    {"floor", DM_OP_FLOOR, 0},
+    {"ceil", DM_OP_CEILING, 0},
+    {"sign", DM_OP_SIGN, 0},
+    {"trunc", DM_OP_TRUNCATE, 0},
+    {"fit", DM_OP_FIT_NUMERIC, 0},
+    {"date_trunc", DM_OP_DATE_TRUNC, 0},
+    {"date_part", DM_OP_DATE_PART, 0},
+    {"add_interval", DM_OP_ADD_INTERVAL, 0},
 };
 
 typedef struct {
@@ -104,7 +129,8 @@ static Run arrange(uint32_t form)
 {
     Run run = {.expr = dm_copy(&arena, current.call, sizeof(DmExpr))};
     run.expr->args = (DmExprList){0};
-    bool needs_constants = run.expr->op == DM_OP_IN || run.expr->op == DM_OP_LIKE;
+    bool needs_constants =
+        run.expr->op == DM_OP_IN || run.expr->op == DM_OP_LIKE || dm_expr_calls_host(run.expr);
     for (uint32_t i = 0; i < current.call->args.count; i++) {
         const DmExpr *literal = current.call->args.items[i];
         uint32_t bits = form >> 2 * DM_MIN(i, 1);
@@ -125,10 +151,16 @@ static Run arrange(uint32_t form)
     return run;
 }
 
+static DmVector refuse(void *context, const DmExpr *expr, const DmVector *args, uint32_t count,
+                       DmArena *scratch)
+{
+    dm_raise(HOST_STATE, "answers");
+}
+
 static void evaluate(void *argument)
 {
     Run *run = argument;
-    DmEvaluator evaluator = {.columns = run->columns, .scratch = &arena};
+    DmEvaluator evaluator = {.columns = run->columns, .scratch = &arena, .host_call = refuse};
     DmVector result = dm_eval(&evaluator, run->expr, NULL, ROWS);
     run->result = dm_vector_conform(&result, run->expr->type, ROWS, &arena);
 }
@@ -153,7 +185,9 @@ static bool filter_is_right(Run *run, bool negated)
 static bool error_is_right(Run *run, const DmError *error)
 {
     const char *words = dm_format(&arena, "%s %s", error->sqlstate, error->message);
-    if (!current.error || strcmp(words, current.error) != 0 || !dm_expr_can_fail(run->expr))
+    bool is_foreseen = strcmp(error->sqlstate, HOST_STATE) == 0 ? dm_expr_calls_host(run->expr)
+                                                                : dm_expr_can_fail(run->expr);
+    if (!current.error || strcmp(words, current.error) != 0 || !is_foreseen)
         return false;
     if (run->expr->args.items[0]->op != DM_OP_COLUMN)
         return true;
