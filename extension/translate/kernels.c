@@ -2,20 +2,14 @@
 #include "postgres.h"
 
 #include "access/transam.h"
-#include "catalog/pg_type.h"
-#include "datatype/timestamp.h"
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
-#include "utils/timestamp.h"
 
-#include "catalog/codec.h"
-#include "translate/translator.h"
+#include "translate/kernels.h"
 
 typedef struct {
     const char *name;
@@ -29,25 +23,43 @@ static const Symbol symbols[] = {
     {"/", DM_OP_DIVIDE},      {"%", DM_OP_MODULO},
 };
 
+typedef enum {
+    ANYWHERE,
+    IN_UTF8,
+    BY_BYTES /* in UTF-8, and under a deterministic collation */
+} Reach;
+
 /* Functions whose arguments go to the kernel as they are. */
 static const struct {
     Oid function;
     DmOp op;
-    bool counts_characters;
+    Reach reach;
 } plain_functions[] = {
-    {F_DATE_PLI, DM_OP_DATE_ADD, false},
-    {F_DATE_MII, DM_OP_DATE_SUBTRACT, false},
-    {F_DATE_MI, DM_OP_DATE_DIFFERENCE, false},
-    {F_TIMESTAMP_DATE, DM_OP_DATE_TO_TIMESTAMP, false},
-    {F_DATE_TIMESTAMP, DM_OP_TIMESTAMP_TO_DATE, false},
-    {F_TEXTCAT, DM_OP_CONCAT, false},
-    {F_SUBSTRING_TEXT_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTRING_TEXT_INT4_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTR_TEXT_INT4, DM_OP_SUBSTRING, true},
-    {F_SUBSTR_TEXT_INT4_INT4, DM_OP_SUBSTRING, true},
-    {F_LENGTH_TEXT, DM_OP_LENGTH, true},
-    {F_CHAR_LENGTH_TEXT, DM_OP_LENGTH, true},
-    {F_CHARACTER_LENGTH_TEXT, DM_OP_LENGTH, true},
+    {F_DATE_PLI, DM_OP_DATE_ADD, ANYWHERE},
+    {F_DATE_MII, DM_OP_DATE_SUBTRACT, ANYWHERE},
+    {F_DATE_MI, DM_OP_DATE_DIFFERENCE, ANYWHERE},
+    {F_TIMESTAMP_DATE, DM_OP_DATE_TO_TIMESTAMP, ANYWHERE},
+    {F_DATE_TIMESTAMP, DM_OP_TIMESTAMP_TO_DATE, ANYWHERE},
+    {F_TEXTCAT, DM_OP_CONCAT, ANYWHERE},
+    {F_RTRIM_TEXT, DM_OP_TRIM_BLANKS, ANYWHERE},
+    {F_SUBSTRING_TEXT_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTRING_TEXT_INT4_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTR_TEXT_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_SUBSTR_TEXT_INT4_INT4, DM_OP_SUBSTRING, IN_UTF8},
+    {F_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_CHAR_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_CHARACTER_LENGTH_TEXT, DM_OP_LENGTH, IN_UTF8},
+    {F_BTRIM_TEXT, DM_OP_TRIM, IN_UTF8},
+    {F_BTRIM_TEXT_TEXT, DM_OP_TRIM, IN_UTF8},
+    {F_LTRIM_TEXT, DM_OP_TRIM_START, IN_UTF8},
+    {F_LTRIM_TEXT_TEXT, DM_OP_TRIM_START, IN_UTF8},
+    {F_RTRIM_TEXT_TEXT, DM_OP_TRIM_END, IN_UTF8},
+    {F_LEFT, DM_OP_LEFT, IN_UTF8},
+    {F_RIGHT, DM_OP_RIGHT, IN_UTF8},
+    {F_STRPOS, DM_OP_POSITION, BY_BYTES},
+    {F_POSITION_TEXT_TEXT, DM_OP_POSITION, BY_BYTES},
+    {F_STARTS_WITH, DM_OP_STARTS_WITH, BY_BYTES},
+    {F_REPLACE, DM_OP_REPLACE, BY_BYTES},
 };
 
 void damson_note_function(DamsonTranslator *t, Oid function)
@@ -60,33 +72,12 @@ static bool is_built_in(Oid object)
     return object < FirstGenbkiObjectId;
 }
 
-static bool is_integer(Oid type)
-{
-    return type == INT2OID || type == INT4OID || type == INT8OID;
-}
-
-static bool is_float(Oid type)
-{
-    return type == FLOAT4OID || type == FLOAT8OID;
-}
-
 static bool is_number(Oid type)
 {
-    return is_integer(type) || is_float(type) || type == NUMERICOID;
+    return damson_is_integer(type) || damson_is_float(type) || type == NUMERICOID;
 }
 
-static DmKind kind_of(Oid type)
-{
-    return damson_codec(type, -1).engine_type.kind;
-}
-
-static const Const *known_value(const Node *expr)
-{
-    return IsA(expr, Const) && !((const Const *) expr)->constisnull ? (const Const *) expr : NULL;
-}
-
-/* DM_OP_COUNT if it is none that the engine knows. */
-static DmOp op_named_by(Oid operator_id)
+DmOp damson_op_named_by(Oid operator_id)
 {
     const char *name = is_built_in(operator_id) ? get_opname(operator_id) : "";
     for (size_t at = 0; at < lengthof(symbols); at++) {
@@ -94,61 +85,6 @@ static DmOp op_named_by(Oid operator_id)
             return symbols[at].op;
     }
     return DM_OP_COUNT;
-}
-
-static bool compares_natively(DmOp op, const Oid types[2], Oid collation)
-{
-    bool alike = types[0] == types[1] || (is_integer(types[0]) && is_integer(types[1])) ||
-                 (is_float(types[0]) && is_float(types[1]));
-    return alike && op >= DM_OP_EQUAL && op <= DM_OP_GREATER_EQUAL &&
-           damson_can_compare(types[0], collation, op > DM_OP_NOT_EQUAL);
-}
-
-/* The form in which one side of a comparison between `types` meets the other. */
-static DmExpr *operand(DamsonTranslator *t, DmExpr *value, const Oid types[2])
-{
-    if (types[0] != types[1])
-        return damson_cast(t, value, Max(kind_of(types[0]), kind_of(types[1])));
-    return types[0] == BPCHAROID ? damson_trimmed(t, value) : value;
-}
-
-/* `day < date '2000-01-01' + interval '1 year'` compares with a midnight, which is a date. */
-static List *with_dates_for_midnights(List *args, Oid types[2])
-{
-    for (int side = 0; side < 2; side++) {
-        const Const *bound = known_value(list_nth(args, side));
-        if (types[side] != TIMESTAMPOID || types[!side] != DATEOID || !bound)
-            continue;
-        Timestamp moment = DatumGetTimestamp(bound->constvalue);
-        if (TIMESTAMP_NOT_FINITE(moment) || moment % USECS_PER_DAY != 0)
-            continue;
-        args = list_copy(args);
-        lfirst(list_nth_cell(args, side)) =
-            makeConst(DATEOID, -1, InvalidOid, sizeof(DateADT),
-                      DateADTGetDatum((DateADT) (moment / USECS_PER_DAY)), false, true);
-        types[side] = DATEOID;
-    }
-    return args;
-}
-
-static DmExpr *comparison(DamsonTranslator *t, const OpExpr *call, DmOp op)
-{
-    DmPlan *plan = t->plan;
-    Oid types[2];
-    op_input_types(call->opno, &types[0], &types[1]);
-    List *args = IsA(call, NullIfExpr) ? call->args : with_dates_for_midnights(call->args, types);
-    if (!compares_natively(op, types, call->inputcollid))
-        return NULL;
-    DmExpr *first = damson_translate_expr(t, linitial(args));
-    DmExpr *second = damson_translate_expr(t, lsecond(args));
-    DmExpr *test = dm_expr_test(plan, IsA(call, DistinctExpr) ? DM_OP_DISTINCT : op,
-                                operand(t, first, types), operand(t, second, types));
-    if (!IsA(call, NullIfExpr))
-        return test;
-    DmExpr *choice =
-        dm_expr_create(plan, DM_OP_CASE, first->type, test, dm_expr_null(plan, first->type));
-    DM_APPEND(plan->arena, choice->args, first);
-    return choice;
 }
 
 /* Smallints are computed as integers, and checked afterwards. */
@@ -159,7 +95,7 @@ static DmExpr *arithmetic(DamsonTranslator *t, DmOp op, List *args, Oid result_t
         if (!is_number(result_type) || !is_number(getBaseType(exprType(lfirst(cell)))))
             return NULL;
     }
-    DmKind kind = kind_of(result_type);
+    DmKind kind = damson_kind_of(result_type);
     DmExpr *result = dm_expr_create(t->plan, op, DM_TYPE(kind), NULL, NULL);
     unsigned scale = 0;
     foreach (cell, args) {
@@ -184,16 +120,39 @@ static bool ends_in_lone_backslash(const char *pattern)
     return backslashes % 2 == 1;
 }
 
+static bool reaches(Reach reach, Oid collation)
+{
+    return reach == ANYWHERE ||
+           (GetDatabaseEncoding() == PG_UTF8 &&
+            (reach == IN_UTF8 || damson_can_compare(TEXTOID, collation, false)));
+}
+
+static Const *text_constant(Datum string)
+{
+    return makeConst(TEXTOID, -1, InvalidOid, -1, string, false, false);
+}
+
 static DmExpr *like(DamsonTranslator *t, List *args, Oid collation, bool negated)
 {
-    const Const *pattern = known_value(lsecond(args));
-    if (!pattern || GetDatabaseEncoding() != PG_UTF8 ||
-        !damson_can_compare(TEXTOID, collation, false) ||
+    const Const *pattern = damson_known_constant(lsecond(args));
+    if (!pattern || !reaches(BY_BYTES, collation) ||
         ends_in_lone_backslash(TextDatumGetCString(pattern->constvalue)))
         return NULL;
     DmExpr *subject = damson_padded(t, damson_translate_expr(t, linitial(args)));
     DmExpr *test = dm_expr_test(t->plan, DM_OP_LIKE, subject, damson_constant(t, pattern));
     return negated ? dm_expr_test(t->plan, DM_OP_NOT, test, NULL) : test;
+}
+
+/* In UTF-8, PostgreSQL too lowers both sides first. */
+static DmExpr *caseless_like(DamsonTranslator *t, List *args, Oid collation, bool negated)
+{
+    const Const *pattern = damson_known_constant(lsecond(args));
+    if (!pattern || !reaches(BY_BYTES, collation))
+        return NULL;
+    FuncExpr *subject = makeFuncExpr(F_LOWER_TEXT, TEXTOID, list_make1(linitial(args)), collation,
+                                     collation, COERCE_EXPLICIT_CALL);
+    Datum lowered = OidFunctionCall1Coll(F_LOWER_TEXT, collation, pattern->constvalue);
+    return like(t, list_make2(subject, text_constant(lowered)), collation, negated);
 }
 
 static DmExpr *extract_from_date(DamsonTranslator *t, List *args)
@@ -202,12 +161,14 @@ static DmExpr *extract_from_date(DamsonTranslator *t, List *args)
                                          [DM_FIELD_QUARTER] = "quarter",
                                          [DM_FIELD_MONTH] = "month",
                                          [DM_FIELD_DAY] = "day"};
-    const Const *name = known_value(linitial(args));
+    const Const *name = damson_known_constant(linitial(args));
     for (uint32_t field = 0; name && field < lengthof(fields); field++) {
         if (pg_strcasecmp(TextDatumGetCString(name->constvalue), fields[field]) != 0)
             continue;
-        DmExpr *part = dm_expr_create(t->plan, DM_OP_EXTRACT, DM_TYPE(DM_NUMERIC),
-                                      damson_translate_expr(t, lsecond(args)), NULL);
+        DmExpr *date = damson_translate_expr(t, lsecond(args));
+        if (date->type.kind == DM_INT64)
+            date = dm_expr_create(t->plan, DM_OP_TIMESTAMP_TO_DATE, DM_TYPE(DM_INT32), date, NULL);
+        DmExpr *part = dm_expr_create(t->plan, DM_OP_EXTRACT, DM_TYPE(DM_NUMERIC), date, NULL);
         part->id = field;
         return part;
     }
@@ -216,7 +177,7 @@ static DmExpr *extract_from_date(DamsonTranslator *t, List *args)
 
 static DmExpr *round_numeric(DamsonTranslator *t, List *args)
 {
-    const Const *digits = known_value(lsecond(args));
+    const Const *digits = damson_known_constant(lsecond(args));
     if (!digits)
         return NULL;
     DmType type = {.kind = DM_NUMERIC,
@@ -236,28 +197,30 @@ static DmExpr *blank_padded_as_text(DamsonTranslator *t, Node *arg)
 static DmExpr *number_cast(DamsonTranslator *t, Node *arg, Oid to)
 {
     Oid from = getBaseType(exprType(arg));
-    bool has_kernel = is_integer(to) ? is_number(from) || from == BOOLOID
-                      : is_float(to) ? is_integer(from) || is_float(from)
-                                     : to == NUMERICOID && is_integer(from);
+    bool has_kernel = damson_is_integer(to) ? is_number(from) || from == BOOLOID
+                      : damson_is_float(to) ? damson_is_integer(from) || damson_is_float(from)
+                                            : to == NUMERICOID && damson_is_integer(from);
     if (!has_kernel)
         return NULL;
     DmExpr *value = damson_translate_expr(t, arg);
     if (to == INT2OID)
         return dm_expr_create(t->plan, DM_OP_CHECK_SMALLINT, DM_TYPE(DM_INT32), value, NULL);
-    return damson_cast(t, value, kind_of(to));
+    return damson_cast(t, value, damson_kind_of(to));
 }
 
-static DmExpr *plain_function(DamsonTranslator *t, Oid function, List *args, Oid result_type)
+static DmExpr *plain_function(DamsonTranslator *t, Oid function, List *args, Oid result_type,
+                              Oid collation)
 {
     for (size_t at = 0; at < lengthof(plain_functions); at++) {
+        DmOp op = plain_functions[at].op;
         if (plain_functions[at].function != function ||
-            (plain_functions[at].counts_characters && GetDatabaseEncoding() != PG_UTF8))
+            !reaches(plain_functions[at].reach, collation))
             continue;
-        DmExpr *call = dm_expr_create(t->plan, plain_functions[at].op,
-                                      DM_TYPE(kind_of(result_type)), NULL, NULL);
-        ListCell *cell;
-        foreach (cell, args)
-            DM_APPEND(t->plan->arena, call->args, damson_translate_expr(t, lfirst(cell)));
+        if ((op == DM_OP_TRIM || op == DM_OP_TRIM_START) && list_length(args) == 1)
+            args = list_make2(linitial(args), text_constant(CStringGetTextDatum(" ")));
+        DmExpr *call =
+            dm_expr_create(t->plan, op, DM_TYPE(damson_kind_of(result_type)), NULL, NULL);
+        call->args = damson_translate_all(t, args);
         return call;
     }
     return NULL;
@@ -273,7 +236,11 @@ static DmExpr *by_function(DamsonTranslator *t, Oid function, List *args, Oid re
     case F_TEXTNLIKE:
     case F_BPCHARNLIKE:
         return like(t, args, collation, true);
+    case F_TEXTICLIKE:
+    case F_TEXTICNLIKE:
+        return caseless_like(t, args, collation, function == F_TEXTICNLIKE);
     case F_EXTRACT_TEXT_DATE:
+    case F_EXTRACT_TEXT_TIMESTAMP:
         return extract_from_date(t, args);
     case F_ROUND_NUMERIC_INT4:
         return round_numeric(t, args);
@@ -287,7 +254,7 @@ static DmExpr *by_function(DamsonTranslator *t, Oid function, List *args, Oid re
     case F_ABS_NUMERIC:
         return arithmetic(t, DM_OP_ABS, args, result_type);
     default:
-        return plain_function(t, function, args, result_type);
+        return plain_function(t, function, args, result_type, collation);
     }
 }
 
@@ -301,10 +268,10 @@ static DmExpr *noted(DamsonTranslator *t, Oid function, DmExpr *kernel)
 DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call)
 {
     Oid function = get_opcode(call->opno);
-    DmOp op = op_named_by(call->opno);
+    DmOp op = damson_op_named_by(call->opno);
     DmExpr *kernel = NULL;
     if (op <= DM_OP_GREATER_EQUAL)
-        return noted(t, function, comparison(t, call, op));
+        return noted(t, function, damson_comparison_kernel(t, call, op));
     if (!IsA(call, OpExpr))
         return NULL;
     if (op != DM_OP_COUNT && list_length(call->args) == 2)
@@ -313,6 +280,10 @@ DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call)
         kernel = arithmetic(t, DM_OP_NEGATE, call->args, call->opresulttype);
     if (!kernel)
         kernel = by_function(t, function, call->args, call->opresulttype, call->inputcollid);
+    if (!kernel)
+        kernel = damson_assisted_kernel(t, makeFuncExpr(function, call->opresulttype, call->args,
+                                                        call->opcollid, call->inputcollid,
+                                                        COERCE_EXPLICIT_CALL));
     return noted(t, function, kernel);
 }
 
@@ -325,47 +296,22 @@ DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call)
         kernel = number_cast(t, linitial(call->args), call->funcresulttype);
     if (!kernel)
         kernel = by_function(t, call->funcid, call->args, call->funcresulttype, call->inputcollid);
-    return noted(t, call->funcid, kernel);
+    return noted(t, call->funcid, kernel ? kernel : damson_assisted_kernel(t, call));
 }
 
-static List *elements_of(const Const *list)
+DmExpr *damson_extreme_kernel(DamsonTranslator *t, const MinMaxExpr *call)
 {
-    ArrayType *array = DatumGetArrayTypeP(list->constvalue);
-    Oid type = ARR_ELEMTYPE(array);
-    int16 length;
-    bool by_value;
-    char alignment;
-    Datum *values;
-    bool *nulls;
-    int count;
-    List *elements = NIL;
-    get_typlenbyvalalign(type, &length, &by_value, &alignment);
-    deconstruct_array(array, type, length, by_value, alignment, &values, &nulls, &count);
-    for (int at = 0; at < count; at++)
-        elements = lappend(elements, makeConst(type, -1, list->constcollid, length, values[at],
-                                               nulls[at], by_value));
-    return elements;
-}
-
-/* `= ANY` and `<> ALL` of a constant array, which are IN and NOT IN. */
-DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call)
-{
-    DmOp op = op_named_by(call->opno);
-    const Const *list = known_value(lsecond(call->args));
-    Oid types[2];
-    op_input_types(call->opno, &types[0], &types[1]);
-    if (!list || op != (call->useOr ? DM_OP_EQUAL : DM_OP_NOT_EQUAL) ||
-        !compares_natively(op, types, call->inputcollid) ||
-        (is_float(types[0]) && types[0] != types[1]))
+    if (call->minmaxtype == BPCHAROID ||
+        !damson_can_compare(call->minmaxtype, call->inputcollid, true) ||
+        get_typtype(call->minmaxtype) == TYPTYPE_DOMAIN)
         return NULL;
-    List *elements = elements_of(list);
-    if (!elements)
-        return NULL;
-    DmExpr *subject = operand(t, damson_translate_expr(t, linitial(call->args)), types);
-    DmExpr *test = dm_expr_test(t->plan, DM_OP_IN, subject, NULL);
-    ListCell *cell;
-    foreach (cell, elements)
-        DM_APPEND(t->plan->arena, test->args, operand(t, damson_constant(t, lfirst(cell)), types));
-    return noted(t, get_opcode(call->opno),
-                 call->useOr ? test : dm_expr_test(t->plan, DM_OP_NOT, test, NULL));
+    DmExprList args = damson_translate_all(t, call->args);
+    DmExpr ***places = palloc(sizeof(DmExpr **) * args.count);
+    for (uint32_t at = 0; at < args.count; at++)
+        places[at] = &args.items[at];
+    DmExpr *extreme =
+        dm_expr_create(t->plan, call->op == IS_GREATEST ? DM_OP_GREATEST : DM_OP_LEAST,
+                       damson_unify(t, places, (int) args.count), NULL, NULL);
+    extreme->args = args;
+    return extreme;
 }

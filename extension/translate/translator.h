@@ -23,6 +23,7 @@ typedef struct {
     DmNode *node;
     DmExprList values; /* of a table, NULL until they are needed */
     const RangeTblEntry *table;
+    DmExpr *is_present; /* if its whole rows are used: NULL in those that an outer join adds */
 } DamsonRows;
 
 /* What a grouped query's aggregates need done before the last step. */
@@ -173,6 +174,12 @@ bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */
 bool damson_is_leaf(DamsonTranslator *t, Node *expr);
 
+/* rows.c. The first returns the FROM item's node, readied for the second. The third may return
+ * NULL, before it translates anything. */
+DmNode *damson_mark_presence(DamsonTranslator *t, int index, DmNode *node);
+DmExpr *damson_whole_row(DamsonTranslator *t, DamsonLevel *level, const Var *var);
+DmExpr *damson_compare_rows(DamsonTranslator *t, const RowCompareExpr *rows);
+
 /* values.c */
 DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod);
 DmType damson_type_of(DamsonTranslator *t, const Node *expr);
@@ -183,15 +190,20 @@ DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string);
 DmExpr *damson_trimmed(DamsonTranslator *t, DmExpr *string);
 /* Brings alternatives for one value to forms that can stand in for the returned type. */
 DmType damson_unify(DamsonTranslator *t, DmExpr **values[], int count);
-/* The form in which the engine compares the value as its type's own operators do, or NULL. */
-DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, Oid type, Oid collation,
-                          bool needs_order);
+
+/* comparisons.c. The first is the form in which the engine compares the value of `expr` as its
+ * type's own operators do, or NULL; the second, whether there is one; the third, whether the value
+ * needs no sort key for that. */
+DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, const Node *expr, bool needs_order);
+bool damson_is_comparable(const Node *expr, bool needs_order);
 bool damson_can_compare(Oid type, Oid collation, bool needs_order);
+DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call); /* as below */
 
 /* kernels.c. Each returns NULL if the engine has no kernel, before it translates anything. */
 DmExpr *damson_operator_kernel(DamsonTranslator *t, const OpExpr *call);
 DmExpr *damson_function_kernel(DamsonTranslator *t, const FuncExpr *call);
-DmExpr *damson_list_kernel(DamsonTranslator *t, const ScalarArrayOpExpr *call);
+DmExpr *damson_extreme_kernel(DamsonTranslator *t, const MinMaxExpr *call);
+DmExpr *damson_text_cast_kernel(DamsonTranslator *t, const CoerceViaIO *cast); /* assisted.c */
 void damson_note_function(DamsonTranslator *t, Oid function);
 
 /* aggregates.c */
