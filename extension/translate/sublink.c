@@ -66,8 +66,8 @@ static void decorrelate(DamsonTranslator *t, Subquery *subquery, bool outer_join
 {
     DmExprList lifted = {0};
     DmNode *freed = dm_decorrelate(t->plan, subquery->rows.node, outer_join, &lifted);
-    bool can_fail =
-        !subquery->is_joined_by_postgres && dm_tree_can_fail(freed ? freed : subquery->rows.node);
+    bool can_fail = !subquery->is_joined_by_postgres &&
+                    dm_tree_can_fail(freed && !t->is_guarded ? freed : subquery->rows.node);
     if (can_fail && t->is_guarded) {
         DmColumnList outer = dm_node_available(t->plan, *t->level->input);
         DM_EACH (guard, t->level->guards)
