@@ -25,6 +25,7 @@
 #include "execute/planner.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
+#include "table/index_fetch.h"
 #include "txn/txn.h"
 
 PG_MODULE_MAGIC;
@@ -77,6 +78,7 @@ static void executor_start(QueryDesc *query, int flags)
     damson_check_nested_query(query);
     damson_table_before_query(query);
     next_executor_start(query, flags);
+    damson_narrow_lookup(query);
 }
 
 static void executor_run(QueryDesc *query, ScanDirection direction, uint64 count, bool once)

@@ -77,6 +77,16 @@ def test_every_type_is_fetched_by_key(twins):
         assert check_lookup(twins, f"id = {row}")
 
 
+def test_lookups_that_use_different_columns_share_a_stripe(twins):
+    fill(twins, ", PRIMARY KEY (id)")
+    for columns, condition in [("1", "true"), ("k", "true"), ("id", "note = 'n7'"), ("t", "true"),
+                               ("(SELECT max(i) FROM generate_series(0, k) i)", "true")]:
+        twins.execute("TRUNCATE t")
+        twins.execute("INSERT INTO t SELECT i, i, 'n' || i FROM generate_series(1, 2000) i")
+        assert len(twins.check(f"SELECT {columns} FROM t WHERE id = 7 AND {condition}")) == 1
+        check_lookup(twins, "id = 7")
+
+
 def test_a_dropped_column_can_come_back_to_a_cached_row(twins):
     fill(twins, ", PRIMARY KEY (id)")
     for statement in ["BEGIN", "ALTER TABLE t DROP k", "ROLLBACK", "ALTER TABLE t DROP note"]:

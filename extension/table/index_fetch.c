@@ -1,11 +1,14 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "optimizer/optimizer.h"
 #include "storage/procarray.h"
 
 #include "table/cold_row.h"
 #include "table/index_fetch.h"
+#include "table/indexer.h"
 #include "table/local.h"
+#include "table/stripe_cache.h"
 
 /* The caller holds an index page, so the search for dead cold rows gives up early. */
 #define MOST_LIVE_ROWS_MET 8
@@ -24,6 +27,24 @@ bool damson_index_fetch(IndexFetchTableData *fetch, ItemPointer tid, Snapshot sn
                                                             all_dead);
     *call_again = false;
     return damson_fetch_cold_row(fetch->rel, tid, snapshot, slot, all_dead);
+}
+
+void damson_narrow_lookup(const QueryDesc *query)
+{
+    if (!IsA(query->planstate, IndexScanState))
+        return;
+    const ScanState *state = (const ScanState *) query->planstate;
+    const IndexScan *plan = (const IndexScan *) state->ps.plan;
+    if (state->ss_currentRelation->rd_tableam == GetHeapamTableAmRoutine())
+        return;
+    MemoryContext caller = MemoryContextSwitchTo(state->ss_ScanTupleSlot->tts_mcxt);
+    Bitmapset *used = NULL;
+    pull_varattnos((Node *) list_make4(plan->scan.plan.targetlist, plan->scan.plan.qual,
+                                       plan->indexqualorig, plan->indexorderbyorig),
+                   plan->scan.scanrelid, &used);
+    damson_skip_columns(state->ss_ScanTupleSlot,
+                        damson_unused_columns(state->ss_currentRelation, used));
+    MemoryContextSwitchTo(caller);
 }
 
 /* Moves the cold entries that can go to `dead`, and leaves only the hot ones in the list. */

@@ -21,7 +21,7 @@ typedef struct {
     Stripe *stripe;
     uint32 first_row;
     DmArena arena;
-    DmChunk **chunks; /* by attribute number; NULL until all are read */
+    DmChunk **chunks; /* by attribute number; NULL until the wanted ones are read */
 } Group;
 
 struct Stripe {
@@ -46,6 +46,26 @@ static struct {
     size_t held_bytes;
     uint64 epoch; /* changes whenever a table's columns may have */
 } cache;
+
+static struct {
+    const TupleTableSlot *slot;
+    const Bitmapset *unwanted;
+} narrow;
+
+static void forget_slot(void *slot)
+{
+    if (narrow.slot == slot)
+        narrow.slot = NULL;
+}
+
+void damson_skip_columns(TupleTableSlot *slot, const Bitmapset *unwanted)
+{
+    MemoryContextCallback *callback = MemoryContextAlloc(slot->tts_mcxt, sizeof *callback);
+    *callback = (MemoryContextCallback){.func = forget_slot, .arg = slot};
+    MemoryContextRegisterResetCallback(slot->tts_mcxt, callback);
+    narrow.slot = slot;
+    narrow.unwanted = unwanted;
+}
 
 static void advance_epoch(Datum unused, Oid relid)
 {
@@ -127,32 +147,34 @@ static Group *group_of(const Stripe *stripe, uint32 row)
     return group;
 }
 
-/* A column comes back if its DROP is rolled back. */
-static bool has_all_chunks(const Group *group)
+static bool has_chunks(const Group *group, const Bitmapset *unwanted)
 {
     const DamsonColumns *columns = &group->stripe->stored.columns;
     for (uint32 at = 0; group->chunks && at < columns->count; at++)
-        if (group->chunks[columns->items[at].number] == NULL)
+        if (group->chunks[columns->items[at].number] == NULL &&
+            !bms_is_member(columns->items[at].number, unwanted))
             return false;
     return group->chunks != NULL;
 }
 
-static void read_chunks(Group *group, Relation table, int descriptor)
+static void read_chunks(Group *group, Relation table, const Bitmapset *unwanted, int descriptor)
 {
     Stripe *stripe = group->stripe;
     DmChunk **chunks =
         DM_NEW_ARRAY(&group->arena, DmChunk *, RelationGetNumberOfAttributes(table) + 1);
     for (uint32 at = 0; at < stripe->stored.columns.count; at++)
-        chunks[stripe->stored.columns.items[at].number] =
-            dm_chunk_read(stripe->footer, descriptor, (uint32) (group - stripe->groups),
-                          stripe->stored.positions[at], &group->arena);
+        if (!bms_is_member(stripe->stored.columns.items[at].number, unwanted))
+            chunks[stripe->stored.columns.items[at].number] =
+                dm_chunk_read(stripe->footer, descriptor, (uint32) (group - stripe->groups),
+                              stripe->stored.positions[at], &group->arena);
     group->chunks = chunks;
     stripe->cached_groups++;
     cache.held_bytes += weight_of(group);
     dlist_push_head(&cache.recent, &group->link);
 }
 
-static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row, bool may_be_gone)
+static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row,
+                         const Bitmapset *unwanted, bool may_be_gone)
 {
     while (cache.held_bytes > CACHE_BYTES)
         evict(dlist_tail_element(Group, link, &cache.recent));
@@ -172,7 +194,7 @@ static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row, b
             read_footer(stripe, &file, descriptor);
         match_columns(stripe, table);
         group = group_of(stripe, row);
-        read_chunks(group, table, descriptor);
+        read_chunks(group, table, unwanted, descriptor);
     }
     PG_CATCH();
     {
@@ -187,23 +209,28 @@ static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row, b
     return group;
 }
 
-static Group *cached_group(Relation table, const DamsonEntry *entry, uint32 row)
+/* A group that lacks a column is read again with all, so that two queries do not take turns. */
+static Group *cached_group(Relation table, const DamsonEntry *entry, uint32 row,
+                           const Bitmapset **unwanted)
 {
     Stripe *stripe = hash_search(cache.stripes, &entry->id, HASH_FIND, NULL);
     if (stripe == NULL)
         return NULL;
     match_columns(stripe, table);
     Group *group = group_of(stripe, row);
-    if (has_all_chunks(group)) {
+    if (has_chunks(group, *unwanted)) {
         dlist_move_head(&cache.recent, &group->link);
         return group;
     }
-    if (group->chunks)
+    if (group->chunks) {
         evict(group);
+        *unwanted = NULL;
+    }
     return NULL;
 }
 
-static void decode_row(const Group *group, uint32 row, TupleTableSlot *slot)
+static void decode_row(const Group *group, uint32 row, const Bitmapset *unwanted,
+                       TupleTableSlot *slot)
 {
     const Stripe *stripe = group->stripe;
     uint32 block = (row - group->first_row) / DM_BATCH_ROWS;
@@ -211,10 +238,13 @@ static void decode_row(const Group *group, uint32 row, TupleTableSlot *slot)
     memset(selection, 0, 64 * sizeof *selection);
     selection[0] = (row - group->first_row) % DM_BATCH_ROWS;
     dm_arena_reset(&cache.row_arena);
-    for (uint32 at = 0; at < stripe->stored.columns.count; at++)
+    for (uint32 at = 0; at < stripe->stored.columns.count; at++) {
+        AttrNumber number = stripe->stored.columns.items[at].number;
         stripe->vectors[at] =
-            dm_chunk_decode(group->chunks[stripe->stored.columns.items[at].number], block,
-                            selection, 1, &cache.row_arena);
+            bms_is_member(number, unwanted)
+                ? dm_vector_repeat(stripe->stored.columns.types[at], NULL, 1, &cache.row_arena)
+                : dm_chunk_decode(group->chunks[number], block, selection, 1, &cache.row_arena);
+    }
     damson_stored_row_to_slot(&stripe->stored, stripe->vectors, 0, slot);
 }
 
@@ -225,11 +255,12 @@ bool damson_read_cached_row(Relation table, const DamsonEntry *entry, uint32 row
         create_cache();
     MemoryContextReset(cache.row_context);
     MemoryContext caller = MemoryContextSwitchTo(cache.row_context);
-    Group *group = cached_group(table, entry, row);
+    const Bitmapset *unwanted = slot == narrow.slot ? narrow.unwanted : NULL;
+    Group *group = cached_group(table, entry, row, &unwanted);
     if (group == NULL)
-        group = load_group(table, entry, row, may_be_gone);
+        group = load_group(table, entry, row, unwanted, may_be_gone);
     if (group)
-        decode_row(group, row, slot);
+        decode_row(group, row, unwanted, slot);
     MemoryContextSwitchTo(caller);
     return group != NULL;
 }

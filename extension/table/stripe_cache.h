@@ -13,4 +13,8 @@
 bool damson_read_cached_row(Relation table, const DamsonEntry *entry, uint32 row, bool may_be_gone,
                             TupleTableSlot *slot);
 
+/* These columns may come as NULL in this slot, until its memory goes or another slot is named. The
+ * set must last as long as the slot. */
+void damson_skip_columns(TupleTableSlot *slot, const Bitmapset *unwanted);
+
 #endif
