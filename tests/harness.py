@@ -17,7 +17,7 @@ from psycopg import sql
 from psycopg.conninfo import make_conninfo
 
 STORAGE_MARKER = re.compile(r"/\*(by [^*]+|replicated|randomly)\*/")
-CRASH = re.compile(r".*(?:was terminated by signal (?!9\b)|PANIC:|TRAP:).*")
+CRASH = re.compile(r"^.*(?:was terminated by signal (?!9\b)|PANIC:|TRAP:).*", re.MULTILINE)
 COMMAND_TIMEOUT_SECONDS = 180
 # Turns a hang into a failure.
 STATEMENT_TIMEOUT = "-c statement_timeout=120s"
