@@ -13,7 +13,7 @@
 
 typedef struct {
     DmStripe *stripe;
-    int32_t *positions; /* of each defined column in the stripe */
+    int32_t *positions; /* of each defined column in the stripe; -1 if it was added later */
 } OpenedStripe;
 
 typedef struct {
@@ -106,9 +106,6 @@ static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
             continue;
         opened->positions[at] = dm_stripe_find_column(opened->stripe, column->source,
                                                       dm_column_type(op->plan, column->column));
-        if (opened->positions[at] < 0)
-            dm_raise(DM_DATA_CORRUPTED, "stripe \"%s\" lacks column %u", file->path,
-                     column->source);
     }
 }
 
@@ -118,7 +115,8 @@ static const DmScanFilter *excluding_filter(const Scan *scan, Morsel morsel)
     const OpenedStripe *opened = &scan->stripes[morsel.stripe];
     DM_EACH (filter, scan->filters) {
         bool by_keys = filter->form == DM_BY_KEY_SET && filter->join->is_complete;
-        if (!by_keys && filter->form != DM_BY_RANGE)
+        if ((!by_keys && filter->form != DM_BY_RANGE) ||
+            opened->positions[filter->columns.items[0]] < 0)
             continue;
         int64_t low = by_keys ? filter->keys->low : filter->low;
         int64_t high = by_keys ? filter->keys->high : filter->high;
@@ -184,16 +182,31 @@ static DmVector address_column(const Cursor *cursor, uint32_t source)
     return (DmVector){.type = DM_TYPE(DM_INT64), .values = ids};
 }
 
+static bool stripe_lacks(const Cursor *cursor, uint32_t column)
+{
+    return cursor->scan->stripes[cursor->morsel.stripe].positions[column] < 0;
+}
+
+static DmVector missing_column(const Cursor *cursor, uint32_t column)
+{
+    const DmOperator *op = &cursor->scan->base;
+    const DmDefinition *definition = &op->node->defines.items[column];
+    return dm_vector_repeat(dm_column_type(op->plan, definition->column),
+                            definition->args.count > 0 ? &definition->args.items[0]->value : NULL,
+                            cursor->count, cursor->scratch);
+}
+
 /* Selections only shrink, so a column that was decoded at this count is still right. */
 static const DmVector *decode(Cursor *cursor, uint32_t column)
 {
     uint32_t source = cursor->scan->base.node->defines.items[column].source;
     if (cursor->decoded_at[column] != cursor->count) {
         cursor->decoded[column] =
-            dm_source_is_stored(source)
-                ? dm_chunk_decode(chunk_of(cursor, column), cursor->block, cursor->selection,
-                                  cursor->count, cursor->scratch)
-                : address_column(cursor, source);
+            !dm_source_is_stored(source) ? address_column(cursor, source)
+            : stripe_lacks(cursor, column)
+                ? missing_column(cursor, column)
+                : dm_chunk_decode(chunk_of(cursor, column), cursor->block, cursor->selection,
+                                  cursor->count, cursor->scratch);
         cursor->decoded_at[column] = cursor->count;
     }
     *register_of(cursor, column) = cursor->decoded[column];
@@ -280,9 +293,25 @@ static uint32_t select_by_key_set(Cursor *cursor, const DmScanFilter *filter)
     return select_members(keys, key->values, false, selection, cursor->count, cursor->kept);
 }
 
+/* All rows pass or none does. A runtime filter leaves that to its join. */
+static uint32_t select_by_missing_value(Cursor *cursor, const DmScanFilter *filter)
+{
+    if (filter->form == DM_BY_DICTIONARY)
+        return select_by_condition(cursor, filter);
+    if (filter->form != DM_BY_RANGE)
+        return cursor->count;
+    const DmVector *values = decode(cursor, filter->columns.items[0]);
+    int64_t value = values->type.kind == DM_INT32 ? *(const int32_t *) values->values
+                                                  : *(const int64_t *) values->values;
+    bool passes = !dm_vector_is_null(values, 0) && value >= filter->low && value <= filter->high;
+    return passes ? cursor->count : 0;
+}
+
 static uint32_t apply_step(Cursor *cursor, Step *step)
 {
     const DmScanFilter *filter = step->filter;
+    if (filter->form != DM_BY_CONDITION && stripe_lacks(cursor, filter->columns.items[0]))
+        return select_by_missing_value(cursor, filter);
     switch (filter->form) {
     case DM_BY_RANGE:
         return dm_chunk_select_range(chunk_of(cursor, filter->columns.items[0]), cursor->block,

@@ -44,7 +44,7 @@ static DmRelation *add_relation(DmJoinGraph *graph, DmNode *node)
     bool is_scan = node->kind == DM_NODE_SCAN;
     relation.path = dm_place(graph->placer, node);
     relation.factor = relation.path.node->rows;
-    if (!is_scan)
+    if (!is_scan || relation.unfiltered_rows < relation.factor)
         relation.unfiltered_rows = relation.factor;
     DM_EACH (column, relation.columns)
         relation.row_bytes += plan->columns.items[*column].width_bytes * USUAL_SHARE_CARRIED;

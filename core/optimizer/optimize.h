@@ -32,6 +32,9 @@ typedef struct {
     bool runtime_filters;
     /* Returns false if there is no sample. */
     bool (*sample)(void *context, DmColumn column, DmColumnSample *sample);
+    /* An append that defines the scan's columns from other scans, or NULL if it reads one table.
+     * The scan has its conditions by then. The callback itself may be NULL. */
+    DmNode *(*compose)(void *context, const DmNode *scan);
     void *context;
 } DmOptimizerOptions;
 

@@ -6,6 +6,7 @@
 #include "optimizer/grouping.h"
 #include "optimizer/join_order.h"
 #include "optimizer/modify.h"
+#include "optimizer/pushdown.h"
 #include "plan/exprs.h"
 
 #define USUAL_SET_ROWS 10.0
@@ -26,6 +27,11 @@ static void apply_selectivity(DmPlacer *placer, DmNode *node)
 
 static DmPath place_scan(DmPlacer *placer, DmNode *scan)
 {
+    const DmOptimizerOptions *options = placer->options;
+    DmNode *parts = options->compose ? options->compose(options->context, scan) : NULL;
+    if (parts)
+        return dm_place(placer, dm_push_down(placer->plan, dm_node_filter(placer->plan, parts,
+                                                                          scan->conditions)));
     DmDistribution distribution = dm_hashed_on(placer->plan, scan->keys);
     distribution.spread = scan->spread;
     apply_selectivity(placer, scan);
@@ -112,6 +118,35 @@ static DmPath place_limit(DmPlacer *placer, DmNode *limit)
     return path;
 }
 
+static bool is_key_part_of_all(const DmDefinition *definition, const DmPath *paths, uint32_t part)
+{
+    for (uint32_t input = 0; input < definition->args.count; input++) {
+        DmDistribution distribution = paths[input].distribution;
+        if (distribution.key.count != paths[0].distribution.key.count ||
+            !dm_exprs_contain(distribution.key.items[part],
+                              dm_expr_unwidened(definition->args.items[input])))
+            return false;
+    }
+    return true;
+}
+
+/* Inputs that are all hashed on the same columns of an append leave it hashed on them. */
+static DmDistribution common_distribution(DmPlan *plan, const DmNode *append, const DmPath *paths)
+{
+    DmDistribution common = {.spread = append->spread};
+    for (uint32_t part = 0; part < paths[0].distribution.key.count; part++) {
+        DmExprList equals = {0};
+        DM_EACH (definition, append->defines) {
+            if (is_key_part_of_all(definition, paths, part))
+                DM_APPEND(plan->arena, equals, dm_expr_column(plan, definition->column));
+        }
+        if (equals.count == 0)
+            return (DmDistribution){.spread = append->spread};
+        DM_APPEND(plan->arena, common.key, equals);
+    }
+    return common;
+}
+
 /* Each row must be in one place, so inputs that are not partitioned are dealt out by a constant. */
 static DmPath place_append(DmPlacer *placer, DmNode *append)
 {
@@ -137,13 +172,14 @@ static DmPath place_append(DmPlacer *placer, DmNode *append)
             path = dm_path_move(placer, path, DM_REDISTRIBUTE, keys);
         }
         append->inputs.items[input] = path.node;
+        paths[input] = path;
     }
     DM_EACH (definition, append->defines) {
         double *distinct = &plan->columns.items[definition->column].distinct;
         DM_EACH (value, definition->args)
             *distinct = fmax(*distinct, dm_distinct_values(plan, *value));
     }
-    return (DmPath){append, {.spread = append->spread}};
+    return (DmPath){append, common_distribution(plan, append, paths)};
 }
 
 static DmPath place_filter(DmPlacer *placer, DmNode *filter)

@@ -96,7 +96,8 @@ typedef struct {
     /* Scan: the stored column's id, or see row_id.h. Shared scan: the subplan's column. Aggregate:
      * a DmAggregate. */
     uint32_t source;
-    /* Map: the value. Aggregate: its argument, if any. Append: a value for each input. */
+    /* Map: the value. Aggregate: its argument, if any. Append: a value for each input. Scan: a
+     * constant for the stripes that lack the column, if they do not have NULLs. */
     DmExprList args;
 } DmDefinition;
 

@@ -3,10 +3,13 @@
 #include <locale.h>
 
 #include "access/htup_details.h"
+#include "access/table.h"
 #include "catalog/pg_collation.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
+#include "parser/parse_relation.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -55,6 +58,19 @@ void damson_add_privilege_check(Query *query, const RangeTblEntry *table)
     entry->securityQuals = NIL;
     entry->inh = false;
     query->rtable = lappend(query->rtable, entry);
+}
+
+RangeTblEntry *damson_unchecked_entry(Oid table, const RangeTblEntry *parent)
+{
+    Relation relation = table_open(table, NoLock);
+    Alias *alias = parent ? makeAlias(parent->eref->aliasname, NIL) : NULL;
+    RangeTblEntry *entry = addRangeTableEntryForRelation(make_parsestate(NULL), relation,
+                                                         AccessShareLock, alias, false, true)
+                               ->p_rte;
+    table_close(relation, NoLock);
+    entry->requiredPerms = 0;
+    entry->checkAsUser = parent ? parent->checkAsUser : InvalidOid; /* picks a user mapping */
+    return entry;
 }
 
 void damson_mark_last_window(WindowAgg *plan)

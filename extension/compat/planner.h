@@ -14,6 +14,9 @@ Node *damson_flatten_join_columns(Query *query, Node *expr);
 /* Makes `query` check the privileges that `table` asks for, without reading it. */
 void damson_add_privilege_check(Query *query, const RangeTblEntry *table);
 
+/* Reads a locked table without a privilege, as a partition is read. `parent` may be NULL. */
+RangeTblEntry *damson_unchecked_entry(Oid table, const RangeTblEntry *parent);
+
 /* Says that no other window node is above this one. */
 void damson_mark_last_window(WindowAgg *plan);
 

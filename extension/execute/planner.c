@@ -7,6 +7,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "compat/planner.h"
 #include "execute/bulk_write.h"
@@ -31,6 +32,7 @@ typedef struct {
     bool reads_damson;
     bool may_scroll; /* which a lookup on the segments cannot */
     bool has_direct_lookup;
+    bool has_scan; /* of a table or partition that has no such lookup */
     bool is_bulk_write;
     bool has_only_rechecks; /* no other subquery is left to PostgreSQL */
     const Query *top;
@@ -64,7 +66,7 @@ static bool has_damson_table(List *tables)
 {
     ListCell *cell;
     foreach (cell, tables) {
-        if (damson_is_table(lfirst_node(RangeTblEntry, cell)->relid))
+        if (damson_has_stored_rows(lfirst(cell)))
             return true;
     }
     return false;
@@ -205,8 +207,8 @@ static bool may_be_lookup(const Query *query, List *tables)
 {
     if (list_length(tables) != 1 || !query->jointree->quals)
         return false;
-    Oid table = linitial_node(RangeTblEntry, tables)->relid;
-    return damson_is_table(table) && damson_has_indexes(table);
+    const RangeTblEntry *table = linitial(tables);
+    return damson_has_stored_rows(table) && damson_has_indexes(table->relid);
 }
 
 static bool has_current_of(Node *node, void *unused)
@@ -228,6 +230,20 @@ static bool may_be_bulk_write(Query *query)
                                               rt_fetch(query->resultRelation, query->rtable)))));
 }
 
+/* A cached plan locks what is in its range table, and is made again when any of it changes. */
+static void depend_on_partitions(PlannedStmt *statement, List *translations)
+{
+    ListCell *translation;
+    ListCell *cell;
+    foreach (translation, translations) {
+        foreach (cell, ((const DamsonTranslation *) lfirst(translation))->partitions) {
+            statement->rtable =
+                lappend(statement->rtable, damson_unchecked_entry(lfirst_oid(cell), NULL));
+            statement->relationOids = lappend_oid(statement->relationOids, lfirst_oid(cell));
+        }
+    }
+}
+
 static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const char *text,
                                      int options)
 {
@@ -241,6 +257,7 @@ static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const
     delegate(query, !(options & CURSOR_OPT_FAST_PLAN));
     PlannedStmt *statement = plan(query, text, options, current->params);
     statement->invalItems = list_concat(statement->invalItems, current->invalidations);
+    depend_on_partitions(statement, lappend(list_copy(current->translations), &write));
     if (current->is_bulk_write)
         damson_add_bulk_write(statement, &write);
     else if (current->reads_damson && !current->has_only_rechecks)
@@ -258,7 +275,7 @@ static PlannedStmt *plan_statement(planner_hook_type plan, Query *query, const c
         options &= ~CURSOR_OPT_PARALLEL_OK;
     if (may_be_lookup(query, tables)) {
         PlannedStmt *lookup = plan(copyObjectImpl(query), text, options, current->params);
-        if (current->has_direct_lookup)
+        if (current->has_direct_lookup && !current->has_scan)
             return lookup;
     }
     return plan_with_engine(plan, query, text, options);
@@ -297,6 +314,7 @@ void damson_set_paths(PlannerInfo *root, RelOptInfo *relation, const RangeTblEnt
         current->reads_damson = true; /* an inlined function may have brought it */
         List *lookups = damson_lookup_paths(root, relation, !current->may_scroll);
         current->has_direct_lookup |= damson_has_direct_lookup(lookups);
+        current->has_scan |= !damson_has_direct_lookup(lookups);
         damson_set_table_paths(root, relation, entry, lookups, current->refusal);
     } else if (is_stand_in_entry(entry) && current->translations) {
         int number = pg_strtoint32(entry->enrname + strlen(STAND_IN_PREFIX));

@@ -48,6 +48,8 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
     if (var->varattno > 0)
         return source->table ? damson_table_column(t, source, var->varattno)
                              : source->values.items[var->varattno - 1];
+    if (var->varattno == TableOidAttributeNumber)
+        return damson_table_identity(t, source, false);
     /* Only the translator makes a ctid of these types. */
     if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
         !damson_is_table(source->table->relid))
@@ -134,7 +136,8 @@ bool damson_is_leaf(DamsonTranslator *t, Node *expr)
         return !((Const *) expr)->constisnull && t->plan->segment_count > 0 &&
                !damson_type_is_portable(((Const *) expr)->consttype);
     return IsA(expr, Var) || IsA(expr, Aggref) || IsA(expr, SubLink) || IsA(expr, Param) ||
-           IsA(expr, GroupingFunc) || damson_known_value(t->level, expr) || is_param(t, expr) ||
+           damson_table_name_subject(t, expr) || IsA(expr, GroupingFunc) ||
+           damson_known_value(t->level, expr) || is_param(t, expr) ||
            (t->level->input && damson_is_harmless_volatile(expr));
 }
 
@@ -254,6 +257,9 @@ static DmExpr *translate_param(DamsonTranslator *t, Param *param)
 /* NULL if the engine has no kernel for the top node. */
 static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
 {
+    const Var *named = damson_table_name_subject(t, expr);
+    if (named)
+        return damson_table_identity(t, &t->level->sources[named->varno], true);
     switch (nodeTag(expr)) {
     case T_Var:
         return translate_var(t, (Var *) expr);

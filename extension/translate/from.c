@@ -3,6 +3,7 @@
 
 #include <float.h>
 
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -14,7 +15,7 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 
-#include "catalog/placement.h"
+#include "catalog/partitions.h"
 #include "compat/planner.h"
 #include "optimizer/decorrelate.h"
 #include "optimizer/dependent_join.h"
@@ -70,8 +71,10 @@ void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
             continue;
         DmExprList terms = {0};
         dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &terms);
-        if (terms.count == 1)
+        if (terms.count == 1) {
             damson_note_term(t, lfirst(cell), terms.items[0]);
+            damson_note_pruning_term(t, lfirst(cell), terms.items[0]);
+        }
         if (damson_is_fixed(lfirst(cell)) && !t->is_guarded)
             t->level->gates = lappend(t->level->gates, lfirst(cell));
         if ((*node)->kind != DM_NODE_FILTER || (*node)->barrier) {
@@ -143,10 +146,12 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 
 static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
-    bool is_ours = damson_is_table(entry->relid);
+    bool is_ours = damson_has_stored_rows(entry);
     if (is_ours && entry->tablesample)
         damson_decline(t, "TABLESAMPLE");
-    *source = is_ours ? damson_scan_table(t, entry) : damson_fed_rows(t, entry);
+    *source = !is_ours                                      ? damson_fed_rows(t, entry)
+              : entry->relkind == RELKIND_PARTITIONED_TABLE ? damson_scan_parent(t, entry)
+                                                            : damson_scan_table(t, entry);
     DmNode *node = source->node;
     ListCell *cell;
     foreach (cell, entry->securityQuals) {
@@ -233,7 +238,9 @@ static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *joi
                               : bms_is_subset(used, get_relids_in_jointree(join->larg, false))
                                   ? left
                                   : NULL;
-        dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &conditions);
+        DmExpr *condition = damson_translate_expr(t, lfirst(cell));
+        damson_note_pruning_term(t, lfirst(cell), condition);
+        dm_expr_split(t->plan, condition, &conditions);
         t->level->input = NULL;
     }
     return conditions;

@@ -4,6 +4,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_statistic.h"
+#include "nodes/makefuncs.h"
 #include "nodes/value.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
@@ -19,7 +20,7 @@
 static HeapTuple find_statistics(Oid table, AttrNumber attribute)
 {
     return SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table), Int16GetDatum(attribute),
-                           BoolGetDatum(false));
+                           BoolGetDatum(get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE));
 }
 
 static void describe_column(DmColumnInfo *info, Oid table, AttrNumber attribute, double rows)
@@ -33,6 +34,31 @@ static void describe_column(DmColumnInfo *info, Oid table, AttrNumber attribute,
     if (info->type.kind == DM_STRING && figures->stawidth > DM_STRING_INLINE_BYTES)
         info->width_bytes += figures->stawidth;
     ReleaseSysCache(tuple);
+}
+
+/* What rows that are older than the column have in it; NULL for a NULL. */
+static DmExpr *missing_value(DamsonTranslator *t, Oid table, AttrNumber attribute)
+{
+    Relation relation = table_open(table, NoLock);
+    const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(relation), attribute - 1);
+    bool is_null;
+    Datum datum = getmissingattr(RelationGetDescr(relation), attribute, &is_null);
+    Const *constant =
+        is_null
+            ? NULL
+            : copyObjectImpl(makeConst(column->atttypid, column->atttypmod, column->attcollation,
+                                       column->attlen, datum, false, column->attbyval));
+    table_close(relation, NoLock);
+    if (!constant)
+        return NULL;
+    DamsonCodec codec = damson_codec(constant->consttype, constant->consttypmod);
+    DmExpr *value =
+        dm_expr_null(t->plan, damson_stored_type(t, constant->consttype, constant->consttypmod));
+    if (value->type.local_type)
+        return damson_param(t, (Node *) constant);
+    damson_encode(&codec, constant->constvalue, &value->value, t->plan->arena);
+    value->is_null = false;
+    return value;
 }
 
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute)
@@ -50,7 +76,7 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
         quote_qualified_identifier(t->qualifies_names ? table->eref->aliasname : NULL,
                                    get_attname(table->relid, attribute, false));
     DmColumn column = dm_node_define(plan, scan->node, damson_stored_type(t, type, typmod), name,
-                                     attribute, NULL);
+                                     attribute, missing_value(t, table->relid, attribute));
     describe_column(&plan->columns.items[column], table->relid, attribute, scan->node->rows);
     /* An estimate from the sample would say something about rows that a policy hides. */
     if (!table->securityQuals && !t->is_behind_barrier)
@@ -63,6 +89,8 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source)
 {
     bool is_row_id = source == DM_ROW_ID_SOURCE;
+    if (scan->table->relkind == RELKIND_PARTITIONED_TABLE)
+        damson_decline(t, "changes to the rows of a partitioned table");
     DM_EACH (definition, scan->node->defines) {
         if (definition->source == source)
             return dm_expr_column(t->plan, definition->column);

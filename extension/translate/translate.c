@@ -121,11 +121,15 @@ static void optimize(DamsonTranslator *t)
                                   .broadcast_limit_bytes = damson_broadcast_limit_kb * 1024.0,
                                   .runtime_filters = damson_runtime_filters,
                                   .sample = damson_sample_column,
+                                  .compose = damson_compose_scan,
                                   .context = t};
     DmBuffer buffer = {.arena = t->plan->arena};
     extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
     extract_query_dependencies_walker((Node *) t->program.params, t->root);
+    int table_count = list_length(t->program.tables);
     dm_optimize(t->plan, &options);
+    if (t->program.target_lock != NoLock && list_length(t->program.tables) > table_count)
+        damson_add_table(t, list_nth_oid(t->program.tables, table_count - 1), ""); /* last again */
     settle_uses(t);
     damson_complete_feeds(t);
     dm_plan_write(&buffer, t->plan);
@@ -184,6 +188,7 @@ static DamsonTranslation translate(const Query *query, ParamListInfo params, boo
     if (attempt(t, translate_query, &(QueryJob){root->parse, &translation})) {
         optimize(t);
         translation.program = t->program;
+        translation.partitions = t->partitions;
         translation.rows = t->plan->root->rows;
         translation.invalidations = root->glob->invalItems;
     } else {

@@ -15,6 +15,7 @@ typedef struct {
      * the coordinator may evaluate is left there. */
     List *targets;
     List *invalidations; /* PlanInvalItems for the functions and types that it depends on */
+    List *partitions;    /* the OIDs of those that it reads, which the query does not name */
 } DamsonTranslation;
 
 /* Leaves `query` unchanged. `params` may be NULL. The program for an INSERT, UPDATE or DELETE has

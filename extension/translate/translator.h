@@ -74,6 +74,13 @@ typedef struct {
     DmExpr *condition;
 } DamsonFedTerm;
 
+/* A scan that becomes an append: see partition_scan.c. */
+typedef struct {
+    uint32_t source;
+    const RangeTblEntry *table;
+    bool is_behind_barrier;
+} DamsonComposedScan;
+
 typedef struct DamsonTranslator {
     DmPlan *plan;
     DamsonProgram program;
@@ -88,6 +95,9 @@ typedef struct DamsonTranslator {
     DM_LIST(DamsonSampledColumn) sampled;
     DM_LIST(DamsonSharedCte) ctes; /* in step with the plan's shared subplans */
     DM_LIST(DamsonFedTerm) fed_terms;
+    DM_LIST(DamsonComposedScan) composed;
+    DM_LIST(DamsonFedTerm) pruning_terms;
+    List *partitions; /* the OIDs of those that it has locked */
     jmp_buf *on_refusal;
     const char *refusal;
 } DamsonTranslator;
@@ -151,6 +161,18 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);
 bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
+
+/* partition_scan.c. Composing is the optimizer's callback, and may not refuse. */
+DamsonRows damson_scan_parent(DamsonTranslator *t, const RangeTblEntry *parent);
+DmNode *damson_compose_scan(void *translator, const DmNode *scan);
+DmExpr *damson_table_identity(DamsonTranslator *t, DamsonRows *scan, bool as_name);
+/* The Var in `tableoid::regclass::text`, or NULL for any other expression. */
+const Var *damson_table_name_subject(const DamsonTranslator *t, const Node *expr);
+
+/* partition_pruning.c. The second gives the OIDs of leaves, and locks them. */
+void damson_note_pruning_term(DamsonTranslator *t, Node *term, DmExpr *condition);
+List *damson_unpruned_partitions(DamsonTranslator *t, Oid parent, const DmNode *scan);
+AttrNumber damson_partition_attribute(Oid parent, Oid partition, uint32_t attribute);
 
 /* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left
  * for its users to compute. An outer join can make only columns NULL, so it must have those of its

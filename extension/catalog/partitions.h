@@ -1,0 +1,11 @@
+/* partitions.h: which relations a query can get Damson rows from. */
+#ifndef DAMSON_PARTITIONS_H
+#define DAMSON_PARTITIONS_H
+
+#include "nodes/parsenodes.h"
+
+/* Whether it names a Damson table, or a partitioned table that has one below it. Takes no lock, so
+ * a partition that is being attached may be missed. */
+bool damson_has_stored_rows(const RangeTblEntry *entry);
+
+#endif
