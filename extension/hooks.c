@@ -23,6 +23,7 @@
 #include "execute/lookup.h"
 #include "execute/nested_query.h"
 #include "execute/planner.h"
+#include "execute/refresh.h"
 #include "gang/dispatch.h"
 #include "table/events.h"
 #include "table/index_fetch.h"
@@ -119,10 +120,17 @@ static void utility(PlannedStmt *statement, const char *text, bool read_only_tre
 {
     damson_txn_before_utility(statement->utilityStmt);
     PlannedStmt *creation = damson_creation_without_rows(statement);
-    damson_process_utility(table_utility, creation ? creation : statement, text, read_only_tree,
-                           context, parameters, environment, destination, completion);
+    PlannedStmt *refresh = damson_refresh_without_rows(statement);
+    damson_process_utility(table_utility,
+                           creation  ? creation
+                           : refresh ? refresh
+                                     : statement,
+                           text, read_only_tree, context, parameters, environment, destination,
+                           completion);
     if (creation)
         damson_fill_created_table(statement, text, parameters, environment, completion);
+    if (refresh)
+        damson_fill_refreshed_view(statement, text);
 }
 
 static void object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id,

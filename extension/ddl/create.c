@@ -12,6 +12,7 @@
 #include "ddl/create.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
+#include "ddl/view.h"
 
 IntoClause *damson_creation_target(Node *tree)
 {
@@ -54,14 +55,34 @@ static void check_storage(const RangeVar *name, const char *tablespace)
         damson_refuse("a tablespace", NULL);
 }
 
+static bool is_order(const DefElem *option)
+{
+    return strcmp(option->defname, "order_by") == 0;
+}
+
+/* A partition inherits the order and the distribution separately. */
+static List *with_inherited(List *own, List *inherited)
+{
+    List *options = list_copy(own);
+    ListCell *cell;
+    ListCell *other;
+    foreach (cell, inherited) {
+        bool is_overridden = false;
+        foreach (other, own)
+            is_overridden |= is_order(lfirst(other)) == is_order(lfirst(cell));
+        if (!is_overridden)
+            options = lappend(options, lfirst(cell));
+    }
+    return options;
+}
+
 static List *begin_create_table(CreateStmt *tree)
 {
     List *options = take_placement_options(&tree->options);
     /* A partitioned parent has no access method of its own, so the default one is not its. */
     if (tree->partspec && tree->accessMethod == NULL && options == NIL)
         return NIL;
-    if (options == NIL)
-        options = damson_parent_options(tree);
+    options = with_inherited(options, damson_parent_options(tree));
     if (tree->partspec)
         tree->accessMethod = NULL;
     if (tree->inhRelations && !tree->partbound)
@@ -85,8 +106,6 @@ List *damson_begin_creation(Node *tree, bool expects_heap)
     IntoClause *into = damson_creation_target(tree);
     if (into == NULL || !uses_damson(&into->accessMethod, expects_heap))
         return NIL;
-    if (into->viewQuery)
-        damson_refuse("CREATE MATERIALIZED VIEW", "Use CREATE TABLE AS, or add USING heap.");
     check_storage(into->rel, into->tableSpaceName);
     return take_placement_options(&into->options);
 }
@@ -97,6 +116,7 @@ void damson_finish_creation(Oid relid, List *placement_options)
     damson_refuse_if_published(relid);
     damson_store_placement(table, damson_placement_from_options(table, placement_options));
     table_close(table, NoLock);
+    damson_open_view_on_segment(relid);
 }
 
 static void append_columns(StringInfo sql, TupleDesc columns)

@@ -130,6 +130,7 @@ static void check_options(List *options)
 static void check_change_of_damson_table(const AlterTableCmd *change)
 {
     switch (change->subtype) {
+    case AT_AddColumn:
     case AT_AddIdentity:
     case AT_AlterColumnType:
     case AT_AlterConstraint:
@@ -177,8 +178,6 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_AddConstraint:
         check_constraint(castNode(Constraint, change->def));
         return;
-    case AT_AddColumn:
-        damson_refuse("ADD COLUMN", DAMSON_COPY_HINT);
     case AT_SetAccessMethod:
         damson_refuse("SET ACCESS METHOD", DAMSON_COPY_HINT);
     case AT_SetTableSpace:

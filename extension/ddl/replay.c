@@ -3,6 +3,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -13,8 +14,10 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
+#include "ddl/add_column.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
+#include "ddl/view.h"
 #include "ddl/young_indexes.h"
 #include "gang/gang.h"
 
@@ -26,11 +29,42 @@ char *damson_statement_text(const PlannedStmt *planned, const char *source)
     return planned->stmt_len > 0 ? pnstrdup(source, planned->stmt_len) : pstrdup(source);
 }
 
-void damson_replay(const char *sql, const Bitmapset *skipped)
+typedef enum { DEFAULT_AS_WRITTEN, DEFAULT_NULL, DEFAULT_TEXT } DefaultForm;
+
+static void put_defaults(StringInfo out, const List *defaults)
+{
+    ListCell *cell;
+    pq_sendint32(out, list_length(defaults));
+    foreach (cell, defaults) {
+        const A_Const *value = lfirst(cell);
+        pq_sendbyte(out, !value ? DEFAULT_AS_WRITTEN : value->isnull ? DEFAULT_NULL : DEFAULT_TEXT);
+        if (value && !value->isnull)
+            appendBinaryStringInfo(out, value->val.sval.sval,
+                                   (int) strlen(value->val.sval.sval) + 1);
+    }
+}
+
+static List *get_defaults(StringInfo in)
+{
+    List *defaults = NIL;
+    for (uint32 left = pq_getmsgint(in, 4); left > 0; left--) {
+        DefaultForm form = pq_getmsgbyte(in);
+        A_Const *value = makeNode(A_Const);
+        value->isnull = form == DEFAULT_NULL;
+        value->location = -1;
+        if (form == DEFAULT_TEXT)
+            value->val.sval = *makeString(pstrdup(pq_getmsgrawstring(in)));
+        defaults = lappend(defaults, form == DEFAULT_AS_WRITTEN ? NULL : value);
+    }
+    return defaults;
+}
+
+void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults)
 {
     StringInfoData payload;
     initStringInfo(&payload);
     appendBinaryStringInfo(&payload, sql, (int) strlen(sql) + 1);
+    put_defaults(&payload, defaults);
     for (int position = -1; (position = bms_next_member(skipped, position)) >= 0;)
         pq_sendint32(&payload, position);
 
@@ -142,6 +176,12 @@ static bool adapt(Node *tree)
         ((IndexStmt *) tree)->tableSpace = NULL;
         ((IndexStmt *) tree)->concurrent = false;
         return true;
+    case T_RefreshMatViewStmt:
+        ((RefreshMatViewStmt *) tree)->skipData = true;
+        if (!((RefreshMatViewStmt *) tree)->concurrent)
+            return true;
+        damson_lock_view_on_segment((RefreshMatViewStmt *) tree);
+        return false;
     case T_ReindexStmt:
         ((ReindexStmt *) tree)->params = NIL;
         return true;
@@ -179,6 +219,9 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     RawStmt *raw = linitial_node(RawStmt, parsed);
     if (IsA(raw->stmt, ExplainStmt))
         raw->stmt = ((ExplainStmt *) raw->stmt)->query;
+    List *defaults = get_defaults(&in);
+    if (defaults)
+        damson_use_fixed_defaults(castNode(AlterTableStmt, raw->stmt), defaults);
     skip_objects(raw->stmt, &in);
     if (!adapt(raw->stmt))
         return;
@@ -191,6 +234,9 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     if (planned->commandType != CMD_UTILITY)
         elog(ERROR, "only utility statements are replayed");
     ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
+    if (IsA(raw->stmt, RefreshMatViewStmt))
+        damson_open_view_on_segment(
+            RangeVarGetRelid(((RefreshMatViewStmt *) raw->stmt)->relation, NoLock, false));
     if (IsA(planned->utilityStmt, IndexStmt) || IsA(planned->utilityStmt, AlterTableStmt))
         damson_list_young_indexes(reply);
 }

@@ -8,8 +8,9 @@
 /* The statement's own part of a source that may hold several. */
 char *damson_statement_text(const PlannedStmt *planned, const char *source);
 
-/* `skipped` holds positions in the statement's list of objects. */
-void damson_replay(const char *sql, const Bitmapset *skipped);
+/* `skipped` holds positions in the statement's list of objects. `defaults` are those of
+ * damson_fix_defaults. */
+void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults);
 
 /* The segment's handler. */
 void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply);

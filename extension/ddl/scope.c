@@ -15,6 +15,7 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 #include "ddl/scope.h"
+#include "ddl/view.h"
 
 static bool type_is_shared(ObjectType type)
 {
@@ -274,6 +275,8 @@ DamsonScope damson_scope(Node *tree)
     if (IsA(tree, ReindexStmt))
         return scope_unless(!OidIsValid(damson_reindexed_table((ReindexStmt *) tree)) ||
                             relation_is_temporary(((ReindexStmt *) tree)->relation));
+    if (damson_refreshes_view(tree, false))
+        return scope_unless(false); /* the segments only empty it */
     if (!damson_changes_cluster(tree))
         return scope_unless(true);
     if (damson_statement_objects(tree))

@@ -6,9 +6,11 @@
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
+#include "utils/guc.h"
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "ddl/add_column.h"
 #include "ddl/constraints.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
@@ -18,6 +20,7 @@
 #include "ddl/retype.h"
 #include "ddl/scope.h"
 #include "ddl/utility.h"
+#include "ddl/view.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
 #include "table/shell.h"
@@ -32,6 +35,8 @@ typedef struct Statement {
     DamsonScope scope;
     List *placement_options;
     bool changes_types;
+    List *fixed_defaults;
+    int settings_level;
 
     bool has_changed_catalog;
     ObjectAddress first_object; /* that it created or altered in a schema */
@@ -64,9 +69,10 @@ static void replay(Statement *statement)
     if (scope->form == DAMSON_REPLAY_DEFINITION)
         damson_replay(
             damson_table_definition(statement->created_relation, statement->placement_options),
-            NULL);
+            NULL, NIL);
     else
-        damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped);
+        damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped,
+                      statement->fixed_defaults);
 }
 
 /* Completes the statement's changes here, and makes them on the segments. */
@@ -110,7 +116,7 @@ static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId 
 static void refuse_on_segment(Node *tree)
 {
     if (damson_node_segment_id() >= 0 && !damson_is_gang_connection() && !IsBinaryUpgrade &&
-        damson_changes_cluster(tree))
+        (damson_changes_cluster(tree) || IsA(tree, RefreshMatViewStmt)))
         ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
                 errmsg("cannot execute %s on a segment", CreateCommandName(tree)),
                 errhint("Connect to the coordinator, which changes every node together."));
@@ -131,7 +137,21 @@ static void begin_statement(Statement *statement)
     if (statement->scope.form != DAMSON_REPLAY_NOTHING) {
         damson_require_extension();
         publish_enclosing();
+        statement->fixed_defaults = damson_fix_defaults(tree);
     }
+}
+
+/* PostgreSQL compares the old and new rows with queries of its own, which the engine cannot run.
+ * Returns the level of settings to leave afterwards, or 0. */
+static int begin_concurrent_refresh(const Statement *statement)
+{
+    if (!damson_refreshes_view(statement->planned->utilityStmt, true))
+        return 0;
+    damson_lock_view(statement->planned, statement->source);
+    int level = NewGUCNestLevel();
+    set_config_option("damson.fallback", "allow", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+                      ERROR, false);
+    return level;
 }
 
 /* A cursor's requests must not be cancelled by the rollback of a savepoint that it outlives. */
@@ -162,6 +182,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     Node *tree = statement.planned->utilityStmt;
     begin_statement(&statement);
     damson_before_database_statement(tree);
+    statement.settings_level = begin_concurrent_refresh(&statement);
 
     current = &statement;
     const Statement *whole = whole_statement(current);
@@ -179,6 +200,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         damson_set_replayed(was_replayed);
     }
     PG_END_TRY();
+    if (statement.settings_level > 0)
+        AtEOXact_GUC(true, statement.settings_level);
     damson_after_database_statement(tree, statement.has_changed_catalog);
 }
 

@@ -15,6 +15,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "execute/create_as.h"
+#include "execute/refresh.h"
 
 static Oid existing_table(const IntoClause *into)
 {
@@ -29,7 +30,7 @@ PlannedStmt *damson_creation_without_rows(const PlannedStmt *statement)
     const IntoClause *into = creation->into;
     const Query *query = castNode(Query, creation->query);
     const char *method = into->accessMethod ? into->accessMethod : default_table_access_method;
-    if (creation->objtype != OBJECT_TABLE || into->skipData || strcmp(method, DAMSON_NAME) != 0 ||
+    if (into->skipData || strcmp(method, DAMSON_NAME) != 0 ||
         into->rel->relpersistence != RELPERSISTENCE_PERMANENT || query->commandType != CMD_SELECT ||
         query->hasModifyingCTE || OidIsValid(existing_table(into)))
         return NULL;
@@ -69,24 +70,39 @@ static Query *insert_query(Oid table_id, Query *select)
     return insert;
 }
 
+PlannedStmt *damson_plan_insert(Oid table, Query *select, const char *text, ParamListInfo params)
+{
+    return pg_plan_query(linitial(QueryRewrite(insert_query(table, select))), text, 0, params);
+}
+
+uint64 damson_run_insert(PlannedStmt *insert, const char *text, ParamListInfo params,
+                         QueryEnvironment *environment, DestReceiver *receiver)
+{
+    PushCopiedSnapshot(GetActiveSnapshot());
+    UpdateActiveSnapshotCommandId();
+    QueryDesc *query = CreateQueryDesc(insert, text, GetActiveSnapshot(), InvalidSnapshot, receiver,
+                                       params, environment, 0);
+    ExecutorStart(query, 0);
+    ExecutorRun(query, ForwardScanDirection, 0, true);
+    uint64 rows = query->estate->es_processed;
+    ExecutorFinish(query);
+    ExecutorEnd(query);
+    FreeQueryDesc(query);
+    PopActiveSnapshot();
+    return rows;
+}
+
 void damson_fill_created_table(const PlannedStmt *statement, const char *text, ParamListInfo params,
                                QueryEnvironment *environment, QueryCompletion *completion)
 {
     const CreateTableAsStmt *creation = castNode(CreateTableAsStmt, statement->utilityStmt);
     CommandCounterIncrement();
-    Query *insert = insert_query(existing_table(creation->into), copyObjectImpl(creation->query));
-    PlannedStmt *plan = pg_plan_query(linitial(QueryRewrite(insert)), text, 0, params);
-
-    PushCopiedSnapshot(GetActiveSnapshot());
-    UpdateActiveSnapshotCommandId();
-    QueryDesc *query = CreateQueryDesc(plan, text, GetActiveSnapshot(), InvalidSnapshot,
-                                       None_Receiver, params, environment, 0);
-    ExecutorStart(query, 0);
-    ExecutorRun(query, ForwardScanDirection, 0, true);
+    Oid table = existing_table(creation->into);
+    uint64 rows = creation->objtype == OBJECT_MATVIEW
+                      ? damson_fill_view(table, text)
+                      : damson_run_insert(damson_plan_insert(table, copyObjectImpl(creation->query),
+                                                             text, params),
+                                          text, params, environment, None_Receiver);
     if (completion)
-        SetQueryCompletion(completion, CMDTAG_SELECT, query->estate->es_processed);
-    ExecutorFinish(query);
-    ExecutorEnd(query);
-    FreeQueryDesc(query);
-    PopActiveSnapshot();
+        SetQueryCompletion(completion, CMDTAG_SELECT, rows);
 }

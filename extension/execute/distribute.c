@@ -17,6 +17,7 @@
 #include "catalog/node.h"
 #include "compat/boundary.h"
 #include "execute/distribute.h"
+#include "execute/refresh.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
 #include "plan/bind.h"
@@ -178,10 +179,22 @@ static void run_feeds(DamsonRun *run, const EState *statement)
     MemoryContextSwitchTo(caller);
 }
 
+static void check_views(const DamsonRun *run)
+{
+    const List *tables = run->program->tables;
+    Oid target = run->plan->root->kind == DM_NODE_MODIFY ? llast_oid(tables) : InvalidOid;
+    ListCell *cell;
+    foreach (cell, tables) {
+        if (OidIsValid(lfirst_oid(cell)) && lfirst_oid(cell) != target)
+            damson_check_populated(lfirst_oid(cell));
+    }
+}
+
 void damson_launch(const DamsonLaunch *launch, const EState *statement)
 {
     DamsonRun *run = launch->run;
     Snapshot snapshot = statement->es_snapshot;
+    check_views(run);
     run_feeds(run, statement);
     DmMeshConfig mesh = {0};
     int first = next_segment(run->plan, -1);

@@ -160,6 +160,7 @@ static DamsonPlacement *placement_for_insert(Relation table)
     if (damson_is_table(rewritten)) {
         Relation original = table_open(rewritten, NoLock);
         placement = damson_placement(original);
+        placement->segment_count = 0; /* a concurrent refresh of a shell fills a temporary table */
         table_close(original, NoLock);
     }
     return placement;

@@ -1,0 +1,178 @@
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/heap.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_proc.h"
+#include "commands/tablecmds.h"
+#include "executor/executor.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_type.h"
+#include "utils/fmgroids.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+
+#include "catalog/node.h"
+#include "catalog/placement.h"
+#include "ddl/add_column.h"
+#include "ddl/partition.h"
+#include "ddl/refusals.h"
+
+#define FILL_HINT "Add the column without a default, set its default, and fill it with UPDATE."
+
+static Constraint *find_constraint(const ColumnDef *column, ConstrType kind)
+{
+    ListCell *cell;
+    foreach (cell, column->constraints)
+        if (lfirst_node(Constraint, cell)->contype == kind)
+            return lfirst(cell);
+    return NULL;
+}
+
+static bool is_serial(const TypeName *type)
+{
+    static const char *const names[] = {"smallserial", "serial",  "bigserial",
+                                        "serial2",     "serial4", "serial8"};
+    for (size_t at = 0; list_length(type->names) == 1 && at < lengthof(names); at++)
+        if (strcmp(strVal(linitial(type->names)), names[at]) == 0)
+            return true;
+    return false;
+}
+
+static bool depends_on_node(Oid function, void *unused)
+{
+    return func_volatile(function) != PROVOLATILE_IMMUTABLE && function != F_RANDOM &&
+           function != F_GEN_RANDOM_UUID && function != F_CLOCK_TIMESTAMP;
+}
+
+static bool needs_coordinator(Node *node, void *unused)
+{
+    return node &&
+           (IsA(node, SQLValueFunction) || check_functions_in_node(node, depends_on_node, NULL) ||
+            expression_tree_walker(node, needs_coordinator, NULL));
+}
+
+/* Each segment rewrites its rows, and evaluates the default for each. */
+static void check_volatile_default(Oid relid, Node *value)
+{
+    ListCell *cell;
+    if (needs_coordinator(value, NULL))
+        damson_refuse("ADD COLUMN with this volatile default", FILL_HINT);
+    foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL)) {
+        if (!damson_is_table(lfirst_oid(cell)))
+            continue;
+        Relation table = table_open(lfirst_oid(cell), NoLock);
+        if (damson_placement(table)->distribution == DAMSON_REPLICATED)
+            damson_refuse("a volatile default for the rows of a replicated table", FILL_HINT);
+        table_close(table, NoLock);
+    }
+}
+
+static char *exact_text(Datum value, Oid type)
+{
+    static const char *const settings[][2] = {
+        {"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"}};
+    int level = NewGUCNestLevel();
+    for (size_t at = 0; at < lengthof(settings); at++)
+        set_config_option(settings[at][0], settings[at][1], PGC_USERSET, PGC_S_SESSION,
+                          GUC_ACTION_SAVE, true, ERROR, false);
+    Oid output;
+    bool is_varlena;
+    getTypeOutputInfo(type, &output, &is_varlena);
+    char *text = OidOutputFunctionCall(output, value);
+    AtEOXact_GUC(true, level);
+    return text;
+}
+
+static A_Const *evaluate(Expr *value)
+{
+    A_Const *literal = makeNode(A_Const);
+    EState *executor = CreateExecutorState();
+    Datum datum = ExecEvalExprSwitchContext(ExecPrepareExpr(value, executor),
+                                            GetPerTupleExprContext(executor), &literal->isnull);
+    if (!literal->isnull)
+        literal->val.sval = *makeString(exact_text(datum, exprType((Node *) value)));
+    literal->location = -1;
+    FreeExecutorState(executor);
+    return literal;
+}
+
+/* PostgreSQL evaluates it once more for the coordinator, and within one statement gets the same. */
+static A_Const *fix_default(Oid relid, const ColumnDef *column)
+{
+    if (is_serial(column->typeName) || find_constraint(column, CONSTR_IDENTITY))
+        damson_refuse("ADD COLUMN with values from a sequence", FILL_HINT);
+    if (find_constraint(column, CONSTR_GENERATED))
+        return NULL;
+    Oid type;
+    int32 typmod;
+    typenameTypeIdAndMod(NULL, column->typeName, &type, &typmod);
+    const Constraint *given = find_constraint(column, CONSTR_DEFAULT);
+    if (!given) {
+        if (contain_mutable_functions(get_typdefault(type)))
+            damson_refuse("ADD COLUMN with a domain's default that is not immutable",
+                          "Give the column a DEFAULT of its own.");
+        return NULL;
+    }
+    Node *value = cookDefault(make_parsestate(NULL), copyObjectImpl(given->raw_expr), type, typmod,
+                              column->colname, '\0');
+    Expr *planned = expression_planner((Expr *) value);
+    if (!contain_volatile_functions((Node *) planned))
+        return evaluate(planned);
+    check_volatile_default(relid, (Node *) planned);
+    return NULL;
+}
+
+static Oid distributed_target(AlterTableStmt *tree)
+{
+    if (!damson_involves_placement(RangeVarGetRelid(tree->relation, NoLock, true)))
+        return InvalidOid;
+    Oid relid = AlterTableLookupRelation(tree, AccessExclusiveLock);
+    return damson_involves_placement(relid) && get_rel_persistence(relid) != RELPERSISTENCE_TEMP
+               ? relid
+               : InvalidOid;
+}
+
+List *damson_fix_defaults(Node *tree)
+{
+    List *values = NIL;
+    ListCell *cell;
+    if (damson_node_segment_count() == 0 || !IsA(tree, AlterTableStmt))
+        return NIL;
+    foreach (cell, ((AlterTableStmt *) tree)->cmds) {
+        const AlterTableCmd *change = lfirst(cell);
+        const ColumnDef *column = (ColumnDef *) change->def;
+        Oid relid = change->subtype == AT_AddColumn ? distributed_target((AlterTableStmt *) tree)
+                                                    : InvalidOid;
+        /* With IF NOT EXISTS, a column that is there keeps its default. */
+        bool is_new =
+            OidIsValid(relid) && !(change->missing_ok && get_attnum(relid, column->colname) != 0);
+        values = lappend(values, is_new ? fix_default(relid, column) : NULL);
+    }
+    return values;
+}
+
+void damson_use_fixed_defaults(AlterTableStmt *tree, const List *values)
+{
+    List *changes = NIL;
+    ListCell *cell;
+    ListCell *value;
+    forboth (cell, tree->cmds, value, values) {
+        AlterTableCmd *change = lfirst(cell);
+        changes = lappend(changes, change);
+        if (!lfirst(value))
+            continue;
+        const ColumnDef *column = castNode(ColumnDef, change->def);
+        Constraint *given = find_constraint(column, CONSTR_DEFAULT);
+        AlterTableCmd *restore = makeNode(AlterTableCmd);
+        restore->subtype = AT_ColumnDefault;
+        restore->name = column->colname;
+        restore->def = given->raw_expr;
+        given->raw_expr = lfirst(value);
+        changes = lappend(changes, restore);
+    }
+    tree->cmds = changes;
+}
