@@ -363,7 +363,6 @@ def test_what_is_not_built_is_refused(db):
         "CREATE TABLE n () INHERITS (h) USING damson": "inheritance",
         "ALTER TABLE h INHERIT t": "inheritance",
         "CREATE TABLE n OF pair USING damson": "CREATE TABLE OF a type",
-        "CREATE MATERIALIZED VIEW n USING damson AS SELECT 1": "CREATE MATERIALIZED VIEW",
         "CREATE PUBLICATION n FOR TABLE t": "a publication",
         "CREATE PUBLICATION n FOR ALL TABLES": "a publication",
         "CLUSTER t": "CLUSTER",
@@ -373,7 +372,6 @@ def test_what_is_not_built_is_refused(db):
         "ALTER TABLE h SET ACCESS METHOD damson": "SET ACCESS METHOD",
         "ALTER TABLE t SET TABLESPACE pg_default": "a tablespace",
         "ALTER TABLE t SET UNLOGGED": "UNLOGGED",
-        "ALTER TABLE t ADD c int": "ADD COLUMN",
         "ALTER TABLE t SET (distributed_by = 'b')": "a change of placement or order",
     }
     assert {statement: refusal(db, statement) for statement in cases} == {

@@ -186,7 +186,7 @@ def test_what_the_segments_cannot_check_is_refused(db3):
         "ALTER TABLE t ADD FOREIGN KEY (id) REFERENCES banned",
         "ALTER TABLE banned ADD FOREIGN KEY (id) REFERENCES t",
         "ALTER TABLE parent ADD FOREIGN KEY (id) REFERENCES banned",
-        "ALTER TABLE parent ADD COLUMN luck float8 DEFAULT random()",
+        "ALTER TABLE parent ADD COLUMN number serial",
         "CREATE TABLE u (id int REFERENCES banned) USING damson",
         "CREATE TABLE u (id int REFERENCES banned) PARTITION BY LIST (id) USING damson",
         "CREATE TABLE u (id int, day int UNIQUE) PARTITION BY LIST (day) USING damson",

@@ -3,6 +3,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "utils/inval.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "catalog/partitions.h"
@@ -29,6 +30,18 @@ static bool has_damson_partition(Oid parent)
         if (damson_is_table(lfirst_oid(cell)))
             return true;
     return false;
+}
+
+bool damson_has_only_stored_rows(Oid relid)
+{
+    ListCell *cell;
+    if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+        return damson_is_table(relid);
+    foreach (cell, find_all_inheritors(relid, NoLock, NULL))
+        if (get_rel_relkind(lfirst_oid(cell)) != RELKIND_PARTITIONED_TABLE &&
+            !damson_is_table(lfirst_oid(cell)))
+            return false;
+    return true;
 }
 
 bool damson_has_stored_rows(const RangeTblEntry *entry)

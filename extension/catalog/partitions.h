@@ -8,4 +8,8 @@
  * a partition that is being attached may be missed. */
 bool damson_has_stored_rows(const RangeTblEntry *entry);
 
+/* Whether it is a Damson table, or a partitioned table whose leaves all are. Takes no lock either.
+ */
+bool damson_has_only_stored_rows(Oid relid);
+
 #endif

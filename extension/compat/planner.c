@@ -63,10 +63,11 @@ void damson_add_privilege_check(Query *query, const RangeTblEntry *table)
 RangeTblEntry *damson_unchecked_entry(Oid table, const RangeTblEntry *parent)
 {
     Relation relation = table_open(table, NoLock);
+    LOCKMODE lock = parent ? parent->rellockmode : AccessShareLock;
     Alias *alias = parent ? makeAlias(parent->eref->aliasname, NIL) : NULL;
-    RangeTblEntry *entry = addRangeTableEntryForRelation(make_parsestate(NULL), relation,
-                                                         AccessShareLock, alias, false, true)
-                               ->p_rte;
+    RangeTblEntry *entry =
+        addRangeTableEntryForRelation(make_parsestate(NULL), relation, lock, alias, false, true)
+            ->p_rte;
     table_close(relation, NoLock);
     entry->requiredPerms = 0;
     entry->checkAsUser = parent ? parent->checkAsUser : InvalidOid; /* picks a user mapping */

@@ -182,7 +182,9 @@ static void run_feeds(DamsonRun *run, const EState *statement)
 static void check_views(const DamsonRun *run)
 {
     const List *tables = run->program->tables;
-    Oid target = run->plan->root->kind == DM_NODE_MODIFY ? llast_oid(tables) : InvalidOid;
+    const DmNode *root = run->plan->root;
+    Oid target =
+        root->kind == DM_NODE_MODIFY ? list_nth_oid(tables, (int) root->source) : InvalidOid;
     ListCell *cell;
     foreach (cell, tables) {
         if (OidIsValid(lfirst_oid(cell)) && lfirst_oid(cell) != target)

@@ -11,7 +11,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
-#include "catalog/placement.h"
+#include "catalog/partitions.h"
 #include "translate/translator.h"
 
 /* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
@@ -52,7 +52,7 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
         return damson_table_identity(t, source, false);
     /* Only the translator makes a ctid of these types. */
     if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
-        !damson_is_table(source->table->relid))
+        !damson_has_only_stored_rows(source->table->relid))
         damson_decline(t, "system columns");
     return damson_address_column(t, source,
                                  var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);

@@ -14,7 +14,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 
-#include "catalog/placement.h"
+#include "catalog/partitions.h"
 #include "translate/translator.h"
 
 #define USUAL_RECURSION_ROWS 1000.0
@@ -46,8 +46,7 @@ bool damson_is_self_contained(Node *node)
 static bool reads_damson_table(Node *node, void *context)
 {
     if (node && IsA(node, RangeTblEntry))
-        return ((RangeTblEntry *) node)->rtekind == RTE_RELATION &&
-               damson_is_table(((RangeTblEntry *) node)->relid);
+        return damson_has_stored_rows((RangeTblEntry *) node);
     if (node && IsA(node, Query))
         return query_tree_walker((Query *) node, reads_damson_table, context,
                                  QTW_EXAMINE_RTES_BEFORE);

@@ -47,6 +47,7 @@ typedef struct {
     const DmNode *scan;
     Oid root;  /* whose columns the scan defines */
     Oid table; /* the root, or a partitioned table below it */
+    LOCKMODE lock;
 } Level;
 
 static bool lacks_table_columns(Node *node, void *context)
@@ -113,7 +114,7 @@ static List *leaves_below(DamsonTranslator *t, Level level)
     check_stack_depth();
     foreach (cell, unpruned_children(level.table, clauses_at(t, &level))) {
         level.table = lfirst_oid(cell);
-        LockRelationOid(level.table, AccessShareLock);
+        LockRelationOid(level.table, level.lock);
         char kind = get_rel_relkind(level.table);
         if (kind == '\0')
             continue; /* detached concurrently, and dropped */
@@ -124,7 +125,8 @@ static List *leaves_below(DamsonTranslator *t, Level level)
     return leaves;
 }
 
-List *damson_unpruned_partitions(DamsonTranslator *t, Oid parent, const DmNode *scan)
+List *damson_unpruned_partitions(DamsonTranslator *t, const RangeTblEntry *parent,
+                                 const DmNode *scan)
 {
-    return leaves_below(t, (Level){scan, parent, parent});
+    return leaves_below(t, (Level){scan, parent->relid, parent->relid, parent->rellockmode});
 }

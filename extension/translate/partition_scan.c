@@ -10,6 +10,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
 
 #include "catalog/placement.h"
@@ -47,7 +48,7 @@ DamsonRows damson_scan_parent(DamsonTranslator *t, const RangeTblEntry *parent)
     scan.values.count = RelationGetNumberOfAttributes(relation);
     table_close(relation, NoLock);
     scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
-    scan.node->source = damson_add_table(t, InvalidOid, "");
+    scan.node->source = damson_add_table(t, InvalidOid, NoLock, "");
     compose_later(t, &scan);
     return scan;
 }
@@ -99,9 +100,13 @@ static DmExpr *value_in(DamsonTranslator *t, DamsonRows *partition, Oid parent, 
     Oid table = partition->table->relid;
     if (source == TABLE_OID_SOURCE || source == TABLE_NAME_SOURCE)
         return identity_of(t, table, source == TABLE_NAME_SOURCE);
-    if (!dm_source_is_stored(source))
-        return damson_address_column(t, partition, source);
-    return damson_table_column(t, partition, damson_partition_attribute(parent, table, source));
+    if (dm_source_is_stored(source))
+        return damson_table_column(t, partition, damson_partition_attribute(parent, table, source));
+    if (!damson_is_table(table))
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("partition \"%s\" was attached while the statement was planned",
+                       get_rel_name(table)));
+    return damson_address_column(t, partition, source);
 }
 
 static void add_partition(DamsonTranslator *t, DmNode *append, const DmNode *scan,
@@ -154,7 +159,7 @@ DmNode *damson_compose_scan(void *translator, const DmNode *scan)
         return NULL;
     const RangeTblEntry *parent = composed->table;
     List *tables = parent->relkind == RELKIND_PARTITIONED_TABLE
-                       ? damson_unpruned_partitions(t, parent->relid, scan)
+                       ? damson_unpruned_partitions(t, parent, scan)
                        : list_make1_oid(parent->relid);
     DmNode *append = dm_node_create(t->plan, DM_NODE_APPEND, NULL);
     ListCell *cell;

@@ -10,6 +10,7 @@
 
 #include "catalog/node.h"
 #include "catalog/own_function.h"
+#include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "table/tid.h"
 #include "translate/segment_id.h"
@@ -54,7 +55,7 @@ static Node *resolved_call(const Query *query)
         refuse_call();
     int index = linitial_node(RangeTblRef, from)->rtindex;
     const RangeTblEntry *entry = rt_fetch(index, query->rtable);
-    if (entry->rtekind != RTE_RELATION || !damson_is_table(entry->relid))
+    if (entry->rtekind != RTE_RELATION || !damson_has_only_stored_rows(entry->relid))
         refuse_call();
     if (!damson_is_distributed(entry->relid))
         return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),

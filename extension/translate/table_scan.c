@@ -89,8 +89,6 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source)
 {
     bool is_row_id = source == DM_ROW_ID_SOURCE;
-    if (scan->table->relkind == RELKIND_PARTITIONED_TABLE)
-        damson_decline(t, "changes to the rows of a partitioned table");
     DM_EACH (definition, scan->node->defines) {
         if (definition->source == source)
             return dm_expr_column(t->plan, definition->column);

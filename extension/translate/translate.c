@@ -126,10 +126,7 @@ static void optimize(DamsonTranslator *t)
     DmBuffer buffer = {.arena = t->plan->arena};
     extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
     extract_query_dependencies_walker((Node *) t->program.params, t->root);
-    int table_count = list_length(t->program.tables);
     dm_optimize(t->plan, &options);
-    if (t->program.target_lock != NoLock && list_length(t->program.tables) > table_count)
-        damson_add_table(t, list_nth_oid(t->program.tables, table_count - 1), ""); /* last again */
     settle_uses(t);
     damson_complete_feeds(t);
     dm_plan_write(&buffer, t->plan);

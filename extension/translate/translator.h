@@ -171,7 +171,8 @@ const Var *damson_table_name_subject(const DamsonTranslator *t, const Node *expr
 
 /* partition_pruning.c. The second gives the OIDs of leaves, and locks them. */
 void damson_note_pruning_term(DamsonTranslator *t, Node *term, DmExpr *condition);
-List *damson_unpruned_partitions(DamsonTranslator *t, Oid parent, const DmNode *scan);
+List *damson_unpruned_partitions(DamsonTranslator *t, const RangeTblEntry *parent,
+                                 const DmNode *scan);
 AttrNumber damson_partition_attribute(Oid parent, Oid partition, uint32_t attribute);
 
 /* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left

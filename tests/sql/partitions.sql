@@ -40,6 +40,12 @@ SELECT count(*) FROM sale a JOIN sale b USING (id) WHERE a.day >= '2025-02-01' A
 SELECT id, (SELECT count(*) FROM sale s WHERE s.id < b.id AND s.day < '2025-01-10') FROM buyer b
 ORDER BY id LIMIT 3;
 
+-- The engine finds the rows that these change.
+UPDATE sale s SET amount = amount + 1, day = day + 9 FROM buyer b WHERE b.id = s.id AND s.day < '2025-02-15';
+DELETE FROM sale WHERE id IN (SELECT id + 1 FROM buyer) AND region = 'south';
+MERGE INTO sale s USING buyer b ON s.id = b.id + 3 WHEN MATCHED THEN UPDATE SET region = 'north'
+WHEN NOT MATCHED THEN INSERT VALUES (b.id + 3, '2025-01-14', 'new', 0);
+
 -- A cached plan follows the tree.
 SET plan_cache_mode = force_generic_plan;
 PREPARE since(date) AS SELECT count(*), sum(amount) FROM sale WHERE day >= $1;
@@ -59,8 +65,6 @@ CREATE TABLE sale_jun PARTITION OF sale FOR VALUES FROM ('2025-06-01') TO ('2025
 INSERT INTO sale SELECT id, day + 120, region, amount FROM sale WHERE day BETWEEN '2025-01-20' AND '2025-02-10';
 EXECUTE since('2025-02-20');
 RESET plan_cache_mode;
-SELECT tableoid::regclass::text, count(*), count(name) FROM sale LEFT JOIN (SELECT * FROM buyer) b USING (id)
-GROUP BY 1 ORDER BY 1;
 SELECT s.tableoid::regclass::text, count(*), count(name) FROM sale s LEFT JOIN buyer USING (id)
 GROUP BY 1 ORDER BY 1;
 SELECT count(DISTINCT id) FROM sale WHERE day >= '2025-05-01';

@@ -1,0 +1,136 @@
+"""Partitions, materialized views and added columns: what tests/sql cannot compare with a heap."""
+
+import re
+import subprocess
+
+import psycopg
+import pytest
+
+from harness import connect_like, scalar, text_rows, with_storage
+
+SALE = with_storage("""
+    CREATE TABLE sale (id int, month int, region text) PARTITION BY RANGE (month) /*by id*/;
+    CREATE TABLE early PARTITION OF sale FOR VALUES FROM (0) TO (4);
+    CREATE TABLE late PARTITION OF sale FOR VALUES FROM (4) TO (8) PARTITION BY LIST (region);
+    CREATE TABLE north PARTITION OF late FOR VALUES IN ('north');
+    CREATE TABLE south PARTITION OF late DEFAULT;
+    CREATE TABLE rest (region text, month int, id int) /*by id*/;
+    ALTER TABLE sale ATTACH PARTITION rest DEFAULT;
+    CREATE TABLE buyer (id bigint) /*by id*/;
+    INSERT INTO sale SELECT g, g % 12, (ARRAY['north', 'south'])[1 + g / 12 % 2]
+    FROM generate_series(1, 2400) g;
+    INSERT INTO buyer SELECT generate_series(1, 2400)""")
+
+
+def plan(db, query):
+    return "\n".join(line for line, in db.execute(f"EXPLAIN {query}"))
+
+
+def scanned(db, query):
+    return sorted(set(re.findall(r"Scan on (\w+)", plan(db, query))) - {"buyer"})
+
+
+def labels(db):
+    return dict(db.execute("""SELECT relname, label FROM pg_seclabel JOIN pg_class ON oid = objoid
+                              WHERE relnamespace = current_schema()::regnamespace"""))
+
+
+def test_partitions_are_pruned_wherever_a_condition_reaches_them(db0):
+    db0.execute(SALE)
+    db0.execute("CREATE VIEW joined AS SELECT month AS m, region FROM sale JOIN buyer USING (id)")
+    cases = {
+        "sale": ["early", "north", "rest", "south"],
+        "sale WHERE month = 2": ["early"],
+        "sale WHERE month IN (2, 9)": ["early", "rest"],
+        "sale WHERE month = 5 AND region = 'north'": ["north"],
+        "late WHERE month = 2 AND month = 5": [],
+        "joined WHERE m BETWEEN 4 AND 7 AND region = 'east'": ["south"],
+        "buyer b LEFT JOIN sale s ON s.id = b.id AND month = 2": ["early"],
+        "sale s LEFT JOIN buyer b ON s.id = b.id AND month = 2":
+            ["early", "north", "rest", "south"],
+    }
+    assert {rows: scanned(db0, f"SELECT count(*) FROM {rows}") for rows in cases} == cases
+
+
+def test_a_cached_plan_locks_the_partitions_that_it_reads(db0):
+    db0.execute(SALE)
+    db0.execute("PREPARE early_rows AS SELECT count(*) FROM sale WHERE month = 2")
+    db0.execute("SET lock_timeout = 100")
+    with connect_like(db0) as other, other.transaction():
+        other.execute("LOCK rest")
+        assert scalar(db0, "EXECUTE early_rows") == 200
+        other.execute("LOCK early")
+        with pytest.raises(psycopg.errors.LockNotAvailable):
+            db0.execute("EXECUTE early_rows")
+
+
+def test_partitions_with_one_key_join_in_place(db3):
+    db3.execute(SALE)
+    db3.execute("ANALYZE sale")
+    query = "SELECT id, count(*) FROM sale JOIN buyer USING (id) GROUP BY id"
+    assert re.findall(r"(\w+) Motion", plan(db3, query)) == ["Gather"]
+    assert scalar(db3, "SELECT count(DISTINCT damson.segment_id()) FROM sale") == 3
+    assert "Aggregate  (rows=12)" in plan(db3, "SELECT DISTINCT month FROM sale")
+    db3.execute("""CREATE TABLE other PARTITION OF sale FOR VALUES FROM (20) TO (30)
+                   WITH (distributed_by = 'month')""")
+    assert len(re.findall("Motion", plan(db3, query))) > 1
+
+
+def test_a_partition_inherits_what_it_does_not_say(db0):
+    db0.execute("""
+        CREATE TABLE t (a int, b int, c int) PARTITION BY LIST (a)
+            USING damson WITH (distributed_by = 'b', order_by = 'c');
+        CREATE TABLE sorted PARTITION OF t FOR VALUES IN (1) WITH (order_by = 'a');
+        CREATE TABLE copied PARTITION OF t FOR VALUES IN (2) WITH (distribution = 'replicated')""")
+    assert labels(db0) == {
+        "t": "{version=1,distribution=hashed,distributed_by=b,order_by=c}",
+        "sorted": "{version=1,distribution=hashed,distributed_by=b,order_by=a}",
+        "copied": "{version=1,distribution=replicated,order_by=c}"}
+
+
+def test_a_dump_restores_them(cluster3):
+    def contents(db):
+        return (labels(db), text_rows(db, "TABLE total ORDER BY 1"), text_rows(
+            db, "SELECT tableoid::regclass::text, sum(id), sum(n) FROM sale GROUP BY 1 ORDER BY 1"))
+
+    with cluster3.database() as source, cluster3.database() as target, \
+            cluster3.connect(source) as old, cluster3.connect(target) as new:
+        old.execute(SALE)
+        old.execute(with_storage("""
+            ALTER TABLE sale ADD n int DEFAULT 4;
+            CREATE INDEX ON sale (id);
+            CREATE MATERIALIZED VIEW total /*by month*/
+                AS SELECT sum(id), month FROM sale GROUP BY 2;
+            CREATE UNIQUE INDEX ON total (month)"""))
+        url = cluster3.node()["url"]
+        dump = subprocess.run(["pg_dump", psycopg.conninfo.make_conninfo(url, dbname=source)],
+                              check=True, capture_output=True).stdout
+        subprocess.run(["psql", "-Xq", "--set=ON_ERROR_STOP=1",
+                        psycopg.conninfo.make_conninfo(url, dbname=target)], input=dump, check=True)
+        assert contents(new) == contents(old)
+        assert new.execute("SELECT * FROM damson.check()").fetchall() == []
+
+
+def test_a_concurrent_refresh_leaves_the_view_readable(db):
+    db.execute(with_storage("""
+        CREATE TABLE t /*by a*/ AS SELECT generate_series(1, 9) AS a;
+        CREATE MATERIALIZED VIEW v /*by a*/ AS TABLE t;
+        CREATE UNIQUE INDEX ON v (a);
+        DELETE FROM t WHERE a > 2"""))
+    with connect_like(db) as other, other.transaction():
+        other.execute("REFRESH MATERIALIZED VIEW CONCURRENTLY v")
+        assert scalar(db, "SELECT count(*) FROM v") == 9
+    assert scalar(db, "SELECT count(*) FROM v") == 2
+
+
+def test_a_default_that_segments_cannot_compute_is_refused(db3):
+    db3.execute(with_storage("""
+        CREATE TABLE t (a int) /*by a*/;
+        CREATE TABLE copied (a int) /*replicated*/;
+        CREATE SEQUENCE numbers;
+        CREATE DOMAIN stamp AS timestamptz DEFAULT now()"""))
+    for change in ["t ADD b serial", "t ADD b int GENERATED ALWAYS AS IDENTITY", "t ADD b stamp",
+                   "t ADD b int DEFAULT nextval('numbers')", "copied ADD b real DEFAULT random()"]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
+            db3.execute(f"ALTER TABLE {change}")
+        assert raised.value.diag.message_hint, change
