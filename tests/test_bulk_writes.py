@@ -166,6 +166,21 @@ def test_rows_that_another_writer_holds_are_rechecked(twins, statement):
     twins.check("SELECT * FROM t")
 
 
+def test_overlapping_bulk_updates_take_turns(db):
+    db.execute(with_storage("CREATE TABLE t (id int, v int) /*by id*/"))
+    db.execute("INSERT INTO t SELECT i, 0 FROM generate_series(1, 60) i")
+
+    def add(times):
+        with contextlib.closing(connect_like(db)) as own:
+            own.execute("SET deadlock_timeout = '20s'")
+            for _ in range(times):
+                own.execute("UPDATE t SET v = v + 1")
+
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        list(pool.map(add, [10, 10, 10]))
+    assert text_rows(db, "SELECT DISTINCT v FROM t") == [("30",)]
+
+
 def test_a_recheck_runs_the_engine_for_a_heap_table(db):
     db.execute(with_storage("CREATE TABLE d (id int) /*by id*/; CREATE TABLE h (id int, v int)"))
     db.execute("INSERT INTO d VALUES (1), (1); INSERT INTO h VALUES (1, 0)")

@@ -10,6 +10,7 @@
 #include "execute/bulk_write.h"
 #include "execute/distribute.h"
 #include "execute/explain.h"
+#include "execute/turns.h"
 #include "gang/gang.h"
 #include "table/copies.h"
 #include "table/estimate.h"
@@ -22,6 +23,7 @@ typedef struct {
     bool counts;  /* towards the command tag */
     Index target; /* in the range table */
     int flags;
+    DamsonTurn turn;
     DamsonRun *run;
     int64 *contested; /* row ids, sorted */
     size_t contested_count;
@@ -63,7 +65,10 @@ static void count_in_shell(const BulkWrite *write, int64 rows)
 static void run_program(BulkWrite *write)
 {
     EState *estate = write->base.ss.ps.state;
-    damson_queue_to_write(ExecGetRangeTableRelation(estate, write->target));
+    Relation table = ExecGetRangeTableRelation(estate, write->target);
+    damson_queue_to_write(table);
+    if (write->operation != CMD_INSERT)
+        write->turn = damson_take_turn(RelationGetRelid(table));
     DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
     DamsonRun *run = write->run = launch.run;
     run->command = estate->es_output_cid;
@@ -71,6 +76,7 @@ static void run_program(BulkWrite *write)
     while (damson_run_next(run)) {
     }
     damson_collect_replies(run);
+    damson_end_taking(&write->turn);
 
     const DamsonWritten *written = &run->tables->written;
     if (write->counts)
@@ -103,6 +109,17 @@ static bool is_contested(const BulkWrite *write, TupleTableSlot *row)
     return bsearch(&id, write->contested, write->contested_count, sizeof id, compare_ids);
 }
 
+static TupleTableSlot *next_contested_row(BulkWrite *write)
+{
+    TupleTableSlot *row;
+    damson_gang_use_pinned_snapshot(true);
+    do {
+        row = next_own_row(write);
+    } while (!TupIsNull(row) && !is_contested(write, row));
+    damson_gang_use_pinned_snapshot(false);
+    return row;
+}
+
 static TupleTableSlot *execute(CustomScanState *node)
 {
     BulkWrite *write = (BulkWrite *) node;
@@ -110,14 +127,9 @@ static TupleTableSlot *execute(CustomScanState *node)
         return next_own_row(write); /* a copy of this node, rechecking one row */
     if (!write->run)
         run_program(write);
-    if (write->contested_count == 0)
-        return NULL;
-    TupleTableSlot *row;
-    damson_gang_use_pinned_snapshot(true);
-    do {
-        row = next_own_row(write);
-    } while (!TupIsNull(row) && !is_contested(write, row));
-    damson_gang_use_pinned_snapshot(false);
+    TupleTableSlot *row = write->contested_count > 0 ? next_contested_row(write) : NULL;
+    if (TupIsNull(row))
+        damson_end_turn(&write->turn);
     return row;
 }
 

@@ -2,6 +2,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -11,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
+#include "catalog/partitions.h"
 #include "translate/translator.h"
 
 /* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
@@ -47,8 +49,12 @@ static DmExpr *source_value(DamsonTranslator *t, DamsonRows *source, const Var *
     if (var->varattno > 0)
         return source->table ? damson_table_column(t, source, var->varattno)
                              : source->values.items[var->varattno - 1];
+    if (var->varattno == TableOidAttributeNumber)
+        return damson_table_identity(t, source, false);
     /* Only the translator makes a ctid of these types. */
-    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID)
+    if (var->varattno != SelfItemPointerAttributeNumber || var->vartype == TIDOID ||
+        (source->table->relkind == RELKIND_PARTITIONED_TABLE &&
+         !damson_has_only_stored_rows(source->table->relid)))
         damson_decline(t, "system columns");
     return damson_address_column(t, source,
                                  var->vartype == INT8OID ? DM_ROW_ID_SOURCE : DM_SEGMENT_ID_SOURCE);
@@ -132,7 +138,8 @@ bool damson_is_leaf(DamsonTranslator *t, Node *expr)
         return !((Const *) expr)->constisnull && t->plan->segment_count > 0 &&
                !damson_type_is_portable(((Const *) expr)->consttype);
     return IsA(expr, Var) || IsA(expr, Aggref) || IsA(expr, SubLink) || IsA(expr, Param) ||
-           IsA(expr, GroupingFunc) || damson_known_value(t->level, expr) || is_param(t, expr) ||
+           damson_table_name_subject(t, expr) || IsA(expr, GroupingFunc) ||
+           damson_known_value(t->level, expr) || is_param(t, expr) ||
            (t->level->input && damson_is_harmless_volatile(expr));
 }
 
@@ -280,6 +287,9 @@ static DmExpr *translate_param(DamsonTranslator *t, Param *param)
 /* NULL if the engine has no kernel for the top node. */
 static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
 {
+    const Var *named = damson_table_name_subject(t, expr);
+    if (named)
+        return damson_table_identity(t, &t->level->sources[named->varno], true);
     switch (nodeTag(expr)) {
     case T_Var:
         return translate_var(t, (Var *) expr);

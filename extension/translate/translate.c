@@ -121,6 +121,7 @@ static void optimize(DamsonTranslator *t)
                                   .broadcast_limit_bytes = damson_broadcast_limit_kb * 1024.0,
                                   .runtime_filters = damson_runtime_filters,
                                   .sample = damson_sample_column,
+                                  .compose = damson_compose_scan,
                                   .context = t};
     DmBuffer buffer = {.arena = t->plan->arena};
     extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
@@ -184,6 +185,7 @@ static DamsonTranslation translate(const Query *query, ParamListInfo params, boo
     if (attempt(t, translate_query, &(QueryJob){root->parse, &translation})) {
         optimize(t);
         translation.program = t->program;
+        translation.partitions = t->partitions;
         translation.rows = t->plan->root->rows;
         translation.invalidations = root->glob->invalItems;
     } else {
