@@ -71,10 +71,31 @@ def eventually(condition):
         time.sleep(0.1)
 
 
+@contextlib.contextmanager
+def configured(cluster, **settings):
+    def run(template):
+        for segment in {None, *storing_nodes(cluster)}:
+            with cluster.connect(segment=segment) as node:
+                for name, value in settings.items():
+                    node.execute(template.format(name, value))
+                node.execute("SELECT pg_reload_conf()")
+
+    run("ALTER SYSTEM SET {} = {}")
+    try:
+        yield
+    finally:
+        run("ALTER SYSTEM RESET {}")
+
+
+def short_naps(cluster):
+    return configured(cluster, autovacuum="on", autovacuum_naptime=1)
+
+
 @pytest.fixture
 def quiet(cluster):
     """A database where nobody else holds back the horizon, and the stripe files made in it."""
-    with cluster.database() as name, cluster.connect(name) as db:
+    with (configured(cluster, autovacuum="off"), cluster.database() as name,
+          cluster.connect(name) as db):
         before = stripe_files(cluster)
         yield db, lambda: stripe_files(cluster) - before
     cluster.assert_no_new_crash()
@@ -126,7 +147,7 @@ def test_small_stripes_merge_in_order(cluster, quiet):
 
 
 def test_a_large_stripe_moves_in_steps(db0):
-    create(db0, 200000)
+    create(db0, 200000, options=", autovacuum_enabled = off")
     db0.execute("DELETE FROM t WHERE id % 10 = 0")
     db0.execute("VACUUM t")
     rows, _, dead_rows, stripes = figures(db0)
@@ -259,21 +280,6 @@ def test_writers_and_readers_beside_vacuum(db):
         assert value == sum(moved.get(row, 0) for moved in results)
 
 
-@contextlib.contextmanager
-def short_naps(cluster):
-    def run(statement):
-        for segment in {None, *storing_nodes(cluster)}:
-            with cluster.connect(segment=segment) as node:
-                node.execute(statement)
-                node.execute("SELECT pg_reload_conf()")
-
-    run("ALTER SYSTEM SET autovacuum_naptime = 1")
-    try:
-        yield
-    finally:
-        run("ALTER SYSTEM RESET autovacuum_naptime")
-
-
 @pytest.mark.parametrize("segments", [0, 2])
 def test_a_crash_during_a_move_loses_nothing_and_leaves_no_file(private_cluster, segments):
     cluster = private_cluster(segments)
@@ -323,14 +329,16 @@ def test_the_background_job_seals_compacts_and_frees(cluster, quiet):
     with short_naps(cluster):
         eventually(lambda: figures(db)[:3] == (3000 + 11000 * nodes, 0, 0))
         eventually(lambda: not old_files & files())
-        eventually(lambda: total_on_nodes(cluster, db, "SELECT pg_relation_size('t')") == 0)
+        eventually(lambda: total_on_nodes(cluster, db, "SELECT pg_relation_size('t')")
+                   < 4 * 8192 * nodes)
     assert scalar(db, "SELECT sum(dead_rows) FROM damson.shards") == 6000
 
 
 def test_the_background_job_gives_way(cluster0):
     with cluster0.connect() as admin, cluster0.database() as name:
         with cluster0.connect(name) as db:
-            create(db, 4000)
+            # Or autoanalyze would be the one to get stuck.
+            create(db, 4000, options=", autovacuum_analyze_threshold = 1000000")
             db.execute("CREATE FUNCTION slow(id int) RETURNS int IMMUTABLE LANGUAGE plpgsql "
                        "AS 'BEGIN RETURN id; END'; CREATE INDEX ON t (slow(id))")
             db.execute("CREATE OR REPLACE FUNCTION slow(id int) RETURNS int IMMUTABLE "

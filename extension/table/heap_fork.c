@@ -75,32 +75,37 @@ uint64 damson_count_hot_rows(Relation table, Snapshot snapshot)
     return rows;
 }
 
-static uint32 count_dead(Relation table, Buffer buffer, TransactionId horizon)
+/* Returns whether the block has a row that is not dead. */
+static bool count_dead(Relation table, Buffer buffer, TransactionId horizon, uint64 *dead_rows)
 {
-    uint32 count = 0;
+    bool is_needed = false;
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     Page page = BufferGetPage(buffer);
     for (OffsetNumber at = FirstOffsetNumber; at <= PageGetMaxOffsetNumber(page); at++) {
         ItemId item = PageGetItemId(page, at);
+        bool is_dead = ItemIdIsDead(item);
         if (ItemIdIsNormal(item)) {
             HeapTupleData tuple = tuple_at(table, buffer, at);
-            count += HeapTupleSatisfiesVacuum(&tuple, horizon, buffer) == HEAPTUPLE_DEAD;
+            is_dead = HeapTupleSatisfiesVacuum(&tuple, horizon, buffer) == HEAPTUPLE_DEAD;
+            is_needed |= !is_dead;
         }
-        count += ItemIdIsDead(item);
+        *dead_rows += is_dead;
     }
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
-    return count;
+    return is_needed;
 }
 
-uint64 damson_count_dead_hot_rows(Relation table)
+DamsonHeapWaste damson_heap_waste(Relation table)
 {
     TransactionId horizon = GetOldestNonRemovableTransactionId(table);
-    uint64 rows = 0;
-    for (BlockNumber block = damson_heap_fork_blocks(table); block > 0; block--) {
+    DamsonHeapWaste waste = {0};
+    BlockNumber blocks = damson_heap_fork_blocks(table);
+    for (BlockNumber block = 0; block < blocks; block++) {
         CHECK_FOR_INTERRUPTS();
-        Buffer buffer = ReadBuffer(table, block - 1);
-        rows += count_dead(table, buffer, horizon);
+        Buffer buffer = ReadBuffer(table, block);
+        bool is_needed = count_dead(table, buffer, horizon, &waste.dead_rows);
+        waste.spare_blocks = is_needed ? 0 : waste.spare_blocks + 1;
         ReleaseBuffer(buffer);
     }
-    return rows;
+    return waste;
 }

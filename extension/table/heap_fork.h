@@ -25,7 +25,12 @@ uint32 damson_read_hot_block(const DamsonHotReader *reader, BlockNumber block);
 
 uint64 damson_count_hot_rows(Relation table, Snapshot snapshot);
 
-/* The places that a lazy VACUUM would free now. */
-uint64 damson_count_dead_hot_rows(Relation table);
+/* What a lazy VACUUM would free now. */
+typedef struct {
+    uint64 dead_rows;
+    BlockNumber spare_blocks; /* at the end, with no row that anybody needs */
+} DamsonHeapWaste;
+
+DamsonHeapWaste damson_heap_waste(Relation table);
 
 #endif

@@ -168,15 +168,28 @@ static bool is_enabled(Relation table)
     return options == NULL || options->autovacuum.enabled;
 }
 
-/* Only the statistics know of dead index entries, and a crash loses them. */
-static bool has_many_dead_rows(Relation table)
+/* Truncation gives way to readers, so it may have to be tried again. */
+static bool is_worth_truncating(Relation table, BlockNumber spare_blocks, double row_limit)
 {
-    if (!table->rd_rel->relhasindex)
-        return damson_count_dead_hot_rows(table) >= DEAD_ROWS;
-    double limit = DEAD_ROWS + DEAD_SHARE_WITH_INDEXES * damson_row_estimate(table);
-    const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
-    return (counts && (double) counts->n_dead_tuples >= limit) ||
-           (double) damson_count_dead_hot_rows(table) >= limit;
+    const StdRdOptions *options = (const StdRdOptions *) table->rd_options;
+    return (options == NULL || options->vacuum_truncate) &&
+           (double) spare_blocks * MaxHeapTuplesPerPage >= row_limit &&
+           spare_blocks > damson_heap_fork_blocks(table) / 2;
+}
+
+/* Only the statistics know of dead index entries, and a crash loses them. */
+static bool is_worth_vacuuming(Relation table)
+{
+    double limit = DEAD_ROWS;
+    if (table->rd_rel->relhasindex) {
+        const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
+        limit += DEAD_SHARE_WITH_INDEXES * damson_row_estimate(table);
+        if (counts && (double) counts->n_dead_tuples >= limit)
+            return true;
+    }
+    DamsonHeapWaste waste = damson_heap_waste(table);
+    return (double) waste.dead_rows >= limit ||
+           is_worth_truncating(table, waste.spare_blocks, limit);
 }
 
 /* False if the table is gone or locked. */
@@ -204,7 +217,7 @@ static void keep_up(Oid relid)
     if (!ask(relid, is_enabled))
         return;
     bool has_moved = damson_move_rows(relid, DAMSON_THRIFTY, parameters.options);
-    if (ask(relid, has_many_dead_rows))
+    if (ask(relid, is_worth_vacuuming))
         damson_vacuum_lazily(relid, parameters);
     if (has_moved)
         damson_sweep();
