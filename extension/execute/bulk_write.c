@@ -5,6 +5,7 @@
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 
 #include "compat/planner.h"
 #include "execute/bulk_write.h"
