@@ -58,14 +58,26 @@ DmVector dm_evaluate_host(const DmEvaluator *evaluator, const DmExpr *expr, cons
     return evaluator->host_call(evaluator->host_context, expr, args, count, evaluator->scratch);
 }
 
+/* The host sees a constant, or an entry of a dictionary, only once. Row 0 stands in for the codes
+ * that do not occur. */
 DmVector dm_evaluate_sort_key(const DmEvaluator *evaluator, const DmExpr *expr,
                               const DmRow *selection, uint32_t count)
 {
-    if (!dm_is_constant(dm_arg(expr, 0)))
-        return dm_evaluate_host(evaluator, expr, selection, count);
-    DmVector one = dm_evaluate_host(evaluator, expr, NULL, 1);
-    return dm_vector_repeat(expr->type, dm_vector_is_null(&one, 0) ? NULL : one.values, count,
-                            evaluator->scratch);
+    DmArena *scratch = evaluator->scratch;
+    DmVector values = dm_eval(evaluator, dm_arg(expr, 0), selection, count);
+    if (dm_is_constant(dm_arg(expr, 0))) {
+        values.codes = DM_NEW_ARRAY(scratch, uint16_t, count);
+        values.code_count = 1;
+    }
+    if (!values.codes || values.code_count >= count)
+        return evaluator->host_call(evaluator->host_context, expr, &values, count, scratch);
+    DmRow *examples = DM_NEW_ARRAY(scratch, DmRow, values.code_count);
+    for (uint32_t row = 0; row < count; row++)
+        examples[values.codes[row]] = (DmRow) row;
+    DmVector entries = dm_vector_gather(&values, examples, values.code_count, scratch);
+    DmVector keys =
+        evaluator->host_call(evaluator->host_context, expr, &entries, values.code_count, scratch);
+    return dm_vector_gather(&keys, values.codes, count, scratch);
 }
 
 DmVector dm_evaluate_single(const DmEvaluator *evaluator, const DmExpr *expr,
