@@ -22,7 +22,7 @@ QUERIES_PER_SEED = 250
 LEAST_COMPARED_SHARE = 0.9
 LEAST_NATIVE_SHARE = 0.7
 MOST_REPORTS = 3
-MOST_ROWS_SHOWN = 8
+ROWS_SHOWN = 8
 TRAILING_ZEROS = re.compile(r"(\.\d*[1-9])0+\b|\.0+\b")
 SYNONYMS = {"-0": "0", "24:00:00": "1 day", "30 days": "1 mon"}
 SAME, REFUSED = "the same", "refused by PostgreSQL"
@@ -99,16 +99,16 @@ def report(twins, tables, record):
     query = shrink(record, functools.partial(make_query, tables),
                    lambda it: compare(twins, it) not in (SAME, REFUSED))
     names = sorted(set(re.findall(r"\bt\d+\b", query.text)))
-    columns = ", ".join(sorted({"id", *re.findall(r"\.(\w+)", query.text)} & {"id", *tables.columns}))
+    columns = ", ".join(["id", *(name for name in tables.columns if f".{name}" in query.text)])
     deletions = needless_rows(twins, query, names)
-    lines = [query.text, f"gives {fault_without(twins, query, deletions)}", f"with {query.settings}"]
+    lines = [query.text, f"gives {fault_without(twins, query, deletions)}", str(query.settings)]
     with undone(twins):
         for deletion in deletions:
             twins.heap.execute(deletion)
         for name in names:
             rows = text_rows(twins.heap, f"SELECT {columns} FROM {name} ORDER BY id")
             placement = tables.histories[name][0].rsplit(") ", 1)[1]
-            lines.append(f"{name} ({columns}) {placement}: {len(rows)} rows {rows[:MOST_ROWS_SHOWN]}")
+            lines.append(f"{name} ({columns}) {placement}: {len(rows)} rows {rows[:ROWS_SHOWN]}")
     return "\n".join(lines)
 
 
@@ -141,13 +141,15 @@ def test_random_queries(twins, seed):
     assert len(fallbacks) <= QUERIES_PER_SEED * (1 - LEAST_NATIVE_SHARE), sorted(set(fallbacks))
 
 
-def test_shrinking_keeps_only_what_a_failure_needs():
+def test_a_difference_is_shrunk(twins):
+    """A row that only Damson has stands in for a fault."""
     tables = Tables(0)
-
-    def fails(query):
-        return " FULL JOIN " in query.text and " EXCEPT " in query.text
-
-    made = (make_query(tables, number) for number in range(1000))
-    record = next(record for query, text, record in made if fails(query) and len(text) > 1500)
-    shrunk = shrink(record, functools.partial(make_query, tables), fails)
-    assert fails(shrunk) and len(shrunk.text) < 300, shrunk.text
+    for statement in tables.statements():
+        twins.execute(statement)
+    twins.db.execute("INSERT INTO t0 (id) VALUES (5000)")
+    made = (make_query(tables, number) for number in range(QUERIES_PER_SEED))
+    record = next(record for query, text, record in made
+                  if 400 < len(text) < 800 and compare(twins, query) not in (SAME, REFUSED))
+    text, fault, _, *rows = report(twins, tables, record).split("\n")
+    assert len(text) < 120 and "t0" in text and fault.startswith("gives 1 rows")
+    assert len(rows) == 1 and rows[0].endswith("0 rows []")
