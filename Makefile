@@ -48,7 +48,7 @@ test-unit:
 test-sql: all
 	@scripts/install-packages test
 	@cmake --build $(BUILD) --target damson_faults >&2
-	@$(RUN_STAGED) pytest $(ARGS)
+	@$(RUN_STAGED) pytest $(or $(ARGS),--numprocesses 4 --dist loadfile)
 
 soak: all
 	@scripts/install-packages test

@@ -58,6 +58,7 @@ DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, c
 
 static DmExpr *define_by_copy(DmPlan *plan, DmNode *expand, DmExprList values, const char *name)
 {
+    assert(values.items);
     DmColumn column = dm_node_define(plan, expand, values.items[0]->type, name, 0, NULL);
     expand->defines.items[expand->defines.count - 1].args = values;
     return dm_expr_column(plan, column);
@@ -146,6 +147,7 @@ DmExpr *damson_translate_grouping(DamsonTranslator *t, const GroupingFunc *call)
                   damson_constant(t, makeConst(INT4OID, -1, InvalidOid, sizeof mask,
                                                Int32GetDatum(mask), false, true)));
     }
+    assert(masks.items);
     if (!grouping->expand)
         return masks.items[0];
     return add_key(t->plan, t->level->aggregate,
