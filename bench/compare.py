@@ -7,41 +7,21 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 
 import psycopg
 
 from bench import systems, tpch
+from bench.joins import run_joins
 from bench.local_cluster import scratch_folder
-from bench.systems import QueryTimeout, System
+from bench.systems import System
+from bench.timing import Outcome, measure, print_line
 from bench.tpch import Rows
-
-COLUMN_WIDTH = 13
 
 SCANS = (1, 6)
 # Scattered over every block. The scans do not read this column, so their answers must not change.
 UPDATE_A_TENTH = "UPDATE lineitem SET l_commitdate = l_commitdate + 1 WHERE l_partkey % 10 = 0"
 # Each statement, and how many times as long as at first a scan may take after it.
 UPKEEP = {"UPDATE": (UPDATE_A_TENTH, 1.5), "VACUUM": ("VACUUM lineitem", 1.1)}
-
-
-@dataclass(frozen=True)
-class Outcome:
-    seconds: float  # the time limit, if the query passed it
-    rows: Rows | None  # None if it did
-
-
-def measure(system: System, query: str, runs: int) -> Outcome:
-    """The median of `runs` runs, after one that warms the caches."""
-    times = []
-    for _ in range(runs + 1):
-        start = time.perf_counter()
-        try:
-            rows = system.run(query)
-        except QueryTimeout:
-            return Outcome(time.perf_counter() - start, None)
-        times.append(time.perf_counter() - start)
-    return Outcome(statistics.median(times[1:]), rows)
 
 
 def _cells_close(ours: str | None, theirs: str | None) -> bool:
@@ -71,11 +51,6 @@ def complaint(outcomes: dict[str, Outcome]) -> str:
         if not (rows_close(ours, outcome.rows) if name == "DuckDB" else ours == outcome.rows):
             return f"WRONG: differs from {name}"
     return ""
-
-
-def print_line(label: str, cells: list[str], note: str = "") -> None:
-    line = f"{label:<9}" + "".join(cell.rjust(COLUMN_WIDTH) for cell in cells)
-    print(f"{line}  {note}".rstrip(), flush=True)
 
 
 def print_times(label: str, seconds: list[float], cut_short: list[bool], note: str = "") -> None:
@@ -162,6 +137,8 @@ def benchmark(options: argparse.Namespace) -> bool:
         print_times("load", load_seconds, [False] * len(contenders))
         all_right = run_queries(contenders, options)
         all_right &= run_upkeep(contenders[0], options)
+        stack.close()
+        all_right &= run_joins(folder / "joins", options)
     return all_right
 
 

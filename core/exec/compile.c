@@ -80,6 +80,7 @@ DmOperator *dm_shared_sink_of(DmSite site, uint32_t shared)
 
 void dm_operator_release(DmOperator *op)
 {
+    op->released_bytes = DM_MAX(op->released_bytes, dm_operator_held_bytes(op));
     for (uint32_t worker = 0; worker < op->worker_count; worker++) {
         dm_arena_release(&op->locals[worker].scratch);
         dm_arena_release(&op->locals[worker].input);

@@ -54,10 +54,12 @@ static void queue_rows(DmOperator *op, DmWorker *worker, uint32_t count)
 {
     DmQuery *query = op->query;
     const DmColumnList *results = &op->plan->results;
+    dm_work_for(worker, NULL);
     pthread_mutex_lock(&query->lock);
     while (query->queued_batches >= MOST_QUEUED_BATCHES)
         dm_sleep(query);
     pthread_mutex_unlock(&query->lock);
+    dm_work_for(worker, op);
 
     /* The batch is made in the operator's arena, which has an owner should this raise. */
     DmArena *arena = &dm_local(op, worker)->kept;

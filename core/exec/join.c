@@ -2,7 +2,8 @@
  *
  * A batch walks its chains in rounds, one step for every row that is still looking. Pairs whose
  * keys agree wait in a buffer, so that a few long chains still make full batches. */
-#include "exec/join_table.h"
+#include "exec/hot_keys.h"
+#include "exec/motion.h"
 #include "exec/operators.h"
 #include "plan/exprs.h"
 
@@ -33,6 +34,7 @@ typedef struct {
     DmWorker *worker;
     const DmVector *input; /* the probe side's outputs */
     uint32_t count;
+    char *const *known_chains; /* for rows with a hot key, else NULL */
     uint8_t *matched;
     DmRow *pair_picks;
     char **pair_rows;
@@ -190,6 +192,17 @@ static uint32_t drop_already_marked(const DmJoinTable *table, DmRow *picks, char
     return kept;
 }
 
+static uint32_t pick_known_chains(const Probe *probe, DmRow *picks, char **chains)
+{
+    uint32_t found = 0;
+    for (uint32_t row = 0; row < probe->count; row++) {
+        picks[found] = (DmRow) row;
+        chains[found] = probe->known_chains[row];
+        found += probe->known_chains[row] != NULL;
+    }
+    return found;
+}
+
 static void walk_chains(Probe *probe, DmArena *arena)
 {
     DmOperator *op = &probe->join->base;
@@ -200,9 +213,12 @@ static void walk_chains(Probe *probe, DmArena *arena)
     const DmVector *keys = dm_eval_all(probe->worker, op->node->keys, probe->count, arena);
     DmRow *picks = DM_ARRAY(arena, DmRow, probe->count);
     char **chains = DM_ARRAY(arena, char *, probe->count);
-    uint8_t *differs = table->is_dense ? NULL : DM_ARRAY(arena, uint8_t, probe->count);
+    bool keys_agree = table->is_dense || probe->known_chains;
+    uint8_t *differs = keys_agree ? NULL : DM_ARRAY(arena, uint8_t, probe->count);
 
-    uint32_t count = dm_join_table_find(table, keys, probe->count, picks, chains, arena);
+    uint32_t count = probe->known_chains
+                         ? pick_known_chains(probe, picks, chains)
+                         : dm_join_table_find(table, keys, probe->count, picks, chains, arena);
     while (count > 0 && dm_is_wanted(op)) {
         if (differs)
             memset(differs, 0, count);
@@ -212,7 +228,7 @@ static void walk_chains(Probe *probe, DmArena *arena)
         if (only_marks)
             count = drop_already_marked(table, picks, chains, differs, count);
         add_pairs(probe, picks, chains, differs, count);
-        if (!table->has_chains)
+        if (!table->has_chains && !probe->known_chains)
             break;
         if (one_match_settles || only_marks)
             flush_pairs(probe);
@@ -262,7 +278,7 @@ static void emit_probe_rows(Probe *probe)
     dm_emit(op, probe->worker, count);
 }
 
-static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
+void dm_join_probe(DmOperator *op, DmWorker *worker, uint32_t count, char *const *known_chains)
 {
     DmArena *arena = dm_fresh_input_arena(op, worker);
     const DmColumnList *columns = &op->node->inputs.items[0]->outputs;
@@ -274,6 +290,7 @@ static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
         .worker = worker,
         .input = input,
         .count = count,
+        .known_chains = known_chains,
         .matched = tracks_probe_rows(op->node->join) ? dm_alloc_zero(arena, count) : NULL,
         .pair_picks = DM_ARRAY(arena, DmRow, DM_BATCH_ROWS),
         .pair_rows = DM_ARRAY(arena, char *, DM_BATCH_ROWS),
@@ -281,6 +298,11 @@ static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
     walk_chains(&probe, arena);
     if (probe.matched && dm_is_wanted(op)) /* else the walk may have been cut short */
         emit_probe_rows(&probe);
+}
+
+static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    dm_join_probe(op, worker, count, NULL);
 }
 
 static uint32_t count_pages(DmOperator *op, DmWorker *worker)
@@ -315,7 +337,8 @@ static void emit_build_rows(DmOperator *op, DmWorker *worker, uint32_t task)
 static uint32_t skip_probing_if_empty(DmOperator *op, DmWorker *worker)
 {
     const Join *join = (Join *) op;
-    if (join->table->row_count == 0 && !dm_join_keeps_unmatched_left(op->node->join))
+    if (join->table->row_count == 0 && !dm_join_keeps_unmatched_left(op->node->join) &&
+        !dm_has_overflowed(op->query, op->node->inputs.items[1]))
         dm_scope_stop(op->query, join->probe_scope);
     return 0;
 }
@@ -355,7 +378,10 @@ void dm_compile_join(DmSite site, const DmNode *node)
     DmSite probing = dm_site_below(site, &join->base);
     probing.scope = join->probe_scope = dm_scope_create(site, site.scope);
     dm_add_phase(site, &join->base, &before_probing);
-    dm_compile(probing, node->inputs.items[0]);
+    if (node->hot_key_channel && node->crew.segment_count > 1)
+        dm_compile_with_hot_keys(probing, table);
+    else
+        dm_compile(probing, node->inputs.items[0]);
     if (table->matched_offset > 0)
         dm_add_phase(site, &join->base, &after_probing);
     dm_add_release_phase(site, &join->base);

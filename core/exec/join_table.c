@@ -1,5 +1,6 @@
 #include "exec/join_table.h"
 
+#include "exec/motion.h"
 #include "plan/exprs.h"
 #include "vector/hash.h"
 
@@ -11,10 +12,6 @@
 /* A dense directory may have this many slots for each row, and always this many in all. */
 #define DENSE_SLOTS_PER_ROW 8
 #define SMALL_DIRECTORY_SLOTS ((uint64_t) 1 << 18)
-
-/* The same for the bits of a key set. */
-#define SET_BITS_PER_ROW 128
-#define SMALL_SET_BITS ((uint64_t) 1 << 26)
 
 #define PREFETCH_DISTANCE 16
 
@@ -33,19 +30,6 @@ static char *row_in(uintptr_t slot)
     return (char *) (slot & POINTER_MASK); /* NOLINT(performance-no-int-to-ptr) */
 }
 
-DM_INLINE int64_t integer_at(const void *values, bool is_narrow, uint32_t row)
-{
-    return is_narrow ? ((const int32_t *) values)[row] : ((const int64_t *) values)[row];
-}
-
-static DmKeySet *empty_key_sets(DmArena *arena, uint32_t count)
-{
-    DmKeySet *sets = DM_ARRAY(arena, DmKeySet, count);
-    for (uint32_t key = 0; key < count; key++)
-        sets[key] = (DmKeySet){.low = INT64_MAX, .high = INT64_MIN};
-    return sets;
-}
-
 static void widen_range(DmKeySet *range, const DmVector *key, uint32_t count)
 {
     bool is_narrow = key->type.kind == DM_INT32;
@@ -53,7 +37,7 @@ static void widen_range(DmKeySet *range, const DmVector *key, uint32_t count)
     int64_t high = range->high;
     for (uint32_t row = 0; row < count; row++) {
         if (!dm_vector_is_null(key, row)) {
-            int64_t value = integer_at(key->values, is_narrow, row);
+            int64_t value = dm_integer_at(key->values, is_narrow, row);
             low = DM_MIN(low, value);
             high = DM_MAX(high, value);
         }
@@ -70,7 +54,7 @@ static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
     Collector *collector = local->state;
     if (!collector) {
         local->state = collector = DM_NEW(&local->kept, Collector);
-        collector->ranges = empty_key_sets(&local->kept, table->key_count);
+        collector->ranges = dm_key_sets_create(&local->kept, op->node->build_keys);
     }
     const DmVector *vectors = dm_eval_all(worker, table->values, count, scratch);
     char **rows = dm_row_store_add_many(&collector->rows, table->layout.row_bytes, count,
@@ -103,28 +87,19 @@ static void merge_collectors(DmJoinTable *table, DmArena *arena)
     }
 }
 
-/* How many values lie between the ends, if that is at most `most`; else 0. */
-static uint64_t span_of(const DmKeySet *set, uint64_t most)
-{
-    uint64_t distance = (uint64_t) set->high - (uint64_t) set->low;
-    return set->low <= set->high && distance < most ? distance + 1 : 0;
-}
-
 static uint32_t size_directory(DmOperator *op, DmWorker *worker)
 {
     DmJoinTable *table = (DmJoinTable *) op;
     DmArena *arena = &dm_local(op, worker)->kept;
     merge_collectors(table, arena);
     uint64_t rows = table->row_count;
-    for (uint32_t key = 0; key < table->key_count; key++) {
-        DmKeySet *set = &table->key_sets[key];
-        uint64_t span = span_of(set, DM_MAX(SMALL_SET_BITS, rows * SET_BITS_PER_ROW));
-        if (set->wanted && span > 0)
-            set->bits = dm_alloc_zero(arena, dm_align(span + 1, 64) / 8);
-    }
+    /* After an overflow, the rows that a scan reads here may find their matches anywhere. */
+    bool filters = !dm_has_overflowed(op->query, op->node->inputs.items[1]);
+    for (uint32_t key = 0; filters && key < table->key_count; key++)
+        dm_key_set_shape(&table->key_sets[key], rows, UINT64_MAX, arena);
     if (table->key_count == 1)
         table->slot_count =
-            span_of(table->key_sets, DM_MAX(SMALL_DIRECTORY_SLOTS, rows * DENSE_SLOTS_PER_ROW));
+            dm_key_span(table->key_sets, DM_MAX(SMALL_DIRECTORY_SLOTS, rows * DENSE_SLOTS_PER_ROW));
     table->is_dense = table->slot_count > 0;
     if (!table->is_dense) {
         table->slot_count = table->key_count > 0 ? dm_power_of_two(rows * 2 + 2) : 2;
@@ -153,22 +128,25 @@ static uint32_t pick_complete_keys(const DmVector *keys, uint32_t key_count, uin
     return count;
 }
 
-/* Neighbouring rows often share a word, and then share one atomic operation. */
-static void add_to_set(DmKeySet *set, const DmVector *key, const DmRow *picks, uint32_t count)
+static DmVector *load_keys(const DmJoinTable *table, char *const *rows, uint32_t count,
+                           DmArena *scratch)
 {
-    bool is_narrow = key->type.kind == DM_INT32;
-    for (uint32_t at = 0; at < count;) {
-        uint64_t word = (uint64_t) (integer_at(key->values, is_narrow, picks[at]) - set->low) / 64;
-        uint64_t bits = 0;
-        for (; at < count; at++) {
-            uint64_t bit = (uint64_t) (integer_at(key->values, is_narrow, picks[at]) - set->low);
-            if (bit / 64 != word)
-                break;
-            bits |= UINT64_C(1) << bit % 64;
-        }
-        if (~atomic_load_explicit(&set->bits[word], memory_order_relaxed) & bits)
-            atomic_fetch_or_explicit(&set->bits[word], bits, memory_order_relaxed);
-    }
+    DmVector *keys = DM_ARRAY(scratch, DmVector, table->key_count);
+    for (uint32_t key = 0; key < table->key_count; key++)
+        keys[key] = dm_rows_load(&table->layout.fields.items[key], rows, count, scratch);
+    return keys;
+}
+
+void dm_join_table_add_keys(const DmJoinTable *table, uint32_t page, DmKeySet *sets,
+                            DmArena *scratch)
+{
+    uint32_t row_count = table->pages.items[page].count;
+    char **rows = dm_page_rows(&table->pages.items[page], table->layout.row_bytes, scratch);
+    const DmVector *keys = load_keys(table, rows, row_count, scratch);
+    DmRow *picks = DM_ARRAY(scratch, DmRow, row_count);
+    uint32_t count = pick_complete_keys(keys, table->key_count, row_count, picks);
+    for (uint32_t key = 0; key < table->key_count; key++)
+        dm_key_set_add(&sets[key], &keys[key], row_count, picks, count);
 }
 
 /* Returns whether the slot already had a row. Nothing follows a chain until the phase has ended. */
@@ -189,23 +167,19 @@ static void insert_page(DmOperator *op, DmWorker *worker, uint32_t task)
     DmArena *scratch = dm_fresh_scratch(op, worker);
     const DmPage *page = &table->pages.items[task];
     char **rows = dm_page_rows(page, table->layout.row_bytes, scratch);
-    DmVector *keys = DM_ARRAY(scratch, DmVector, table->key_count);
-    for (uint32_t key = 0; key < table->key_count; key++)
-        keys[key] = dm_rows_load(&table->layout.fields.items[key], rows, page->count, scratch);
+    const DmVector *keys = load_keys(table, rows, page->count, scratch);
     DmRow *picks = DM_ARRAY(scratch, DmRow, page->count);
     uint32_t count = pick_complete_keys(keys, table->key_count, page->count, picks);
     if (count < page->count)
         table->has_null_key = true;
-    for (uint32_t key = 0; key < table->key_count; key++) {
-        if (table->key_sets[key].bits)
-            add_to_set(&table->key_sets[key], &keys[key], picks, count);
-    }
+    for (uint32_t key = 0; key < table->key_count; key++)
+        dm_key_set_add(&table->key_sets[key], &keys[key], page->count, picks, count);
 
     bool has_chains = false;
     if (table->is_dense) {
         bool is_narrow = keys->type.kind == DM_INT32;
         for (uint32_t at = 0; at < count; at++) {
-            int64_t slot = integer_at(keys->values, is_narrow, picks[at]) - table->key_sets->low;
+            int64_t slot = dm_integer_at(keys->values, is_narrow, picks[at]) - table->key_sets->low;
             has_chains |= link_row(&table->directory[slot], rows[picks[at]], 0);
         }
     } else {
@@ -225,7 +199,10 @@ static void insert_page(DmOperator *op, DmWorker *worker, uint32_t task)
 
 static uint32_t complete(DmOperator *op, DmWorker *worker)
 {
-    ((DmJoinTable *) op)->is_complete = true;
+    DmJoinTable *table = (DmJoinTable *) op;
+    table->is_complete = true;
+    for (uint32_t key = 0; key < table->key_count; key++)
+        table->key_sets[key].is_complete = true;
     return 0;
 }
 
@@ -271,6 +248,31 @@ static void lay_out(DmJoinTable *table, DmPlan *plan, const DmNode *join)
         table->matched_offset = table->layout.fields.items[table->values.count].offset;
 }
 
+static DmKeySet *keys_for(const DmJoinTable *table, const DmRuntimeFilter *filter)
+{
+    return &(filter->is_far && table->far_key_sets ? table->far_key_sets
+                                                   : table->key_sets)[filter->key];
+}
+
+const DmKeySet *dm_keys_for_filter(DmSite site, const DmRuntimeFilter *filter)
+{
+    const DmJoinTable *table = (DmJoinTable *) dm_operator_of(site, filter->join_id);
+    return table ? keys_for(table, filter) : NULL;
+}
+
+static void note_filtered_scans(DmJoinTable *table, const DmNode *node)
+{
+    DM_EACH (filter, node->runtime_filters) {
+        if (filter->join_id != table->base.node->id)
+            continue;
+        bool is_share = !filter->is_far && node->spread == DM_PARTITIONED;
+        keys_for(table, filter)->scanned_rows +=
+            node->rows / (is_share ? table->base.plan->segment_count : 1);
+    }
+    DM_EACH (input, node->inputs)
+        note_filtered_scans(table, *input);
+}
+
 DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
 {
     static const DmPhaseMethods inserting = {.begin = size_directory, .run = insert_page};
@@ -278,11 +280,16 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
     DmJoinTable *table = dm_operator_create(site, join, sizeof *table);
     table->base.push = collect;
     table->key_count = join->build_keys.count;
-    table->key_sets = empty_key_sets(site.config->plan->arena, table->key_count);
+    table->key_sets = dm_key_sets_create(site.config->plan->arena, join->build_keys);
+    if (join->key_set_channel && join->crew.segment_count > 1)
+        table->far_key_sets = dm_key_sets_create(site.config->plan->arena, join->build_keys);
+    note_filtered_scans(table, join->inputs.items[0]);
     lay_out(table, site.config->plan, join);
     dm_compile(dm_site_below(site, &table->base), join->inputs.items[1]);
     dm_add_phase(site, &table->base, &inserting);
     dm_add_phase(site, &table->base, &completing);
+    if (table->far_key_sets)
+        dm_compile_key_exchange(site, table);
     return table;
 }
 
@@ -296,7 +303,7 @@ DM_INLINE uint32_t find_dense(const DmJoinTable *table, const DmVector *key, boo
     uint64_t slot_count = table->slot_count;
     uint32_t found = 0;
     for (uint32_t row = 0; row < count; row++) {
-        uint64_t slot = (uint64_t) integer_at(values, is_narrow, row) - low;
+        uint64_t slot = (uint64_t) dm_integer_at(values, is_narrow, row) - low;
         bool is_inside = slot < slot_count;
         char *chain = row_in(directory[is_inside ? slot : 0]);
         picks[found] = (DmRow) row;

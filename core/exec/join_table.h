@@ -9,6 +9,7 @@
 #ifndef DM_JOIN_TABLE_H
 #define DM_JOIN_TABLE_H
 
+#include "exec/key_set.h"
 #include "exec/operator.h"
 #include "exec/rows.h"
 
@@ -17,22 +18,14 @@ typedef struct {
     char *next;
 } DmJoinRow;
 
-/* The values of one integer key, for the scans on the probe side. */
-typedef struct {
-    int64_t low; /* above `high` if there are none */
-    int64_t high;
-    _Atomic uint64_t
-        *bits; /* one for each value from `low` to `high` + 1; NULL if they are too many */
-    bool wanted;
-} DmKeySet;
-
 typedef struct {
     DmOperator base; /* the sink of the build side */
     DmLayout layout; /* the keys come first */
     uint32_t key_count;
     DmExprList values;       /* of each field but the flag below */
     uint32_t matched_offset; /* of a flag, if the join needs to know which rows found a match */
-    DmKeySet *key_sets;
+    DmKeySet *key_sets;      /* of this node's rows */
+    DmKeySet *far_key_sets;  /* of all segments' rows; NULL unless they are exchanged */
 
     DmRowStore pages; /* of all workers */
     uint64_t row_count;
@@ -47,6 +40,16 @@ typedef struct {
 
 /* Compiles the build side of `join`, up to the complete table. */
 DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join);
+
+/* Adds the phases that make `far_key_sets`. */
+void dm_compile_key_exchange(DmSite site, DmJoinTable *table);
+
+/* The set that a scan is to apply, or NULL if the join runs on other nodes only. */
+const DmKeySet *dm_keys_for_filter(DmSite site, const DmRuntimeFilter *filter);
+
+/* Adds the keys of one page's rows to those of `sets` that have bits. */
+void dm_join_table_add_keys(const DmJoinTable *table, uint32_t page, DmKeySet *sets,
+                            DmArena *scratch);
 
 /* The field that holds a column of the build side. */
 const DmField *dm_join_table_field(const DmJoinTable *table, DmColumn column);

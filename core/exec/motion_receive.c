@@ -1,6 +1,7 @@
 #include "exec/motion.h"
 #include "exec/operators.h"
 #include "exec/ordering.h"
+#include "exec/scheduler.h"
 #include "plan/bind.h"
 #include "vector/batch_wire.h"
 
@@ -34,9 +35,23 @@ static uint32_t channel_of(const Receiver *receiver)
     return receiver->base.node->source;
 }
 
-static DmReader reader_of(const DmMessage *message)
+bool dm_has_overflowed(const DmQuery *query, const DmNode *node)
 {
-    return (DmReader){message->data, message->bytes, "a message from another node"};
+    return node->kind == DM_NODE_MOTION &&
+           query->channels[node->is_standby ? node->broadcast_channel : node->source]
+               .has_overflowed;
+}
+
+DmVector dm_import(DmWorker *worker, DmType type, const DmVector *values, uint32_t count,
+                   DmArena *scratch)
+{
+    if (!type.local_type || count == 0)
+        return *values;
+    return dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_IMPORT,
+                                               .type = type,
+                                               .args = values,
+                                               .count = count,
+                                               .arena = scratch});
 }
 
 /* Makes the next batch the worker's. */
@@ -48,15 +63,8 @@ static uint32_t read_batch(const Receiver *receiver, DmWorker *worker, DmReader 
         dm_batch_read(reader, receiver->wire_types, receiver->columns.count, vectors, scratch);
     for (uint32_t position = 0; position < receiver->columns.count; position++) {
         DmColumn column = receiver->columns.items[position];
-        DmType type = dm_column_type(receiver->base.plan, column);
-        worker->columns[column] = vectors[position];
-        if (type.local_type)
-            worker->columns[column] =
-                dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_IMPORT,
-                                                    .type = type,
-                                                    .args = &vectors[position],
-                                                    .count = count,
-                                                    .arena = scratch});
+        worker->columns[column] = dm_import(worker, dm_column_type(receiver->base.plan, column),
+                                            &vectors[position], count, scratch);
     }
     return count;
 }
@@ -67,9 +75,16 @@ static void serve_any_sender(Receiver *receiver, DmWorker *worker)
     DmMessage *message = dm_mesh_receive(mesh_of(receiver), channel_of(receiver), DM_ANY_NODE);
     if (!message)
         return; /* another worker was quicker */
-    DmReader reader = reader_of(message);
-    while (reader.left_bytes > 0 && dm_is_wanted(op))
-        dm_emit(op, worker, read_batch(receiver, worker, &reader, dm_fresh_scratch(op, worker)));
+    DmReader reader = dm_message_reader(message);
+    uint32_t outer_origin = worker->origin;
+    worker->origin = dm_message_sender(message);
+    while (reader.left_bytes > 0 && dm_is_wanted(op)) {
+        uint32_t count = read_batch(receiver, worker, &reader, dm_fresh_scratch(op, worker));
+        if (count == 0) /* see motion_send.c */
+            op->query->channels[channel_of(receiver)].has_overflowed = true;
+        dm_emit(op, worker, count);
+    }
+    worker->origin = outer_origin;
     dm_mesh_release(mesh_of(receiver), message);
 }
 
@@ -80,7 +95,7 @@ static void refill(Receiver *receiver, DmWorker *worker, Stream *stream, uint32_
         stream->message = dm_mesh_receive(mesh_of(receiver), channel_of(receiver), sender);
         if (!stream->message)
             return;
-        stream->reader = reader_of(stream->message);
+        stream->reader = dm_message_reader(stream->message);
     }
     DmArena *scratch = dm_fresh_scratch(op, worker);
     uint32_t count = read_batch(receiver, worker, &stream->reader, scratch);
@@ -155,6 +170,8 @@ static void serve(DmOperator *op, DmWorker *worker)
 static bool has_passed_on_everything(DmOperator *op)
 {
     const Receiver *receiver = (Receiver *) op;
+    if (op->node->is_standby && !dm_has_overflowed(op->query, op->node))
+        return receiver->inbox.running == 0;
     /* In this order: once the streams are drained, no more work can appear. */
     return receiver->inbox.running == 0 &&
            dm_mesh_is_drained(mesh_of(receiver), channel_of(receiver), DM_ANY_NODE) &&
@@ -200,10 +217,22 @@ static Receiver *create_receiver(DmSite site, const DmNode *node)
     return receiver;
 }
 
+/* Unless the broadcast overflowed, its join works for this node alone, and may stop with it. */
+static uint32_t attach_join(DmOperator *op, DmWorker *worker)
+{
+    const DmChannelEnds *ends = &op->query->channels[op->node->source];
+    if (!ends->has_overflowed) {
+        ends->detached->is_detached = false;
+        dm_spread_stops(op->query);
+    }
+    return 0;
+}
+
 void dm_compile_motion(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods receiving = {.may_end = has_passed_on_everything,
                                              .even_if_stopped = true};
+    static const DmPhaseMethods attaching = {.begin = attach_join};
     const DmNode *input = node->inputs.items[0];
     Receiver *receiver = NULL;
     if (dm_crew_includes(node->crew, site.config->segment)) {
@@ -216,4 +245,6 @@ void dm_compile_motion(DmSite site, const DmNode *node)
         dm_compile(site, input);
     if (receiver)
         dm_add_phase(site, &receiver->base, &receiving);
+    if (receiver && site.query->channels[node->source].detached)
+        dm_add_phase(site, &receiver->base, &attaching);
 }

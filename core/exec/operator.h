@@ -18,16 +18,23 @@
 #include "exec/query.h"
 #include "vector/eval.h"
 
+typedef struct DmOperator DmOperator;
+
 typedef struct {
     DmQuery *query;
     uint32_t index;
     DmVector *columns; /* indexed by DmColumn */
+    bool is_timed;
+    DmOperator *timed_op; /* NULL while it waits */
+    uint64_t timed_since_ns;
+    uint32_t origin; /* the node that sent the message which it is passing on */
 } DmWorker;
 
 /* A part of one slice that can end early, as under a LIMIT that has its rows. Its phases are then
  * skipped. Other slices learn of it only through their Motions. */
 typedef struct DmScope {
     atomic_bool stopped;
+    atomic_bool is_detached; /* `outer` does not count for now */
     const struct DmScope *outer;
 } DmScope;
 
@@ -41,7 +48,6 @@ typedef struct {
 } DmLocal;
 
 /* The first member of each operator's own struct. */
-typedef struct DmOperator DmOperator;
 struct DmOperator {
     void (*push)(DmOperator *op, DmWorker *worker, uint32_t count);
     void (*close)(DmOperator *op); /* for what arenas do not hold; may be NULL */
@@ -52,6 +58,7 @@ struct DmOperator {
     DmScope *scope;
     DmLocal *locals;
     uint32_t worker_count;
+    uint64_t released_bytes; /* the most that its locals held when they were released */
 };
 
 typedef struct DmInbox {
@@ -117,12 +124,31 @@ static inline DmArena *dm_fresh_input_arena(const DmOperator *op, const DmWorker
     return &dm_local(op, worker)->input;
 }
 
+DmOperator *dm_switch_clock(DmWorker *worker, DmOperator *op);
+
+/* From now on the worker's time counts for `op`, which may be NULL. Returns the one before. */
+static inline DmOperator *dm_work_for(DmWorker *worker, DmOperator *op)
+{
+    return DM_UNLIKELY(worker->is_timed) ? dm_switch_clock(worker, op) : NULL;
+}
+
+static inline void dm_push(DmOperator *consumer, DmWorker *worker, uint32_t count)
+{
+    DmOperator *producer = dm_work_for(worker, consumer);
+    consumer->push(consumer, worker, count);
+    dm_work_for(worker, producer);
+}
+
 static inline void dm_emit(DmOperator *op, DmWorker *worker, uint32_t count)
 {
     dm_local(op, worker)->counters.rows += count;
     if (count > 0)
-        op->consumer->push(op->consumer, worker, count);
+        dm_push(op->consumer, worker, count);
 }
+
+/* Any worker may call, but not for every batch: all share these counters. */
+void dm_count_filtered(DmQuery *query, const DmRuntimeFilter *filter, DmKeyForm form,
+                       uint64_t removed_rows);
 
 DmEvaluator dm_evaluator(DmWorker *worker, DmArena *scratch);
 

@@ -34,6 +34,8 @@ DmOperator *dm_result_sink_create(DmSite site, const DmNode *node);
 /* The rows that a limit lets through, counting its offset's. UINT64_MAX for all. */
 uint64_t dm_rows_needed(const DmNode *node);
 
+uint64_t dm_operator_held_bytes(const DmOperator *op);
+
 /* Frees the locals' arenas. */
 void dm_operator_release(DmOperator *op);
 

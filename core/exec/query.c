@@ -21,11 +21,15 @@ DmQuery *dm_query_create(const DmQueryConfig *config)
     query->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
     query->changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
     query->by_node = DM_NEW_ARRAY(plan->arena, DmOperator *, plan->node_count);
+    query->filter_counters = DM_NEW_ARRAY(plan->arena, DmCounters, plan->node_count);
     query->channels = DM_NEW_ARRAY(plan->arena, DmChannelEnds, plan->motion_count);
     query->seats = DM_NEW_ARRAY(plan->arena, DmSeat, config->thread_count);
     for (uint32_t index = 0; index < config->thread_count; index++)
         query->seats[index].worker =
-            (DmWorker){query, index, DM_NEW_ARRAY(plan->arena, DmVector, plan->columns.count)};
+            (DmWorker){.query = query,
+                       .index = index,
+                       .columns = DM_NEW_ARRAY(plan->arena, DmVector, plan->columns.count),
+                       .is_timed = config->is_timed};
 
     DmSite site = {.query = query, .config = &query->config};
     site.scope = query->top_scope = dm_scope_create(site, NULL);
@@ -58,11 +62,24 @@ static const bool *crew_flags(const DmPlan *plan, DmCrew crew)
     return flags;
 }
 
+/* A join that runs on one node does not use its channels. */
+static void shape_join_channel(const DmPlan *plan, DmCrew crew, DmChannelShape *shape)
+{
+    const bool *members = crew.segment_count > 1
+                              ? crew_flags(plan, crew)
+                              : DM_NEW_ARRAY(plan->arena, bool, plan->segment_count + 1);
+    *shape = (DmChannelShape){members, members};
+}
+
 static void shape_channels(const DmPlan *plan, const DmNode *node, DmChannelShape *shapes)
 {
     if (node->kind == DM_NODE_MOTION)
         shapes[node->source] = (DmChannelShape){crew_flags(plan, node->inputs.items[0]->crew),
                                                 crew_flags(plan, node->crew)};
+    if (node->key_set_channel)
+        shape_join_channel(plan, node->crew, &shapes[node->key_set_channel]);
+    if (node->hot_key_channel)
+        shape_join_channel(plan, node->crew, &shapes[node->hot_key_channel]);
     DM_EACH (input, node->inputs)
         shape_channels(plan, *input, shapes);
 }
@@ -189,18 +206,6 @@ bool dm_query_has_failed(const DmQuery *query)
 void dm_query_stop(DmQuery *query)
 {
     dm_scope_stop(query, query->top_scope);
-}
-
-void dm_query_add_counters(const DmQuery *query, DmCounters *counters)
-{
-    DM_EACH (op, query->operators) {
-        for (uint32_t worker = 0; worker < (*op)->worker_count; worker++) {
-            const DmCounters *own = &(*op)->locals[worker].counters;
-            DmCounters *total = &counters[(*op)->node->id];
-            total->rows += own->rows;
-            total->rows_removed_by_runtime_filter += own->rows_removed_by_runtime_filter;
-        }
-    }
 }
 
 uint64_t dm_query_peak_bytes(const DmQuery *query)

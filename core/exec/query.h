@@ -30,6 +30,7 @@ typedef struct {
     int32_t segment; /* -1 on the coordinator */
     uint32_t thread_count;
     uint64_t memory_limit_bytes;
+    bool is_timed;
     const DmTableFiles *tables; /* indexed by the scans' sources */
     DmMeshConfig mesh;          /* only the token and the addresses; unused without Motions */
 } DmQueryConfig;
@@ -92,10 +93,28 @@ typedef struct {
     const DmError *error;
 } DmEvent;
 
-/* What one plan node did on one node of the cluster. */
+/* How a runtime filter holds its keys. */
+typedef enum {
+    DM_KEYS_UNKNOWN, /* it removes nothing */
+    DM_KEYS_NONE,
+    DM_KEYS_RANGE,
+    DM_KEYS_BITMAP,
+    DM_KEYS_BLOOM,
+    DM_KEYS_FORM_COUNT
+} DmKeyForm;
+
+/* What one plan node, or one runtime filter, did on one node of the cluster. */
 typedef struct {
     uint64_t rows;
-    uint64_t rows_removed_by_runtime_filter;
+    uint64_t removed_rows;   /* by its conditions, or by the runtime filter */
+    uint64_t nanoseconds;    /* of all workers, without its inputs' time; only if timed */
+    uint64_t memory_bytes;   /* what it held when it ended */
+    uint64_t sent_bytes;     /* to other nodes */
+    uint64_t read_groups;    /* of a scan's stripes */
+    uint64_t skipped_groups; /* the same */
+    uint64_t hot_key_rows;   /* joined where they were */
+    bool has_overflowed;     /* of a broadcast and its standby Motions */
+    DmKeyForm key_form;
 } DmCounters;
 
 typedef struct DmQuery DmQuery;
@@ -120,8 +139,8 @@ bool dm_query_has_failed(const DmQuery *query);
 /* Says that no more rows are wanted. Polling then soon gives DM_FINISHED. */
 void dm_query_stop(DmQuery *query);
 
-/* Once it has finished: adds to an array that is indexed by the plan nodes' ids. */
-void dm_query_add_counters(const DmQuery *query, DmCounters *counters);
+/* Once it has finished: fills an array that is indexed by the plan nodes' ids. */
+void dm_query_read_counters(const DmQuery *query, DmCounters *counters);
 uint64_t dm_query_peak_bytes(const DmQuery *query);
 
 /* Cancels the workers if they are still running, joins them, and frees all that they held. */

@@ -42,6 +42,7 @@ typedef struct {
     const DmScanFilter *filter;
     double seen_rows;
     double passed_rows;
+    uint64_t uncounted_rows;     /* that a runtime filter has removed from this group */
     const uint8_t *wanted_codes; /* for the current group; NULL until it is needed */
     bool passes_null;
 } Step;
@@ -109,20 +110,31 @@ static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
     }
 }
 
+static bool excludes(const Scan *scan, const DmScanFilter *filter, Morsel morsel)
+{
+    const OpenedStripe *opened = &scan->stripes[morsel.stripe];
+    int64_t low = filter->low;
+    int64_t high = filter->high;
+    if (filter->form == DM_BY_KEY_SET) {
+        DmKeyForm form = dm_key_form(filter->keys);
+        if (form == DM_KEYS_UNKNOWN || form == DM_KEYS_NONE || !filter->keys->is_integer)
+            return form == DM_KEYS_NONE;
+        low = filter->keys->low;
+        high = filter->keys->high;
+    } else if (filter->form != DM_BY_RANGE) {
+        return false;
+    }
+    int32_t position = opened->positions[filter->columns.items[0]];
+    return low > high ||
+           (position >= 0 && !dm_stripe_group_overlaps(opened->stripe, morsel.group,
+                                                       (uint32_t) position, low, high));
+}
+
 /* The first filter that rules out a whole group by its minimum and maximum, if any. */
 static const DmScanFilter *excluding_filter(const Scan *scan, Morsel morsel)
 {
-    const OpenedStripe *opened = &scan->stripes[morsel.stripe];
     DM_EACH (filter, scan->filters) {
-        bool by_keys = filter->form == DM_BY_KEY_SET && filter->join->is_complete;
-        if ((!by_keys && filter->form != DM_BY_RANGE) ||
-            opened->positions[filter->columns.items[0]] < 0)
-            continue;
-        int64_t low = by_keys ? filter->keys->low : filter->low;
-        int64_t high = by_keys ? filter->keys->high : filter->high;
-        uint32_t position = (uint32_t) opened->positions[filter->columns.items[0]];
-        if (low > high ||
-            !dm_stripe_group_overlaps(opened->stripe, morsel.group, position, low, high))
+        if (excludes(scan, filter, morsel))
             return filter;
     }
     return NULL;
@@ -141,7 +153,10 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
             if (!excluding)
                 DM_APPEND(&local->kept, scan->morsels, morsel);
             else if (excluding->form == DM_BY_KEY_SET)
-                local->counters.rows_removed_by_runtime_filter += rows;
+                dm_count_filtered(op->query, excluding->runtime, excluding->keys->form, rows);
+            else
+                local->counters.removed_rows += rows;
+            local->counters.skipped_groups += excluding != NULL;
             morsel.first_row += rows;
         }
     }
@@ -235,18 +250,27 @@ static void test_dictionary(Cursor *cursor, Step *step, const DmString *entries,
     DmType type = dm_column_type(cursor->scan->base.plan,
                                  cursor->scan->base.node->defines.items[column].column);
     DmEvaluator evaluator = dm_evaluator(cursor->worker, cursor->scratch);
+    const DmScanFilter *filter = step->filter;
     DmRow *passing = DM_ARRAY(cursor->scratch, DmRow, DM_BATCH_ROWS);
     uint8_t *wanted = dm_alloc_zero(cursor->group_arena, entry_count);
     for (uint32_t first = 0; first < entry_count; first += DM_BATCH_ROWS) {
         *values = (DmVector){.type = type, .values = entries + first};
-        uint32_t count = dm_select(&evaluator, step->filter->condition, NULL,
-                                   DM_MIN(entry_count - first, DM_BATCH_ROWS), passing);
+        uint32_t count = DM_MIN(entry_count - first, DM_BATCH_ROWS);
+        count = filter->keys ? dm_key_set_select(filter->keys, values, NULL, count, passing)
+                             : dm_select(&evaluator, filter->condition, NULL, count, passing);
         for (uint32_t at = 0; at < count; at++)
             wanted[first + passing[at]] = 1;
     }
     *values = dm_vector_repeat(type, NULL, 1, cursor->scratch);
-    step->passes_null = dm_select(&evaluator, step->filter->condition, NULL, 1, passing) > 0;
+    step->passes_null =
+        !filter->keys && dm_select(&evaluator, filter->condition, NULL, 1, passing) > 0;
     step->wanted_codes = wanted;
+}
+
+static uint32_t select_members(Cursor *cursor, const DmScanFilter *filter)
+{
+    return dm_key_set_select(filter->keys, decode(cursor, filter->columns.items[0]),
+                             cursor->selection, cursor->count, cursor->kept);
 }
 
 static uint32_t select_by_dictionary(Cursor *cursor, Step *step)
@@ -255,42 +279,22 @@ static uint32_t select_by_dictionary(Cursor *cursor, Step *step)
     uint32_t entry_count;
     const DmString *entries = dm_chunk_dictionary(chunk, &entry_count);
     if (!entries)
-        return select_by_condition(cursor, step->filter);
+        return (step->filter->keys ? select_members : select_by_condition)(cursor, step->filter);
     if (!step->wanted_codes)
         test_dictionary(cursor, step, entries, entry_count);
     return dm_chunk_select_codes(chunk, cursor->block, step->wanted_codes, step->passes_null,
                                  cursor->selection, cursor->count, cursor->kept);
 }
 
-/* A NULL row may pass, which does no harm: its join drops it. */
-DM_INLINE uint32_t select_members(const DmKeySet *keys, const void *values, bool is_narrow,
-                                  const DmRow *selection, uint32_t count, DmRow *kept)
+static uint32_t select_by_key_set(Cursor *cursor, Step *step)
 {
-    const uint64_t *bits = (const uint64_t *) keys->bits;
-    uint64_t low = (uint64_t) keys->low;
-    uint64_t last = (uint64_t) keys->high - low;
-    uint32_t kept_count = 0;
-    for (uint32_t at = 0; at < count; at++) {
-        int64_t value = is_narrow ? ((const int32_t *) values)[at] : ((const int64_t *) values)[at];
-        uint64_t bit = DM_MIN((uint64_t) value - low, last + 1); /* that one is never set */
-        kept[kept_count] = selection ? selection[at] : (DmRow) at;
-        kept_count += (bits[bit / 64] >> bit % 64) & 1;
-    }
-    return kept_count;
-}
-
-static uint32_t select_by_key_set(Cursor *cursor, const DmScanFilter *filter)
-{
-    const DmKeySet *keys = filter->keys;
-    uint32_t column = filter->columns.items[0];
-    if (!keys->bits)
-        return dm_chunk_select_range(chunk_of(cursor, column), cursor->block, keys->low, keys->high,
-                                     cursor->selection, cursor->count, cursor->kept);
-    const DmVector *key = decode(cursor, column);
-    const DmRow *selection = cursor->selection;
-    if (key->type.kind == DM_INT32)
-        return select_members(keys, key->values, true, selection, cursor->count, cursor->kept);
-    return select_members(keys, key->values, false, selection, cursor->count, cursor->kept);
+    const DmKeySet *keys = step->filter->keys;
+    if (keys->form == DM_KEYS_RANGE)
+        return dm_chunk_select_range(chunk_of(cursor, step->filter->columns.items[0]),
+                                     cursor->block, keys->low, keys->high, cursor->selection,
+                                     cursor->count, cursor->kept);
+    return keys->kind == DM_STRING ? select_by_dictionary(cursor, step)
+                                   : select_members(cursor, step->filter);
 }
 
 /* All rows pass or none does. A runtime filter leaves that to its join. */
@@ -320,7 +324,7 @@ static uint32_t apply_step(Cursor *cursor, Step *step)
     case DM_BY_DICTIONARY:
         return select_by_dictionary(cursor, step);
     case DM_BY_KEY_SET:
-        return select_by_key_set(cursor, filter);
+        return select_by_key_set(cursor, step);
     default:
         return select_by_condition(cursor, filter);
     }
@@ -337,7 +341,8 @@ static bool is_worth_applying(const Cursor *cursor, const Step *step)
     if (step->filter->form != DM_BY_KEY_SET)
         return true;
     bool is_on_trial = cursor->block == 0 && cursor->morsel.group % 4 == 0;
-    return step->filter->join->is_complete && (is_on_trial || pass_rate(step) < USELESS_PASS_RATE);
+    return dm_key_form(step->filter->keys) != DM_KEYS_UNKNOWN &&
+           (is_on_trial || pass_rate(step) < USELESS_PASS_RATE);
 }
 
 /* Returns whether any row is left. */
@@ -359,7 +364,9 @@ static bool apply_steps(Cursor *cursor, Step *first, const Step *end)
         step->seen_rows += cursor->count;
         step->passed_rows += count;
         if (step->filter->form == DM_BY_KEY_SET)
-            counters->rows_removed_by_runtime_filter += cursor->count - count;
+            step->uncounted_rows += cursor->count - count;
+        else
+            counters->removed_rows += cursor->count - count;
         if (!keep_only(cursor, count))
             return false;
     }
@@ -449,6 +456,14 @@ static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
         cursor.selection = NULL;
         cursor.count = DM_MIN(rows - cursor.block * DM_BATCH_ROWS, DM_BATCH_ROWS);
         scan_block(&cursor, steps);
+    }
+    dm_local(op, worker)->counters.read_groups++;
+    for (Step *step = steps; step < steps + scan->filters.count; step++) {
+        const DmScanFilter *filter = step->filter;
+        if (filter->keys)
+            dm_count_filtered(op->query, filter->runtime, dm_key_form(filter->keys),
+                              step->uncounted_rows);
+        step->uncounted_rows = 0;
     }
 }
 

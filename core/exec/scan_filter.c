@@ -96,12 +96,10 @@ DmScanFilters dm_scan_filters(DmSite site, const DmNode *scan)
             add_condition(plan, scan, &filters, *condition);
     }
     DM_EACH (runtime, scan->runtime_filters) {
-        DmJoinTable *join = (DmJoinTable *) dm_operator_of(site, runtime->join_id);
-        if (!join)
-            continue; /* its slice runs on other nodes */
         DmScanFilter filter = {
-            .form = DM_BY_KEY_SET, .join = join, .keys = &join->key_sets[runtime->key]};
-        join->key_sets[runtime->key].wanted = true;
+            .form = DM_BY_KEY_SET, .runtime = runtime, .keys = dm_keys_for_filter(site, runtime)};
+        if (!filter.keys)
+            continue;
         DM_APPEND(plan->arena, filter.columns, position_of(scan, runtime->column));
         DM_APPEND(plan->arena, filters, filter);
     }

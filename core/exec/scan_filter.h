@@ -17,7 +17,7 @@ typedef struct {
     int64_t low;
     int64_t high;
     const DmExpr *condition;
-    const DmJoinTable *join;
+    const DmRuntimeFilter *runtime;
     const DmKeySet *keys;
     bool can_fail; /* such filters come last, and stay in order */
 } DmScanFilter;

@@ -50,7 +50,7 @@ void dm_sleep(DmQuery *query)
 bool dm_scope_is_stopped(const DmScope *scope)
 {
     while (scope && !atomic_load(&scope->stopped))
-        scope = scope->outer;
+        scope = scope->is_detached ? NULL : scope->outer;
     return scope != NULL;
 }
 
@@ -96,7 +96,9 @@ static bool serve_an_inbox(DmWorker *worker, DmInbox *innermost)
         return false;
     chosen->running++;
     pthread_mutex_unlock(&query->lock);
+    dm_work_for(worker, chosen->op);
     chosen->serve(chosen->op, worker);
+    dm_work_for(worker, NULL);
     pthread_mutex_lock(&query->lock);
     if (--chosen->running == 0)
         pthread_cond_broadcast(&query->changed);
@@ -107,6 +109,7 @@ void dm_wait_helping(DmWorker *worker, DmInbox *inbox, bool (*is_blocked)(DmOper
                      DmOperator *op)
 {
     DmQuery *query = worker->query;
+    DmOperator *waiter = dm_work_for(worker, NULL);
     pthread_mutex_lock(&query->lock);
     while (is_blocked(op)) {
         unlock_and_give_up_if_failed(query);
@@ -114,6 +117,7 @@ void dm_wait_helping(DmWorker *worker, DmInbox *inbox, bool (*is_blocked)(DmOper
             dm_sleep(query);
     }
     pthread_mutex_unlock(&query->lock);
+    dm_work_for(worker, waiter);
 }
 
 static bool is_skipped(const DmPhase *phase)
@@ -128,7 +132,9 @@ static void begin_phase(DmWorker *worker, const DmPhase *phase)
     if (phase->methods->begin && !is_skipped(phase)) {
         query->phase_state = DM_PHASE_BEGINNING;
         pthread_mutex_unlock(&query->lock);
+        dm_work_for(worker, phase->op);
         task_count = phase->methods->begin(phase->op, worker);
+        dm_work_for(worker, NULL);
         pthread_mutex_lock(&query->lock);
     }
     /* Neighbouring tasks go to one worker, which then reads each file from start to end. */
@@ -178,7 +184,9 @@ static bool advance_phase(DmWorker *worker, const DmPhase *phase)
     } else if (!is_skipped(phase) && take_task(worker, &task)) {
         query->running_tasks++;
         pthread_mutex_unlock(&query->lock);
+        dm_work_for(worker, phase->op);
         phase->methods->run(phase->op, worker, task);
+        dm_work_for(worker, NULL);
         pthread_mutex_lock(&query->lock);
         query->running_tasks--;
     } else if (query->running_tasks == 0 &&

@@ -7,7 +7,9 @@
  *    So of all the Motions with a blocked sender, the topmost is being drained, unless a receiver
  *    has not reached it yet.
  * 3. The node that is furthest behind waits only for what the others have already queued (1), or
- *    for credit from inboxes that they are serving (2). */
+ *    for credit from inboxes that they are serving (2).
+ * 4. A worker that waits for a hot key's matches serves the same inboxes as in (2). The question's
+ *    own inbox is among them, on every node that has reached the join's probe side. */
 #ifndef DM_SCHEDULER_H
 #define DM_SCHEDULER_H
 
@@ -34,6 +36,13 @@ typedef struct {
     DmScope *sender;
     const DmScope *receiver;
     atomic_bool is_refused; /* the mesh has been told that the receiver wants no more */
+    /* Of the join that the Motion feeds, if it looks for hot keys. */
+    struct DmHotKeys *hot_keys;
+    struct DmHotBuildKeys *hot_build_keys;
+    bool feeds_build_side;
+    /* Of a broadcast. Known once it has been received; the scope waits for that. */
+    atomic_bool has_overflowed;
+    DmScope *detached;
 } DmChannelEnds;
 
 typedef enum { DM_PHASE_NEW, DM_PHASE_BEGINNING, DM_PHASE_RUNNING } DmPhaseState;
@@ -47,6 +56,7 @@ struct DmQuery {
     DM_LIST(DmOperator *) shared_sinks;
     DmChannelEnds *channels;
     DmScope *top_scope;
+    DmCounters *filter_counters; /* by id; workers change them atomically */
     DmSeat *seats;
     uint32_t thread_count; /* started so far; the host's thread only */
     int wake_descriptor;

@@ -22,8 +22,11 @@ void dm_filter_and_emit(DmOperator *op, DmWorker *worker, uint32_t count, DmAren
         kept_count =
             dm_select(&evaluator, *condition, kept_count < count ? kept : NULL, kept_count, kept);
         if (kept_count == 0)
-            return;
+            break;
     }
+    dm_local(op, worker)->counters.removed_rows += count - kept_count;
+    if (kept_count == 0)
+        return;
     if (kept_count < count) {
         DM_EACH (column, op->node->outputs)
             worker->columns[*column] =

@@ -231,6 +231,11 @@ bool dm_mesh_is_drained(DmMesh *mesh, uint32_t channel, uint32_t sender)
     return drained;
 }
 
+uint32_t dm_message_sender(const DmMessage *message)
+{
+    return ((const DmParcel *) message)->sender;
+}
+
 void dm_mesh_release(DmMesh *mesh, DmMessage *message)
 {
     dm_exchange_release(lock(mesh), (DmParcel *) message);

@@ -75,6 +75,8 @@ bool dm_mesh_has_message(DmMesh *mesh, uint32_t channel, uint32_t sender);
 /* Whether all has been received: the streams have ended and are empty, or were stopped. */
 bool dm_mesh_is_drained(DmMesh *mesh, uint32_t channel, uint32_t sender);
 
+uint32_t dm_message_sender(const DmMessage *message);
+
 /* Frees a message and gives its credit back. A stream stalls while its unreleased messages fill
  * the window, which one large message can do: release one before waiting for the next. */
 void dm_mesh_release(DmMesh *mesh, DmMessage *message);

@@ -17,10 +17,18 @@ typedef struct {
     DmDistribution distribution;
 } DmPath;
 
+/* The values of a column that would overload a segment. */
+typedef struct {
+    DmColumn column;
+    double largest_share;
+    DM_LIST(uint64_t) hashes;
+} DmHotValues;
+
 typedef struct {
     DmPlan *plan;
     const DmOptimizerOptions *options;
     DM_LIST(DmPath) shared;
+    DM_LIST(DmHotValues) hot_values; /* of the columns that have been asked about */
 } DmPlacer;
 
 DmDistribution dm_hashed_on(DmPlan *plan, DmExprList keys);

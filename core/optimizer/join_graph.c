@@ -61,11 +61,27 @@ static void add_predicates(DmJoinGraph *graph, DmExprList conditions)
     }
 }
 
+/* If no condition looks at the right input, all that matters is whether it has a row. */
+static DmNode *needed_right_input(DmPlan *plan, const DmNode *join)
+{
+    DmNode *right = join->inputs.items[1];
+    if (dm_join_outputs_right(join->join))
+        return right;
+    DmColumnList columns = dm_node_available(plan, right);
+    DM_EACH (condition, join->conditions) {
+        if (dm_expr_uses_any(*condition, columns))
+            return right;
+    }
+    DmNode *first = dm_node_create(plan, DM_NODE_LIMIT, right);
+    first->limit = dm_expr_bigint(plan, 1);
+    return first;
+}
+
 static void add_dependent(DmJoinGraph *graph, const DmNode *join)
 {
     DmPlan *plan = graph->placer->plan;
     DmRelations own = bit(graph->relations.count);
-    DmRelation *relation = add_relation(graph, join->inputs.items[1]);
+    DmRelation *relation = add_relation(graph, needed_right_input(plan, join));
     relation->join = join;
     graph->dependent |= own;
     DM_EACH (mark, join->defines)
@@ -245,25 +261,6 @@ static double dependent_factor(const DmJoinGraph *graph, uint32_t position)
     }
 }
 
-DmJoinGraph *dm_join_graph_create(DmPlacer *placer, DmNode *join)
-{
-    DmJoinGraph *graph = DM_NEW(placer->plan->arena, DmJoinGraph);
-    graph->placer = placer;
-    graph->map = dm_node_create(placer->plan, DM_NODE_MAP, join);
-    if (join->join == DM_JOIN_FULL) {
-        add_relation(graph, join->inputs.items[0]);
-        add_dependent(graph, join);
-    } else {
-        flatten(graph, join, DM_MAX_RELATIONS);
-    }
-    classify_predicates(graph);
-    for (DmRelations set = graph->dependent; set; set &= set - 1) {
-        uint32_t position = (uint32_t) __builtin_ctzll(set);
-        graph->relations.items[position].factor = dependent_factor(graph, position);
-    }
-    return graph;
-}
-
 /* Several equalities between two relations are usually one composite key, which has no more
  * values than the smaller relation has rows. Returns how far independence would underestimate. */
 static double composite_key_correction(const DmJoinGraph *graph, uint32_t a, uint32_t b)
@@ -285,27 +282,58 @@ static double composite_key_correction(const DmJoinGraph *graph, uint32_t a, uin
     return fmax(1, independent / fmax(largest_part, smaller_rows));
 }
 
+static void find_key_corrections(DmJoinGraph *graph)
+{
+    size_t count = graph->relations.count;
+    graph->key_corrections = DM_ARRAY(graph->placer->plan->arena, double, count *count);
+    for (uint32_t a = 0; a < count; a++) {
+        for (uint32_t b = a + 1; b < count; b++)
+            graph->key_corrections[a * count + b] = composite_key_correction(graph, a, b);
+    }
+}
+
+DmJoinGraph *dm_join_graph_create(DmPlacer *placer, DmNode *join)
+{
+    DmJoinGraph *graph = DM_NEW(placer->plan->arena, DmJoinGraph);
+    graph->placer = placer;
+    graph->map = dm_node_create(placer->plan, DM_NODE_MAP, join);
+    if (join->join == DM_JOIN_FULL) {
+        add_relation(graph, join->inputs.items[0]);
+        add_dependent(graph, join);
+    } else {
+        flatten(graph, join, DM_MAX_RELATIONS);
+    }
+    classify_predicates(graph);
+    find_key_corrections(graph);
+    for (DmRelations set = graph->dependent; set; set &= set - 1) {
+        uint32_t position = (uint32_t) __builtin_ctzll(set);
+        graph->relations.items[position].factor = dependent_factor(graph, position);
+    }
+    return graph;
+}
+
 double dm_join_graph_rows(const DmJoinGraph *graph, DmRelations set)
 {
     double log_rows = 0; /* a product of many relations would overflow */
     for (DmRelations rest = set; rest; rest &= rest - 1) {
         uint32_t relation = (uint32_t) __builtin_ctzll(rest);
+        const double *with = &graph->key_corrections[(size_t) relation * graph->relations.count];
         double correction = 1;
         for (DmRelations later = rest & (rest - 1); later; later &= later - 1)
-            correction =
-                fmax(correction,
-                     composite_key_correction(graph, relation, (uint32_t) __builtin_ctzll(later)));
+            correction = DM_MAX(correction, with[__builtin_ctzll(later)]);
         log_rows += log(graph->relations.items[relation].factor * correction);
     }
     DM_EACH (equivalence, graph->equivalences) {
         double fewest = INFINITY;
+        if (__builtin_popcountll(equivalence->relations & set) < 2)
+            continue;
         DM_EACH (member, equivalence->members) {
             if (member->relations & set) {
                 log_rows -= log(member->figure);
                 fewest = fmin(fewest, member->figure);
             }
         }
-        log_rows += equivalence->relations & set ? log(fewest) : 0;
+        log_rows += log(fewest);
     }
     DM_EACH (predicate, graph->predicates)
         log_rows += is_within(predicate->relations, set) ? log(predicate->figure) : 0;

@@ -44,6 +44,7 @@ typedef struct {
     DM_LIST(DmTerm) predicates;
     DM_LIST(DmEquivalence) equivalences;
     DmRelations dependent;
+    double *key_corrections; /* for each pair of relations */
     DmNode *map; /* the values that were computed between the joins; its input is not set */
 } DmJoinGraph;
 

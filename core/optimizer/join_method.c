@@ -2,7 +2,9 @@
 
 #include <math.h>
 
+#include "optimizer/adapt.h"
 #include "plan/exprs.h"
+#include "plan/skew.h"
 
 /* Costs are in units of one probe, summed over the segments. */
 #define BUILD_ROW_COST 2.5
@@ -17,7 +19,7 @@
 #define COORDINATOR_PENALTY 2.0
 
 typedef struct {
-    const DmPlacer *placer;
+    DmPlacer *placer;
     const DmJoinSpec *spec;
     const DmJoinInput *inputs;
     DmJoinMethod *methods;
@@ -136,6 +138,42 @@ static DmDistribution after_move(DmPlan *plan, DmDistribution before, const DmMo
                                 move->motion == DM_GATHER ? DM_ON_COORDINATOR : DM_REPLICATED};
 }
 
+static DmJoinKind kind_probing_with(const DmJoinSpec *spec, uint32_t probe)
+{
+    static const DmJoinKind mirrored[] = {
+        [DM_JOIN_INNER] = DM_JOIN_INNER,     [DM_JOIN_LEFT] = DM_JOIN_RIGHT,
+        [DM_JOIN_FULL] = DM_JOIN_FULL,       [DM_JOIN_SEMI] = DM_JOIN_RIGHT_SEMI,
+        [DM_JOIN_ANTI] = DM_JOIN_RIGHT_ANTI,
+    };
+    return probe ? mirrored[spec->kind] : spec->kind;
+}
+
+/* The rows of one side that its hottest key would send to a single segment. */
+static double hot_rows(const Search *search, uint32_t side, const DmMove *move)
+{
+    if (!move->moves || move->motion != DM_REDISTRIBUTE)
+        return 0;
+    double rows = search->inputs[side].rows;
+    return rows * dm_hot_values(search->placer, move->keys, rows).largest_share;
+}
+
+static bool hot_rows_can_stay(const Search *search, uint32_t probe)
+{
+    const DmJoinSpec *spec = search->spec;
+    return search->inputs[probe].distribution.spread == DM_PARTITIONED &&
+           spec->keys[probe].count == 1 &&
+           dm_probe_rows_can_stay(kind_probing_with(spec, probe), spec->residual);
+}
+
+/* The other segments wait for the one that has the hot key. */
+static double skew_cost(const Search *search, const double hot[2], uint32_t build)
+{
+    double probed = hot_rows_can_stay(search, !build) ? 0 : hot[!build];
+    return (search->placer->plan->segment_count - 1.0) *
+           (hot[build] * (MOVE_ROW_COST + BUILD_ROW_COST) +
+            probed * (MOVE_ROW_COST + 1 + OUTPUT_ROW_COST));
+}
+
 static void consider(Search *search, DmMove left, DmMove right)
 {
     DmPlan *plan = search->placer->plan;
@@ -145,12 +183,17 @@ static void consider(Search *search, DmMove left, DmMove right)
     if (!can_join_in_place(spec, sides[0], sides[1]))
         return;
     bool can_mirror = spec->kind != DM_JOIN_MARK && !spec->null_aware;
-    double building_right = join_cost(search, sides, 1);
-    double building_left = can_mirror ? join_cost(search, sides, 0) : INFINITY;
+    double hot[2] = {hot_rows(search, 0, &left), hot_rows(search, 1, &right)};
+    double building_right = join_cost(search, sides, 1) + skew_cost(search, hot, 1);
+    double building_left =
+        can_mirror ? join_cost(search, sides, 0) + skew_cost(search, hot, 0) : INFINITY;
+    uint32_t probe = building_left < building_right;
+    bool leaves_hot_rows = hot[probe] > 0 && hot_rows_can_stay(search, probe);
     search->methods[search->count++] = (DmJoinMethod){
         .moves = {left, right},
-        .builds_left = building_left < building_right,
-        .distribution = result_distribution(plan, spec, sides),
+        .builds_left = probe,
+        .distribution = leaves_hot_rows ? (DmDistribution){.spread = DM_PARTITIONED}
+                                        : result_distribution(plan, spec, sides),
         .cost = fmin(building_left, building_right) +
                 move_cost(search->placer, &search->inputs[0], &left) +
                 move_cost(search->placer, &search->inputs[1], &right),
@@ -180,8 +223,8 @@ static DmMove move_unless(const DmJoinInput *input, DmSpread already, DmMotionKi
     return (DmMove){.moves = input->distribution.spread != already, .motion = motion};
 }
 
-uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec,
-                         const DmJoinInput inputs[2], DmJoinMethod methods[DM_MAX_JOIN_METHODS])
+uint32_t dm_join_methods(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinInput inputs[2],
+                         DmJoinMethod methods[DM_MAX_JOIN_METHODS])
 {
     Search search = {placer, spec, inputs, methods, 0};
     const DmMove stay = {0};
@@ -212,11 +255,6 @@ uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec,
 DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMethod *method,
                      const DmPath inputs[2])
 {
-    static const DmJoinKind mirrored[] = {
-        [DM_JOIN_INNER] = DM_JOIN_INNER,     [DM_JOIN_LEFT] = DM_JOIN_RIGHT,
-        [DM_JOIN_FULL] = DM_JOIN_FULL,       [DM_JOIN_SEMI] = DM_JOIN_RIGHT_SEMI,
-        [DM_JOIN_ANTI] = DM_JOIN_RIGHT_ANTI,
-    };
     DmNode *nodes[2];
     for (uint32_t side = 0; side < 2; side++) {
         const DmMove *move = &method->moves[side];
@@ -225,8 +263,8 @@ DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMetho
                           : inputs[side].node;
     }
     uint32_t probe = method->builds_left;
-    DmNode *join = dm_node_join(placer->plan, probe ? mirrored[spec->kind] : spec->kind,
-                                nodes[probe], nodes[!probe], spec->residual);
+    DmNode *join = dm_node_join(placer->plan, kind_probing_with(spec, probe), nodes[probe],
+                                nodes[!probe], spec->residual);
     join->keys = spec->keys[probe];
     join->build_keys = spec->keys[!probe];
     join->null_aware = spec->null_aware;

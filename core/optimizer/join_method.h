@@ -38,8 +38,8 @@ typedef struct {
 void dm_join_add_key(DmPlan *plan, DmJoinSpec *spec, DmExpr *left, DmExpr *right);
 
 /* Lists the methods worth comparing: at least one, and just one if no input needs to move. */
-uint32_t dm_join_methods(const DmPlacer *placer, const DmJoinSpec *spec,
-                         const DmJoinInput inputs[2], DmJoinMethod methods[DM_MAX_JOIN_METHODS]);
+uint32_t dm_join_methods(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinInput inputs[2],
+                         DmJoinMethod methods[DM_MAX_JOIN_METHODS]);
 
 DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMethod *method,
                      const DmPath inputs[2]);

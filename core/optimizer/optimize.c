@@ -1,5 +1,6 @@
 #include "optimizer/optimize.h"
 
+#include "optimizer/adapt.h"
 #include "optimizer/dependent_join.h"
 #include "optimizer/placer.h"
 #include "optimizer/prune.h"
@@ -37,4 +38,5 @@ void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
         DM_EACH (shared, plan->shared)
             dm_add_runtime_filters(plan, *shared);
     }
+    dm_make_joins_adaptive(&placer);
 }

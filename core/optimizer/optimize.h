@@ -7,6 +7,7 @@
  *     join_method.c      costs and builds one join: its Motions and its build side
  *     grouping.c         splits an aggregate around a Motion
  *   runtime_filters.c  sends joins' build keys to the scans below them
+ *   adapt.c            prepares joins for hot keys, and for broadcasts that outgrow their limit
  *   prune.c            drops unused columns
  *
  * Threads: the caller's only. */
@@ -30,6 +31,7 @@ typedef struct {
     DmJoinPreference preference;
     double broadcast_limit_bytes;
     bool runtime_filters;
+    bool hot_keys;
     /* Returns false if there is no sample. */
     bool (*sample)(void *context, DmColumn column, DmColumnSample *sample);
     /* An append that defines the scan's columns from other scans, or NULL if it reads one table.

@@ -3,11 +3,15 @@
 #include "plan/exprs.h"
 #include "plan/row_id.h"
 
+/* The segments do not wait for each other's keys to spare fewer rows than these a Motion. */
+#define LEAST_ROWS_FOR_FAR_FILTER 1000
+
 typedef struct {
     DmPlan *plan;
-    uint32_t join_id;
+    DmNode *join;
     uint32_t key;
-    bool crosses_motions; /* every segment has the same keys */
+    bool keys_differ; /* between the segments */
+    bool is_far;      /* and a Motion lies on the way from the join */
 } Source;
 
 static void follow(const Source *source, DmNode *node, DmExpr *value);
@@ -35,13 +39,28 @@ static void follow_into_join(const Source *source, DmNode *join, DmExpr *value)
 
 static void add_filter(const Source *source, DmNode *scan, DmColumn column)
 {
+    DmPlan *plan = source->plan;
+    if (source->is_far && scan->rows < LEAST_ROWS_FOR_FAR_FILTER)
+        return;
     DM_EACH (filter, scan->runtime_filters) {
-        if (filter->join_id == source->join_id && filter->key == source->key &&
+        if (filter->join_id == source->join->id && filter->key == source->key &&
             filter->column == column)
             return;
     }
-    DM_APPEND(source->plan->arena, scan->runtime_filters,
-              (DmRuntimeFilter){source->join_id, source->key, column});
+    if (source->is_far && !source->join->key_set_channel)
+        source->join->key_set_channel = plan->motion_count++;
+    DM_APPEND(plan->arena, scan->runtime_filters,
+              (DmRuntimeFilter){source->join->id, source->key, column, plan->node_count++,
+                                source->is_far});
+}
+
+/* A join on the coordinator has no way to tell the segments its keys. */
+static void follow_across(Source source, DmNode *motion, DmExpr *value)
+{
+    source.is_far = source.keys_differ;
+    if (source.join->spread != DM_ON_COORDINATOR &&
+        motion->inputs.items[0]->spread != DM_ON_COORDINATOR)
+        follow(&source, motion->inputs.items[0], value);
 }
 
 static void follow(const Source *source, DmNode *node, DmExpr *value)
@@ -66,8 +85,7 @@ static void follow(const Source *source, DmNode *node, DmExpr *value)
         follow(source, node->inputs.items[0], definition ? definition->args.items[0] : value);
         break;
     case DM_NODE_MOTION:
-        if (source->crosses_motions)
-            follow(source, node->inputs.items[0], value);
+        follow_across(*source, node, value);
         break;
     case DM_NODE_FILTER:
     case DM_NODE_AGGREGATE:
@@ -95,11 +113,11 @@ void dm_add_runtime_filters(DmPlan *plan, DmNode *node)
 {
     if (node->kind == DM_NODE_JOIN && !dm_join_keeps_unmatched_left(node->join)) {
         const DmNode *build = node->inputs.items[1];
-        bool same_everywhere = build->spread == DM_REPLICATED && !is_filtered_in_slice(build);
+        bool keys_differ = build->spread != DM_REPLICATED || is_filtered_in_slice(build);
         for (uint32_t key = 0; key < node->keys.count; key++) {
             DmExpr *probe_key = node->keys.items[key];
-            if (probe_key->type.kind == DM_INT32 || probe_key->type.kind == DM_INT64)
-                follow(&(Source){plan, node->id, key, same_everywhere}, node->inputs.items[0],
+            if (probe_key->type.kind != DM_BOOL && !probe_key->type.local_type)
+                follow(&(Source){plan, node, key, keys_differ, false}, node->inputs.items[0],
                        probe_key);
         }
     }

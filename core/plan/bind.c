@@ -70,6 +70,11 @@ static int32_t segment_of_lookup(const DmPlan *plan, const DmNode *scan)
     return (int32_t) dm_placement_segment(hash, plan->segment_count);
 }
 
+static bool starts_slice(const DmNode *node)
+{
+    return node->kind == DM_NODE_MOTION && !node->is_standby;
+}
+
 /* The one segment that holds all the partitioned rows which this part of a slice reads. */
 static int32_t only_segment(const DmPlan *plan, const DmNode *node)
 {
@@ -77,7 +82,7 @@ static int32_t only_segment(const DmPlan *plan, const DmNode *node)
         return NO_SEGMENT_YET;
     if (node->kind == DM_NODE_SCAN)
         return segment_of_lookup(plan, node);
-    if (node->kind == DM_NODE_MOTION || node->kind == DM_NODE_SHARED_SCAN)
+    if (starts_slice(node) || node->kind == DM_NODE_SHARED_SCAN)
         return ALL_SEGMENTS;
     int32_t segment = NO_SEGMENT_YET;
     DM_EACH (input, node->inputs) {
@@ -104,8 +109,7 @@ static void assign_crew(const Binder *binder, DmNode *node, DmCrew crew)
 {
     node->crew = crew;
     DM_EACH (input, node->inputs)
-        assign_crew(binder, *input,
-                    node->kind == DM_NODE_MOTION ? senders_of(binder, *input) : crew);
+        assign_crew(binder, *input, starts_slice(node) ? senders_of(binder, *input) : crew);
 }
 
 void dm_plan_bind(DmPlan *plan, const DmVector *params, uint32_t param_count, uint32_t any_segment)

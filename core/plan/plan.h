@@ -114,6 +114,8 @@ typedef struct {
     uint32_t join_id;
     uint32_t key;
     DmColumn column;
+    uint32_t id; /* numbered with the nodes, so that it has counters of its own */
+    bool is_far; /* its rows may go to any segment, and these have different keys */
 } DmRuntimeFilter;
 
 /* The nodes of the cluster that run a slice: the coordinator alone, or a range of segments. */
@@ -135,7 +137,8 @@ struct DmNode {
     DmColumnList outputs;  /* the columns that later nodes need */
     DmExprList conditions; /* scan, filter, join: all must be true */
     /* Join: the probe side's. Aggregate: the groups'. Window: the partitions'. Motion: those to
-     * hash. Scan, Split Update: the table's distribution key. */
+     * hash, which a broadcast does only past its limit. Scan, Split Update: the table's
+     * distribution key. */
     DmExprList keys;
     DmExprList build_keys;
     /* Modify: the row id unless it inserts, then each new stored value. Dependent join: what a left
@@ -146,6 +149,14 @@ struct DmNode {
     DmExpr *offset; /* the same */
     DM_LIST(DmRuntimeFilter) runtime_filters;
     uint32_t source; /* which table, which shared subplan, or a Motion's channel */
+    /* A join's channels between its own segments, or 0: for far runtime filters, and for skew. */
+    uint32_t key_set_channel;
+    uint32_t hot_key_channel;
+    DM_LIST(uint64_t) hot_hashes; /* the placement hashes of keys that statistics call hot */
+    /* A standby Motion passes rows straight on, unless the broadcast on this channel outgrows its
+     * limit. It starts no slice. See optimizer/adapt.h. */
+    bool is_standby;
+    uint32_t broadcast_channel;
     DmJoinKind join;
     DmMotionKind motion;
     DmAction action;
@@ -172,7 +183,8 @@ typedef struct {
     DmNode *root;
     DmColumnList results;
     uint32_t node_count;
-    uint32_t motion_count;
+    uint32_t motion_count; /* and the joins' own channels */
+    uint64_t broadcast_limit_bytes;
 } DmPlan;
 
 DmColumn dm_plan_add_column(DmPlan *plan, DmType type, const char *name);

@@ -151,7 +151,12 @@ static void pass_node_lists(Wire *wire, DmNode *node)
         PASS(wire, filter->join_id, wire->plan->node_count);
         PASS_ANY(wire, filter->key);
         PASS_COLUMN(wire, filter->column);
+        PASS(wire, filter->id, wire->plan->node_count);
+        PASS_FLAG(wire, filter->is_far);
     }
+    PASS_LENGTH(wire, node->hot_hashes);
+    DM_EACH (hash, node->hot_hashes)
+        pass_bytes(wire, hash, sizeof *hash);
 }
 
 static bool has_its_inputs(const DmNode *node)
@@ -176,6 +181,10 @@ static void pass_node(Wire *wire, DmNode **place)
          node->kind == DM_NODE_MOTION        ? plan->motion_count
          : node->kind == DM_NODE_SHARED_SCAN ? plan->shared.count
                                              : UINT32_MAX);
+    PASS(wire, node->key_set_channel, DM_MAX(plan->motion_count, 1));
+    PASS(wire, node->hot_key_channel, DM_MAX(plan->motion_count, 1));
+    PASS_FLAG(wire, node->is_standby);
+    PASS(wire, node->broadcast_channel, DM_MAX(plan->motion_count, 1));
     PASS(wire, node->join, DM_JOIN_KIND_COUNT);
     PASS(wire, node->motion, DM_MOTION_KIND_COUNT);
     PASS(wire, node->action, DM_ACTION_COUNT);
@@ -201,6 +210,7 @@ static void pass_plan(Wire *wire)
     PASS_ANY(wire, plan->segment_count);
     plan->node_count = pass_count(wire, plan->node_count);
     plan->motion_count = pass_count(wire, plan->motion_count);
+    pass_bytes(wire, &plan->broadcast_limit_bytes, sizeof plan->broadcast_limit_bytes);
     PASS_LENGTH(wire, plan->columns);
     DM_EACH (column, plan->columns) {
         pass_type(wire, &column->type);

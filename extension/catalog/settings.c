@@ -17,6 +17,7 @@ int damson_fallback = DAMSON_FALLBACK_ALLOW;
 int damson_join_distribution = DAMSON_JOIN_AUTO;
 int damson_broadcast_limit_kb = 100 * MEGABYTE_KB;
 bool damson_runtime_filters = true;
+bool damson_hot_keys = true;
 
 static int threads;
 
@@ -70,6 +71,11 @@ static void assign_runtime_filters(bool value, void *extra)
     replan_if(value != damson_runtime_filters);
 }
 
+static void assign_hot_keys(bool value, void *extra)
+{
+    replan_if(value != damson_hot_keys);
+}
+
 void damson_define_settings(void)
 {
     DefineCustomIntVariable("damson.threads", "Sets the worker threads of a query on each node.",
@@ -88,12 +94,15 @@ void damson_define_settings(void)
                              &damson_join_distribution, damson_join_distribution, join_names,
                              PGC_USERSET, GUC_EXPLAIN, NULL, assign_join_distribution, NULL);
     DefineCustomIntVariable(
-        "damson.broadcast_limit", "Sets the largest join input that the planner broadcasts.", NULL,
+        "damson.broadcast_limit", "Sets the largest join input that is broadcast.", NULL,
         &damson_broadcast_limit_kb, damson_broadcast_limit_kb, 0, MAX_KILOBYTES, PGC_USERSET,
         GUC_UNIT_KB | GUC_EXPLAIN, NULL, assign_broadcast_limit, NULL);
     DefineCustomBoolVariable("damson.runtime_filters",
                              "Lets a join's build side filter the scans of its other side.", NULL,
                              &damson_runtime_filters, damson_runtime_filters, PGC_USERSET,
                              GUC_EXPLAIN, NULL, assign_runtime_filters, NULL);
+    DefineCustomBoolVariable("damson._hot_keys", "Lets a join leave a hot key's rows in place.",
+                             NULL, &damson_hot_keys, damson_hot_keys, PGC_USERSET,
+                             GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE, NULL, assign_hot_keys, NULL);
     MarkGUCPrefixReserved("damson");
 }

@@ -10,6 +10,7 @@ extern int damson_fallback;          /* a DamsonFallback */
 extern int damson_join_distribution; /* a DamsonJoinChoice */
 extern int damson_broadcast_limit_kb;
 extern bool damson_runtime_filters;
+extern bool damson_hot_keys; /* hidden: the benchmark turns it off to compare */
 
 /* damson.threads, with 0 resolved to this node's share of the cores. */
 int damson_thread_count(void);

@@ -57,6 +57,8 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
     foreach (cell, program->params)
         launch.params[foreach_current_index(cell)] = evaluate_param(run, lfirst(cell), owner);
     MemoryContextSwitchTo(caller);
+    if (owner->instrument)
+        run->measuring = owner->instrument->need_timer ? DAMSON_TIMED : DAMSON_COUNTED;
     dm_plan_bind(run->plan, launch.params, list_length(program->params), launch.any_segment);
     return launch;
 }
@@ -221,6 +223,7 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     dm_put_u32(&buffer, dm_query_port(run->query));
     dm_put_u32(&buffer, launch->any_segment);
     put_program(&buffer, run->program);
+    dm_put_u32(&buffer, run->measuring);
     put_params(&buffer, launch);
     DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
                              .writes = has_targets(run->program),
@@ -263,6 +266,7 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     mesh.coordinator_port = (uint16_t) dm_get_u32(&reader);
     uint32 any_segment = dm_get_u32(&reader);
     DamsonRun *run = damson_run_create(get_program(&reader));
+    run->measuring = (DamsonMeasuring) dm_get_u32(&reader);
     uint32 param_count;
     const DmVector *params = get_params(&reader, run, &param_count);
     dm_plan_bind(run->plan, params, param_count, any_segment);
@@ -273,8 +277,9 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     while (damson_run_next(run)) {
     }
     appendBinaryStringInfo(reply, (const char *) &run->peak_bytes, sizeof run->peak_bytes);
-    appendBinaryStringInfo(reply, (const char *) run->counters,
-                           (int) (run->plan->node_count * sizeof *run->counters));
+    if (run->counters)
+        appendBinaryStringInfo(reply, (const char *) run->counters,
+                               (int) (run->plan->node_count * sizeof *run->counters));
     const DamsonWritten *written = &run->tables->written;
     appendBinaryStringInfo(reply, (const char *) &written->rows, sizeof written->rows);
     appendBinaryStringInfo(reply, written->contested.data, written->contested.len);
@@ -290,10 +295,10 @@ void damson_collect_replies(DamsonRun *run)
         reader.next = damson_gang_reply(segment, &reader.left_bytes);
         uint64 peak_bytes = dm_get_u64(&reader);
         run->peak_bytes = Max(run->peak_bytes, peak_bytes);
-        for (uint32 node = 0; node < run->plan->node_count; node++) {
-            run->counters[node].rows += dm_get_u64(&reader);
-            run->counters[node].rows_removed_by_runtime_filter += dm_get_u64(&reader);
-        }
+        size_t count = run->plan->node_count;
+        if (run->counters)
+            memcpy(&run->counters[(segment + 1) * count],
+                   dm_get_bytes(&reader, count * sizeof(DmCounters)), count * sizeof(DmCounters));
         uint64 rows = dm_get_u64(&reader);
         if (segment == 0 || run->plan->root->spread != DM_REPLICATED)
             written->rows += rows;

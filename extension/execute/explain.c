@@ -1,7 +1,7 @@
 #include "postgres.h"
 
 #include "execute/explain.h"
-#include "plan/describe.h"
+#include "execute/explain_analyze.h"
 
 typedef struct {
     const DamsonRun *run;
@@ -102,9 +102,7 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
                          node->inputs.items[0]->crew.segment_count);
     if (printer->state->costs)
         appendStringInfo(out, "  (rows=%.0f)", node->rows);
-    if (printer->run->has_finished)
-        appendStringInfo(out, " (actual rows=" UINT64_FORMAT ")",
-                         printer->run->counters[node->id].rows);
+    damson_explain_actuals(printer->run, node, printer->state);
     appendStringInfoChar(out, '\n');
 }
 
@@ -126,8 +124,7 @@ static void print_structured_heading(const Printer *printer, const DmNode *node)
     }
     if (state->costs)
         ExplainPropertyFloat("Plan Rows", NULL, node->rows, 0, state);
-    if (printer->run->has_finished)
-        ExplainPropertyUInteger("Actual Rows", NULL, printer->run->counters[node->id].rows, state);
+    damson_explain_actuals(printer->run, node, state);
 }
 
 static void print_list(const Printer *printer, const char *label, DmTexts texts)
@@ -166,11 +163,10 @@ static void print_details(const Printer *printer, const DmNode *node)
     print_conditions(printer, node->kind == DM_NODE_JOIN ? "Join Filter" : "Filter",
                      node->conditions);
     print_list(printer, "Runtime Filter", dm_describe_runtime_filters(describer, node));
-    if (node->runtime_filters.count > 0 && printer->run->has_finished)
-        ExplainPropertyUInteger("Rows Removed by Runtime Filter", NULL,
-                                printer->run->counters[node->id].rows_removed_by_runtime_filter,
-                                printer->state);
+    if (node->hot_hashes.count > 0)
+        ExplainPropertyText("Skew", "hot keys known from statistics", printer->state);
     print_list(printer, "Host Calls (no kernel)", dm_describe_host_calls(describer, node));
+    damson_explain_measurements(printer->run, describer, node, printer->state);
 }
 
 /* `name` is for the top of a shared subplan, and otherwise NULL. */
@@ -178,6 +174,8 @@ static void print_node(const Printer *printer, const DmNode *node, const char *n
 {
     ExplainState *state = printer->state;
     int indent = state->indent;
+    while (node->is_standby && !damson_has_overflowed(printer->run, node))
+        node = node->inputs.items[0];
     ExplainOpenGroup("Plan", NULL, true, state);
     if (is_text(printer)) {
         if (name)

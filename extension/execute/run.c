@@ -64,7 +64,6 @@ DamsonRun *damson_run_create(const DamsonProgram *program)
     size_t bytes = VARSIZE(program->wire) - VARHDRSZ;
     DmReader reader = {dm_copy(&run->arena, VARDATA(program->wire), bytes), bytes, "plan"};
     run->plan = dm_plan_read(&reader, &run->arena);
-    run->counters = DM_NEW_ARRAY(&run->arena, DmCounters, run->plan->node_count);
     return run;
 }
 
@@ -86,6 +85,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
         .segment = segment,
         .thread_count = damson_thread_count(),
         .memory_limit_bytes = (uint64) damson_memory_limit_kb * 1024,
+        .is_timed = run->measuring == DAMSON_TIMED,
         .tables = run->tables->files,
         .mesh = *mesh,
     });
@@ -119,7 +119,11 @@ static void finish(DamsonRun *run)
     damson_finish_table_access(run->tables);
     if (run->uses_gang)
         damson_gang_wait();
-    dm_query_add_counters(run->query, run->counters);
+    if (run->measuring != DAMSON_UNMEASURED) {
+        size_t node_count = 1 + (run->uses_gang ? run->plan->segment_count : 0);
+        run->counters = DM_NEW_ARRAY(&run->arena, DmCounters, node_count * run->plan->node_count);
+        dm_query_read_counters(run->query, run->counters);
+    }
     run->peak_bytes = dm_query_peak_bytes(run->query);
     run->has_finished = true;
     end_query(run);

@@ -12,6 +12,8 @@
 #include "execute/host_call.h"
 #include "execute/table_access.h"
 
+typedef enum { DAMSON_UNMEASURED, DAMSON_COUNTED, DAMSON_TIMED } DamsonMeasuring;
+
 typedef struct {
     MemoryContext memory;
     MemoryContextCallback on_reset;
@@ -27,7 +29,9 @@ typedef struct {
     bool uses_gang;
     bool is_in_host_call;
     bool has_finished;
-    DmCounters *counters; /* this node's, once it has finished */
+    DamsonMeasuring measuring; /* set it before the start */
+    /* Once a measured run has finished: for each plan node, this node's and then each segment's. */
+    DmCounters *counters;
     uint64 peak_bytes;
 } DamsonRun;
 

@@ -120,6 +120,7 @@ static void optimize(DamsonTranslator *t)
     DmOptimizerOptions options = {.preference = preferences[damson_join_distribution],
                                   .broadcast_limit_bytes = damson_broadcast_limit_kb * 1024.0,
                                   .runtime_filters = damson_runtime_filters,
+                                  .hot_keys = damson_hot_keys,
                                   .sample = damson_sample_column,
                                   .compose = damson_compose_scan,
                                   .context = t};

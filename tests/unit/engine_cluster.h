@@ -18,6 +18,7 @@ typedef enum { NO_EVENT, STOP, DESTROY } Event;
 typedef struct {
     DmOptimizerOptions options;
     uint32_t thread_count;
+    bool is_timed;
     uint64_t memory_limit_bytes; /* 0 for none */
     Event event;
     uint32_t event_turn; /* the hosts take turns until then */
@@ -30,6 +31,7 @@ typedef struct {
     bool has_finished;
     bool has_failed;
     DmError error;
+    DmCounters *counters; /* once it has finished */
 } Node;
 
 typedef struct {
@@ -59,6 +61,7 @@ static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
         .thread_count = conditions->thread_count,
         .memory_limit_bytes =
             conditions->memory_limit_bytes ? conditions->memory_limit_bytes : UINT64_MAX,
+        .is_timed = conditions->is_timed,
         .tables = database->files[number],
         .mesh = {.token = {7}, .listen_address = "127.0.0.1", .coordinator_address = "127.0.0.1"},
     };
@@ -112,6 +115,11 @@ static inline void take_turn(void *argument)
     if (event.kind == DM_HAS_ROWS)
         keep_rows(turn->outcome, event.rows);
     node->has_finished = event.kind == DM_FINISHED;
+    if (node->has_finished) {
+        node->counters =
+            DM_ARRAY(turn->outcome->arena, DmCounters, node->query->config.plan->node_count);
+        dm_query_read_counters(node->query, node->counters);
+    }
 }
 
 /* The coordinator's host hears of a failed segment through its own connection. The other segments

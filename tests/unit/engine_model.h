@@ -13,8 +13,8 @@
 #define NONE INT64_MAX /* NULL, which sorts last */
 
 enum { KEY, VALUE, NOTE, COLUMN_COUNT };
-enum { BY_KEY, BY_VALUE, AT_RANDOM, REPLICATED, EMPTY, LOCAL, TABLE_COUNT };
-enum { MOST_SEGMENTS = 3, STRIPES = 3, DISTINCT_KEYS = 3000, NOTE_BYTES = 1000 };
+enum { BY_KEY, BY_VALUE, AT_RANDOM, REPLICATED, EMPTY, LOCAL, SKEWED, TABLE_COUNT };
+enum { MOST_SEGMENTS = 3, STRIPES = 3, DISTINCT_KEYS = 3000, NOTE_BYTES = 1000, HOT_KEY = 7 };
 
 typedef struct {
     int64_t at[COLUMN_COUNT];
@@ -101,7 +101,7 @@ static inline bool is_on_node(const Database *database, int table, uint32_t row,
     uint64_t hash = row;
     if (table != AT_RANDOM) {
         DmVector key = vector_of(&database->rows[table].items[row], 1,
-                                 table == BY_VALUE ? VALUE : KEY, scratch);
+                                 table == BY_VALUE || table == SKEWED ? VALUE : KEY, scratch);
         dm_placement_hash(&key, 1, 1, &hash);
     }
     return dm_placement_segment(hash, database->segment_count) == node - 1;
@@ -128,13 +128,14 @@ static inline void store_share(Database *database, int table, uint32_t node, uin
         files[stripe].path = dm_format(&database->arena, "/proc/self/fd/%d", stored.descriptor);
         DM_APPEND(&database->arena, database->descriptors, stored.descriptor);
     }
-    database->files[node][table] = (DmTableFiles){files, stripe_count};
+    database->files[node][table] = (DmTableFiles){
+        files, stripe_count, DM_NEW_ARRAY(&database->arena, DmStripeRows, STRIPES), 0};
     dm_arena_release(&scratch);
 }
 
 static inline Database create_database(uint32_t segment_count)
 {
-    static const uint32_t row_counts[TABLE_COUNT] = {9000, 3000, 1000, 200, 0, 100};
+    static const uint32_t row_counts[TABLE_COUNT] = {9000, 3000, 1000, 200, 0, 100, 9000};
     Database database = {.segment_count = segment_count};
     uint64_t seed = 1;
     for (int table = 0; table < TABLE_COUNT; table++) {
@@ -143,6 +144,10 @@ static inline Database create_database(uint32_t segment_count)
                         next_random(&seed) % 50}};
             if (table != REPLICATED && next_random(&seed) % 20 == 0)
                 row.at[next_random(&seed) % COLUMN_COUNT] = NONE;
+            if (table == SKEWED && left % 10 < 8) /* half are hot, and many more are NULL */
+                row.at[KEY] = left % 10 < 5 ? HOT_KEY : NONE;
+            if (table == BY_VALUE && left % 1000 == 0)
+                row.at[KEY] = HOT_KEY;
             DM_APPEND(&database.arena, database.rows[table], row);
         }
         for (uint32_t node = 0; node <= segment_count; node++)
@@ -176,7 +181,7 @@ static inline Relation scan(DmPlan *plan, const Database *database, int table)
     out.node->spread = table == REPLICATED ? DM_REPLICATED : DM_PARTITIONED;
     if (table != REPLICATED && table != AT_RANDOM)
         DM_APPEND(plan->arena, out.node->keys,
-                  column_of(plan, &out, table == BY_VALUE ? VALUE : KEY));
+                  column_of(plan, &out, table == BY_VALUE || table == SKEWED ? VALUE : KEY));
     return out;
 }
 

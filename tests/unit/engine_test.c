@@ -58,6 +58,8 @@ static Relation random_join(Dice *dice, Relation left, Relation right)
 static Relation random_relation(Dice *dice, uint32_t depth)
 {
     DmPlan *plan = dice->plan;
+    if (depth == 0 && roll(dice, 6) == 0)
+        return scan(plan, dice->database, SKEWED);
     if (depth == 0)
         return scan(plan, dice->database, roll(dice, 3) ? roll(dice, 3) : roll(dice, TABLE_COUNT));
     Relation in = random_relation(dice, depth - 1);
@@ -95,7 +97,11 @@ static Conditions random_conditions(Dice *dice)
     Conditions conditions = {.options = {.broadcast_limit_bytes = 1e9, .sample = has_no_sample}};
     conditions.options.preference = roll(dice, 3);
     conditions.options.runtime_filters = roll(dice, 4) > 0;
+    conditions.options.hot_keys = true;
+    if (roll(dice, 2))
+        conditions.options.broadcast_limit_bytes = 1 << roll(dice, 22);
     conditions.thread_count = 1 + roll(dice, 3);
+    conditions.is_timed = roll(dice, 2);
     return conditions;
 }
 
@@ -173,6 +179,117 @@ static void check_random_plan(const Database *database, uint64_t seed, bool is_d
     if (outcome.nodes[0].has_finished && conditions.event != STOP)
         CHECK(outcome.rows.count == top.rows.count);
     dm_arena_release(&arena);
+}
+
+/* What the nodes and the runtime filters of a plan did, on all segments. */
+typedef struct {
+    uint64_t hot_key_rows;
+    uint64_t far_filtered_rows;
+    bool has_repartitioned;
+    bool has_returned;
+} Adaptations;
+
+static void add_adaptations(Adaptations *total, const DmNode *node, const DmCounters *counters)
+{
+    const DmCounters *own = &counters[node->id];
+    total->hot_key_rows += own->hot_key_rows;
+    total->has_repartitioned |= node->is_standby && node->keys.count > 0 && own->rows > 0;
+    total->has_returned |= node->is_standby && node->keys.count == 0 && own->rows > 0;
+    DM_EACH (filter, node->runtime_filters)
+        total->far_filtered_rows += filter->is_far ? counters[filter->id].removed_rows : 0;
+    DM_EACH (input, node->inputs)
+        add_adaptations(total, *input, counters);
+}
+
+static Adaptations run_and_check(Dice *dice, Relation top, DmJoinPreference preference,
+                                 double broadcast_limit_bytes)
+{
+    Conditions conditions = random_conditions(dice);
+    Adaptations total = {0};
+    conditions.thread_count = 2; /* fewer than the stripes, so that some rows come late */
+    conditions.options.preference = preference;
+    conditions.options.runtime_filters = true;
+    conditions.options.broadcast_limit_bytes = broadcast_limit_bytes;
+    Outcome outcome = run_plan(dice->plan, top, dice->database, &conditions);
+    check_errors(&outcome, &conditions);
+    CHECK(outcome.rows.count == top.rows.count &&
+          is_part_of(outcome.rows, top.rows, dice->plan->arena));
+    for (uint32_t segment = 1; segment <= MOST_SEGMENTS; segment++)
+        add_adaptations(&total, dice->plan->root, outcome.nodes[segment].counters);
+    return total;
+}
+
+static void check_hot_keys(const Database *database, JoinShape shape, bool is_right)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, shape.kind, &arena);
+    Relation sides[2] = {scan(dice.plan, database, SKEWED), scan(dice.plan, database, BY_VALUE)};
+    Relation top = join(dice.plan, shape, sides[is_right], sides[!is_right]);
+    Adaptations total = run_and_check(&dice, top, DM_PREFER_PARTITIONED, 1e9);
+    bool marks_build_rows = shape.kind == DM_JOIN_FULL || (is_right && shape.kind != DM_JOIN_INNER);
+    CHECK((total.hot_key_rows > 0) == !(marks_build_rows && shape.has_residual));
+    dm_arena_release(&arena);
+}
+
+/* A wrong estimate makes the skewed input the build side. */
+static void check_hot_build_keys(const Database *database, JoinShape shape)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, shape.kind, &arena);
+    Relation skewed = scan(dice.plan, database, SKEWED);
+    skewed.node->rows = 1;
+    Relation top = join(dice.plan, shape, skewed, scan(dice.plan, database, BY_VALUE));
+    Adaptations total = run_and_check(&dice, top, DM_PREFER_PARTITIONED, 1e9);
+    CHECK((total.hot_key_rows > 0) == (shape.kind != DM_JOIN_FULL));
+    dm_arena_release(&arena);
+}
+
+/* Grouping by the probe side's distribution key relies on where its rows are. */
+static void check_overflow(const Database *database, DmJoinKind kind, bool is_grouped)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, kind, &arena);
+    Relation left = scan(dice.plan, database, SKEWED);
+    Relation top = join(dice.plan, (JoinShape){.kind = kind, .has_residual = true}, left,
+                        scan(dice.plan, database, AT_RANDOM));
+    if (is_grouped) {
+        DmColumn key = top.columns[KEY];
+        top.columns[KEY] = top.columns[VALUE];
+        top.columns[VALUE] = key;
+        DM_EACH (row, top.rows)
+            *row = (Row){{row->at[VALUE], row->at[KEY], row->at[NOTE]}};
+        top = group(dice.plan, top);
+    }
+    Adaptations total = run_and_check(&dice, top, DM_PREFER_BROADCAST, 1000);
+    CHECK(total.has_repartitioned && total.has_returned == is_grouped);
+    dm_arena_release(&arena);
+}
+
+static void check_far_filter(const Database *database, int64_t bound)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, (uint64_t) bound, &arena);
+    Relation few = group(dice.plan, scan(dice.plan, database, BY_KEY));
+    few = call_host(dice.plan, filter(dice.plan, few, DM_OP_LESS, bound));
+    Relation top = join(dice.plan, (JoinShape){0}, scan(dice.plan, database, SKEWED), few);
+    Adaptations total = run_and_check(&dice, top, DM_PREFER_PARTITIONED, 1e9);
+    CHECK(bound == 0 || total.far_filtered_rows > 1000);
+    dm_arena_release(&arena);
+}
+
+static void check_adaptations(const Database *database)
+{
+    for (DmJoinKind kind = DM_JOIN_INNER; kind <= DM_JOIN_MARK; kind++) {
+        check_hot_keys(database, (JoinShape){kind, .has_residual = kind % 2}, false);
+        if (kind != DM_JOIN_MARK)
+            check_hot_keys(database, (JoinShape){kind, .has_residual = kind == DM_JOIN_SEMI}, true);
+        if (kind != DM_JOIN_MARK)
+            check_hot_build_keys(database, (JoinShape){kind, .has_residual = kind != DM_JOIN_LEFT});
+        if (kind != DM_JOIN_FULL)
+            check_overflow(database, kind, kind == DM_JOIN_SEMI || kind == DM_JOIN_ANTI);
+    }
+    check_far_filter(database, 0);
+    check_far_filter(database, 100);
 }
 
 /* About 10^12 rows, with no answer worked out. */
@@ -258,6 +375,7 @@ int main(int argc, char **argv)
         check_endless_query(&databases[0], ending);
         check_endless_query(&databases[2], ending);
     }
+    check_adaptations(&databases[2]);
     if (first_seed == 0 && seed_count >= COVERING_SEED_COUNT)
         check_coverage();
     CHECK(count_descriptors() == descriptor_count);
