@@ -1,4 +1,4 @@
-"""Partitions, materialized views and added columns: what tests/sql cannot compare with a heap."""
+"""Partitions, materialized views, added columns and samples: what no heap can be compared with."""
 
 import re
 import subprocess
@@ -134,3 +134,22 @@ def test_a_default_that_segments_cannot_compute_is_refused(db3):
         with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
             db3.execute(f"ALTER TABLE {change}")
         assert raised.value.diag.message_hint, change
+
+
+@pytest.mark.parametrize("storage",
+                         ["/*by id*/", "/*replicated*/", "PARTITION BY HASH (id) /*by id*/"])
+def test_a_sample_has_its_share_of_the_rows(db, storage):
+    def drawn(sample):
+        return scalar(db, f"SELECT array_agg(id ORDER BY id) FROM t TABLESAMPLE {sample}") or []
+
+    db.execute(with_storage(f"CREATE TABLE t (id int) {storage}"))
+    if "PARTITION" in storage:
+        db.execute("CREATE TABLE whole PARTITION OF t FOR VALUES WITH (MODULUS 1, REMAINDER 0)")
+    db.execute("INSERT INTO t SELECT generate_series(1, 10000)")
+    assert [len(drawn(f"SYSTEM ({percent})")) for percent in (0, 100)] == [0, 10000]
+    repeatable = drawn("BERNOULLI (20) REPEATABLE (7)")
+    assert len(set(repeatable)) == pytest.approx(2000, abs=300)
+    assert repeatable == drawn("BERNOULLI (20) REPEATABLE (7)")
+    assert drawn("BERNOULLI (20)") != drawn("BERNOULLI (20)")
+    with pytest.raises(psycopg.errors.InvalidTablesampleArgument):
+        drawn("BERNOULLI (101)")

@@ -548,7 +548,8 @@ def test_autovacuum_analyzes_and_keeps_the_figures(cluster, db):
 
 
 @pytest.mark.parametrize("statement", [
-    "VACUUM FULL t", "SELECT * FROM t TABLESAMPLE SYSTEM (10)", "CREATE INDEX ON t USING brin (a)",
+    "VACUUM FULL t", "SELECT * FROM t TABLESAMPLE SYSTEM (random())",
+    "CREATE INDEX ON t USING brin (a)",
     "CREATE UNLOGGED TABLE u (a int) USING damson",
 ])
 def test_what_is_not_built_says_so(db, statement):

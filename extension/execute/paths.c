@@ -134,7 +134,10 @@ void damson_set_table_paths(PlannerInfo *root, RelOptInfo *relation, const Range
     static const CustomPathMethods methods = {.CustomName = "Damson", .PlanCustomPath = plan_table};
     if (entry->tablesample)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("TABLESAMPLE is not supported yet on Damson tables"));
+                errmsg("TABLESAMPLE is not supported yet on Damson tables in this query"),
+                refusal ? errdetail("The engine lacks %s.", refusal) : 0,
+                errhint("Sample the table in a subquery of its own, by BERNOULLI or SYSTEM with "
+                        "constant arguments."));
     EnginePath *path = palloc0(sizeof *path);
     path->refusal = refusal;
     set_only_path(root, relation, path, &methods);

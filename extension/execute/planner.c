@@ -152,6 +152,13 @@ static bool does_more_than_scan(const Query *query)
            !IsA(linitial(query->jointree->fromlist), RangeTblRef);
 }
 
+/* Only the engine can. */
+static bool takes_sample(const Query *scan)
+{
+    return rt_fetch(linitial_node(RangeTblRef, scan->jointree->fromlist)->rtindex, scan->rtable)
+        ->tablesample;
+}
+
 static void delegate(Query *query, bool even_a_scan);
 
 static bool delegate_subqueries(Node *node, void *even_a_scan)
@@ -199,7 +206,8 @@ static void delegate(Query *query, bool even_a_scan)
         is_stand_in(query))
         return;
     current->reads_damson = true;
-    if (query->commandType == CMD_SELECT && (even_a_scan || does_more_than_scan(query)) &&
+    if (query->commandType == CMD_SELECT &&
+        (even_a_scan || does_more_than_scan(query) || takes_sample(query)) &&
         run_in_engine(query, even_a_scan))
         return;
     if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
@@ -215,7 +223,7 @@ static bool may_be_lookup(const Query *query, List *tables)
     if (list_length(tables) != 1 || !query->jointree->quals)
         return false;
     const RangeTblEntry *table = linitial(tables);
-    return damson_has_stored_rows(table) && damson_has_indexes(table->relid);
+    return damson_has_stored_rows(table) && !table->tablesample && damson_has_indexes(table->relid);
 }
 
 static bool has_current_of(Node *node, void *unused)

@@ -147,12 +147,10 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
     bool is_ours = damson_has_stored_rows(entry);
-    if (is_ours && entry->tablesample)
-        damson_decline(t, "TABLESAMPLE");
     *source = !is_ours                                      ? damson_fed_rows(t, entry)
               : entry->relkind == RELKIND_PARTITIONED_TABLE ? damson_scan_parent(t, entry)
                                                             : damson_scan_table(t, entry);
-    DmNode *node = source->node;
+    DmNode *node = is_ours && entry->tablesample ? damson_sample_rows(t, source) : source->node;
     ListCell *cell;
     foreach (cell, entry->securityQuals) {
         damson_add_filter(t, &node, lfirst(cell));

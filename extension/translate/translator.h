@@ -163,6 +163,9 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);
 bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
 
+/* table_sample.c */
+DmNode *damson_sample_rows(DamsonTranslator *t, DamsonRows *scan);
+
 /* partition_scan.c. Composing is the optimizer's callback, and may not refuse. */
 DamsonRows damson_scan_parent(DamsonTranslator *t, const RangeTblEntry *parent);
 DmNode *damson_compose_scan(void *translator, const DmNode *scan);

@@ -53,6 +53,19 @@ SELECT * FROM plain ORDER BY kind;
 REFRESH MATERIALIZED VIEW top WITH NO DATA;
 EXECUTE totals;
 
+-- Rows that only the coordinator can compute.
+CREATE SEQUENCE ticket;
+CREATE MATERIALIZED VIEW numbered /*by n*/ AS SELECT id, nextval('ticket') AS n FROM sale WHERE id < 100;
+CREATE UNIQUE INDEX ON numbered (n);
+REFRESH MATERIALIZED VIEW numbered;
+SELECT count(*), min(n), max(n) FROM numbered;
+SELECT count(*) FROM numbered WHERE n = 100;
+CREATE MATERIALIZED VIEW shops /*by shop*/ AS SELECT shop FROM sale WHERE id < 3002 AND shop = 2;
+CREATE UNIQUE INDEX ON shops (shop);
+INSERT INTO sale VALUES (1, 2, 0);
+DO $$ BEGIN REFRESH MATERIALIZED VIEW shops; EXCEPTION WHEN unique_violation THEN NULL; END $$;
+TABLE shops;
+
 -- The query runs as the view's owner.
 DO $$ BEGIN CREATE ROLE view_owner; EXCEPTION WHEN duplicate_object THEN NULL; END $$;
 ALTER MATERIALIZED VIEW later OWNER TO view_owner;

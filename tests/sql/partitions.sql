@@ -40,6 +40,15 @@ SELECT count(*) FROM sale a JOIN sale b USING (id) WHERE a.day >= '2025-02-01' A
 SELECT id, (SELECT count(*) FROM sale s WHERE s.id < b.id AND s.day < '2025-01-10') FROM buyer b
 ORDER BY id LIMIT 3;
 
+SELECT s::text FROM sale s WHERE id = 9001;
+WITH feb AS MATERIALIZED (SELECT * FROM sale WHERE day >= '2025-02-01')
+SELECT count(*) FROM feb a JOIN feb b USING (id) WHERE a.region = 'east';
+SELECT id, count(*) FROM (SELECT id FROM sale UNION ALL SELECT id FROM buyer) u
+GROUP BY id ORDER BY 2 DESC, 1 LIMIT 3;
+SELECT count(*) FROM sale TABLESAMPLE SYSTEM (100) WHERE day < '2025-01-01';
+UPDATE buyer SET name = tableoid::regclass::text WHERE id = 50 AND tableoid = 'buyer'::regclass;
+UPDATE buyer SET id = id WHERE id = 50 AND tableoid = 'buyer'::regclass RETURNING name;
+
 -- The engine finds the rows that these change.
 UPDATE sale s SET amount = amount + 1, day = day + 9 FROM buyer b WHERE b.id = s.id AND s.day < '2025-02-15';
 DELETE FROM sale WHERE id IN (SELECT id + 1 FROM buyer) AND region = 'south';
@@ -56,7 +65,7 @@ INSERT INTO sale_mar SELECT 1, 'r' || g % 5, date '2025-03-01' + g % 32, g FROM 
 ALTER TABLE sale ATTACH PARTITION sale_mar FOR VALUES FROM ('2025-03-01') TO ('2025-04-01');
 ALTER TABLE sale ATTACH PARTITION sale_mar FOR VALUES FROM ('2025-03-01') TO ('2025-04-02');
 EXECUTE since('2025-02-20');
-ALTER TABLE sale_feb_other DETACH PARTITION sale_feb_0;
+ALTER TABLE sale_feb_other DETACH PARTITION sale_feb_0 CONCURRENTLY;
 EXECUTE since('2025-02-20');
 ALTER TABLE sale_feb_other ATTACH PARTITION sale_feb_0 FOR VALUES WITH (MODULUS 2, REMAINDER 0);
 EXECUTE since('2025-02-20');
