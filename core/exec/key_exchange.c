@@ -42,7 +42,7 @@ static bool has_bits(const DmJoinTable *table)
 static uint32_t shape_sets(DmOperator *op, DmWorker *worker)
 {
     const DmJoinTable *table = (DmJoinTable *) op;
-    uint32_t member_count = op->node->crew.segment_count;
+    uint32_t member_count = dm_crew_size(op->node->crew);
     uint64_t row_count = 0;
     uint64_t room_bytes = MOST_EXCHANGED_BYTES;
     for (uint32_t member = 0; member < member_count; member++) {
