@@ -194,8 +194,9 @@ class Generator(Choices):
             distinct = self.one_of("", "DISTINCT ")
             forms.append(f"(array_agg({distinct}{argument} {order}){only})[{1 + self.draw(2)}]")
         if family == NUMBER:
-            forms += 3 * [f"count(DISTINCT {self.value(scope, self.one_of(*scope).family)}){only}",
-                          f"sum(DISTINCT {argument}){only}"]
+            other = self.value(scope, self.one_of(*scope).family)
+            forms += 2 * [f"count(DISTINCT {other}){only}", f"sum(DISTINCT {argument}){only}"]
+            forms.append(f"count(DISTINCT ({other}, {argument})){only}")
         return self.one_of(*forms)
 
     def direction(self):

@@ -70,6 +70,7 @@ OTHERS_PER_SEED = 4
 
 PLACEMENTS = ["by id", "by i", "by i", "by i", "by b", "by i, b", "by n", "by m", "by f", "by t",
               "by c", "by d", "replicated", "replicated", "randomly", "heap"]
+PARTITION_BOUNDS = ["FOR VALUES FROM (0) TO (2)", "FOR VALUES FROM (2) TO (5)", "DEFAULT"]
 TABLE_ROWS = [3, 0, 1, 4, 6, 9, 14, 20, 30, 45, 1100, 2300]
 
 
@@ -110,7 +111,11 @@ class Tables:
     def history(self, table, count):
         rng = self.rng
         definition = ", ".join(f"{name} {column.type}" for name, column in self.columns.items())
-        yield f"CREATE TABLE {table} (id int, {definition}) /*{rng.choice(self.placements)}*/"
+        split = f" PARTITION BY RANGE ({rng.choice('isb')})" if rng.random() < 0.15 else ""
+        placement = rng.choice(self.placements)
+        yield f"CREATE TABLE {table} (id int, {definition}){split} /*{placement}*/"
+        for number, bounds in enumerate(PARTITION_BOUNDS if split else []):
+            yield f"CREATE TABLE {table}_{number} PARTITION OF {table} {bounds}"
         null_shares = [rng.choice([0, 0, 0.1, 0.1, 0.2, 0.4, 0.4, 1]) for _ in self.columns]
         cut = rng.choice([0, count // 3])
         for ids in filter(None, (range(cut), range(cut, count))):

@@ -107,7 +107,7 @@ def report(twins, tables, record):
             twins.heap.execute(deletion)
         for name in names:
             rows = text_rows(twins.heap, f"SELECT {columns} FROM {name} ORDER BY id")
-            placement = tables.histories[name][0].rsplit(") ", 1)[1]
+            placement = tables.histories[name][0].split(f"{tables.others[-1]}) ")[-1]
             lines.append(f"{name} ({columns}) {placement}: {len(rows)} rows {rows[:ROWS_SHOWN]}")
     return "\n".join(lines)
 
