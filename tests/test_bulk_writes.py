@@ -72,7 +72,8 @@ def test_the_engine_finds_the_matches_of_other_writes(twins, placement):
                   " WHEN MATCHED THEN UPDATE SET k = s.id"
                   " WHEN NOT MATCHED THEN INSERT (id, k) VALUES (s.id, v.k)")
     twins.check("SELECT * FROM t")
-    assert twins.check_error("MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN DELETE") == "21000"
+    matched_twice = "MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN DELETE"
+    assert twins.check_error(matched_twice) == "21000"
 
 
 def test_constraints_and_generated_columns(twins):

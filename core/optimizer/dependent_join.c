@@ -250,6 +250,7 @@ static Bound bind_join(const Domain *domain, DmNode *join)
         return bound;
     Bound right = bind(domain, inputs[1]);
     inputs[1] = right.node;
+    assert(bound.copies.items && right.copies.items);
     require_equal(plan, join, bound.copies.items[0], right.copies.items[0]);
     if (join->join != DM_JOIN_FULL)
         return bound;

@@ -10,7 +10,7 @@
 
 /* Returns the split write, whose last range table entry is the query for the matches, or NULL if it
  * joins nothing. `is_complete` says that it has no subquery left, outside its rechecks. */
-Query *damson_split_off_matches(const Query *write, bool *is_complete);
+Query *damson_split_off_matches(const Query *original, bool *is_complete);
 
 /* If the table is such a write's target, gives the two values that name its row: table and ctid. */
 List *damson_matched_row(const RelOptInfo *relation);
