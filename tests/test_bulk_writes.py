@@ -201,7 +201,7 @@ def test_segment_id(cluster3, db3):
     for segment in range(3):
         with cluster3.connect(segment=segment) as own:
             shares.append((segment, scalar(own, f"SELECT count(*) FROM {table}")))
-    for rows in ["count(*)", "count(*) FILTER (WHERE random() < 2)"]:  # the second falls back
+    for rows in ["count(*)", "count(current_query())"]:  # the second falls back
         query = f"SELECT damson.segment_id(), {rows} FROM t GROUP BY 1 ORDER BY 1"
         assert db3.execute(query).fetchall() == shares
     assert scalar(db3, "SELECT count(*) FROM t WHERE damson.segment_id() = 1") == shares[1][1]

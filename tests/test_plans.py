@@ -25,7 +25,7 @@ TABLES = """
     ANALYZE"""
 GATHER, FROM_ONE = "Gather 3:1", "Gather 1:1"
 REDISTRIBUTE, BROADCAST = "Redistribute 3:3", "Broadcast 3:3"
-WINDOW = "SELECT id, rank() OVER (ORDER BY id) FROM tiny"
+WINDOW = "SELECT rank() OVER (ORDER BY id + length(current_query())) FROM tiny"
 
 
 @pytest.fixture(scope="module")
@@ -147,9 +147,9 @@ def test_no_motions_without_segments(db0):
 
 
 @pytest.mark.parametrize("query, work, reason", [
-    (WINDOW, "sort", "window functions"),
-    ("SELECT stddev(id) FROM tiny", "group", "the aggregate stddev"),
-    ("SELECT * FROM tiny JOIN generate_series(1, 3) id USING (id)", "join", "functions"),
+    (WINDOW, "sort", "the volatile function"),
+    ("SELECT max(pg_get_userbyid(id)::text) FROM tiny", "group", "the local function"),
+    ("SELECT * FROM tiny JOIN a USING (id) FOR UPDATE", "join", "row locks"),
 ])
 def test_fallback_can_be_forbidden(db, query, work, reason):
     with pytest.raises(errors.FeatureNotSupported, match=f"(?s)executor to {work}.*lacks {reason}"):
