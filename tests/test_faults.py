@@ -44,22 +44,17 @@ class Session:
         self.cluster = cluster
         self.db = cluster.connect(
             options="-c search_path=faults -c damson.fallback=error -c statement_timeout=20s")
-        before = {pid for _, pid in self._gang_backends()}
         self.check_works()
         self.coordinator = self.db.info.backend_pid
-        self.segments = [pid for _, pid in self._gang_backends() if pid not in before]
-        assert len(self.segments) == cluster.segments
+        self.segments = list(self._gang_backends())
         self.pids = [self.coordinator, *self.segments]
         self.descriptors = {pid: descriptors(pid) for pid in self.pids}
 
     def _gang_backends(self):
         for segment in range(self.cluster.segments):
             with self.cluster.connect(segment=segment) as node:
-                yield from node.execute(
-                    """SELECT %s, pid FROM pg_stat_activity
-                       WHERE backend_type = 'client backend' AND pid <> pg_backend_pid()
-                         AND query !~ 'pg_stat_activity'""",
-                    [segment])
+                yield scalar(node, "SELECT pid FROM pg_stat_activity WHERE application_name = %s",
+                             [f"damson gang of {self.coordinator}"])
 
     def check_works(self):
         assert scalar(self.db, "SELECT count(*) FROM t x JOIN t y ON x.b + 1 = y.a") == ROWS
@@ -458,10 +453,10 @@ def test_a_cursor_that_lost_rows_raises_rather_than_ends_short(session, rows):
 
 
 def test_a_cursor_that_failed_in_an_exception_block_gives_way(session):
-    session.db.execute("SET damson.fallback = allow; SET work_mem = 64")
+    session.db.execute("CREATE TEMPORARY SEQUENCE fetches; SET work_mem = 64")
     session.db.execute(f"""DO $$
         DECLARE
-            c CURSOR FOR SELECT note, 1 / (2 - row_number() OVER ()) FROM ({ENDLESS_ROWS}) s;
+            c CURSOR FOR SELECT note, 1 / (2 - nextval('fetches')) FROM ({ENDLESS_ROWS}) s;
             r record;
         BEGIN
             OPEN c;
