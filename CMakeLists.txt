@@ -17,7 +17,7 @@ if(DAMSON_SANITIZE)
   add_link_options(-fsanitize=${DAMSON_SANITIZE})
 endif()
 if(DAMSON_LINT)
-  add_compile_options(-Werror -g0)
+  add_compile_options(-Werror -g0 -O0)
 endif()
 
 add_subdirectory(core)

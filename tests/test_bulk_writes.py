@@ -10,6 +10,7 @@ import pytest
 from harness import connect_like, scalar, text_rows, with_storage
 
 ROWS = 9000  # enough for a stripe on each of three segments
+CONTENTS = "SELECT count(*), sum(hashtext(t::text)) FROM t"
 
 
 def plan_of(db, statement):
@@ -26,6 +27,7 @@ def fill(twins, placement):
         twins.execute(f"INSERT INTO t SELECT i, nullif(i % 50, 7), i * 0.25, 'n' || i, ARRAY[i],"
                       f" i % 90 FROM generate_series({first}, {last}) i")
     twins.execute(f"INSERT INTO s SELECT i / 2 * 7, i FROM generate_series(1, {ROWS // 3}) i")
+    twins.heap.execute("CREATE INDEX ON s (id); ANALYZE t, s")
     twins.db.execute("SET damson.fallback = error")
 
 
@@ -48,7 +50,7 @@ def test_writes_match_a_heap(twins, placement):
     ]:
         assert "Damson Write" in plan_of(twins.db, statement) or statement.startswith("INSERT")
         twins.execute(statement)
-        twins.check("SELECT * FROM t")
+        twins.check(CONTENTS)
     twins.check("SELECT k, count(*), sum(price) FROM t JOIN s USING (k) GROUP BY k")
     twins.execute("DELETE FROM t")
     assert twins.check("SELECT count(*) FROM t") == [("0",)]
@@ -71,7 +73,7 @@ def test_the_engine_finds_the_matches_of_other_writes(twins, placement):
                   " ON t.id = s.k * 4 WHEN MATCHED AND v.k = 0 THEN DELETE"
                   " WHEN MATCHED THEN UPDATE SET k = s.id"
                   " WHEN NOT MATCHED THEN INSERT (id, k) VALUES (s.id, v.k)")
-    twins.check("SELECT * FROM t")
+    twins.check(CONTENTS)
     matched_twice = "MERGE INTO t USING s ON s.id = t.id WHEN MATCHED THEN DELETE"
     assert twins.check_error(matched_twice) == "21000"
 
@@ -86,7 +88,7 @@ def test_constraints_and_generated_columns(twins):
     assert twins.check_error("INSERT INTO t (id) SELECT id + 1 FROM t") == "23505"
     twins.execute("UPDATE t SET v = v + 1, id = -id WHERE v > 5")
     twins.execute(f"INSERT INTO t (id) SELECT id + {3 * ROWS} FROM t")
-    twins.check("SELECT * FROM t")
+    twins.check(CONTENTS)
     assert twins.check("SELECT v, twice FROM t WHERE id = -7") == [("8", "16")]
 
 
@@ -164,7 +166,7 @@ def test_rows_that_another_writer_holds_are_rechecked(twins, statement):
         holder.execute(f"DELETE FROM t WHERE id IN (84, {ROWS + 16})")
         tags.append(run_behind(holder, statement))
     assert tags[0] == tags[1]
-    twins.check("SELECT * FROM t")
+    twins.check(CONTENTS)
 
 
 def test_overlapping_bulk_updates_take_turns(db):

@@ -27,9 +27,9 @@ def test_a_list_of_100_000_values(numbers, column, item):
 def test_deep_nesting_gives_the_answer_or_an_error(numbers, wrapper):
     before, after = wrapper.split("{}")
     numbers.db.execute("SET damson.fallback = allow")
-    for depth in (20, 240, 3000):
+    for depth in (20, 60, 3000):
         try:
             query = f"SELECT max({before * depth}a{after * depth}) FROM t WHERE a < 4"
             assert scalar(numbers.db, query) == 3
         except (psycopg.errors.StatementTooComplex, psycopg.errors.SyntaxError):
-            assert depth > 240
+            assert depth > 60

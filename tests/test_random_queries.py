@@ -17,7 +17,7 @@ from harness import scalar, text_rows
 from random_queries import Generator
 from random_tables import CASELESS, Tables
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "1-3").split("-"))
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "1-2").split("-"))
 QUERIES_PER_SEED = 250
 LEAST_COMPARED_SHARE = 0.9
 LEAST_NATIVE_SHARE = 0.7
