@@ -15,7 +15,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage test test-unit test-sql soak lint bench demo clean
+.PHONY: all configure install stage test test-unit test-sql test-slow soak lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -49,6 +49,9 @@ test-sql: all
 	@scripts/install-packages test
 	@cmake --build $(BUILD) --target damson_faults >&2
 	@$(RUN_STAGED) pytest $(or $(ARGS),--numprocesses 4 --dist loadfile)
+
+test-slow:
+	@$(MAKE) test-sql ARGS='-m slow --numprocesses 2 --dist loadfile'
 
 soak: all
 	@scripts/install-packages test
