@@ -2,6 +2,7 @@
 #include "stripe/chunk.h"
 #include "stripe/scan_kernels.h"
 #include "vector/numeric.h"
+#include "vector/padded_string.h"
 
 static void repeat_integer(int64_t value, uint32_t count, uint32_t value_bytes, void *values)
 {
@@ -61,45 +62,13 @@ void dm_block_integers(const DmBlock *block, const DmRow *selection, uint32_t co
         dm_scan_kernels()->gather(block->packed, selection, count, base, value_bytes, values);
 }
 
-/* Masks stand in for branches, since lengths on both sides of the inline limit mispredict. */
-DM_INLINE DmString make_string(const char *bytes, uint32_t length)
-{
-    static const struct {
-        uint64_t prefix;
-        uint64_t rest;
-    } masks[DM_STRING_INLINE_BYTES + 2] = {
-        {0, 0},
-        {0xff, 0},
-        {0xffff, 0},
-        {0xffffff, 0},
-        {UINT32_MAX, 0},
-        {UINT32_MAX, UINT64_MAX >> 56},
-        {UINT32_MAX, UINT64_MAX >> 48},
-        {UINT32_MAX, UINT64_MAX >> 40},
-        {UINT32_MAX, UINT64_MAX >> 32},
-        {UINT32_MAX, UINT64_MAX >> 24},
-        {UINT32_MAX, UINT64_MAX >> 16},
-        {UINT32_MAX, UINT64_MAX >> 8},
-        {UINT32_MAX, UINT64_MAX},
-        {UINT32_MAX, 0},
-    };
-    uint32_t shape = DM_MIN(length, DM_STRING_INLINE_BYTES + 1);
-    uint64_t pointer = (uintptr_t) bytes & -(uint64_t) (length > DM_STRING_INLINE_BYTES);
-    uint32_t prefix;
-    uint64_t rest;
-    memcpy(&prefix, bytes, sizeof prefix);
-    memcpy(&rest, bytes + sizeof prefix, sizeof rest);
-    return (DmString){.words = {length | (prefix & masks[shape].prefix) << 32,
-                                (rest & masks[shape].rest) | pointer}};
-}
-
 void dm_strings_from_list(const char *data, uint32_t list_at, const DmRow *selection,
                           uint32_t count, DmString *restrict strings)
 {
     const uint32_t *positions = (const uint32_t *) (data + list_at);
     for (size_t i = 0; i < count; i++) {
         size_t row = selection ? selection[i] : i;
-        strings[i] = make_string(data + positions[row], positions[row + 1] - positions[row]);
+        strings[i] = dm_padded_string(data + positions[row], positions[row + 1] - positions[row]);
     }
 }
 

@@ -161,6 +161,33 @@ void dm_stripe_writer_add(DmStripeWriter *writer, const DmVector *vectors, uint3
     }
 }
 
+void dm_stripe_writer_end_group(DmStripeWriter *writer)
+{
+    if (writer->open_group_rows > 0)
+        end_group(writer);
+    dm_arena_reset(&writer->scratch);
+}
+
+void dm_stripe_writer_append(DmStripeWriter *writer, const DmStripeWriter *groups)
+{
+    uint32_t column_count = writer->head.column_count;
+    assert(!writer->finished && !groups->finished && groups->open_group_rows == 0);
+    assert(groups->head.column_count == column_count);
+    dm_stripe_writer_end_group(writer);
+    const DmChunkRecord *records = (const DmChunkRecord *) groups->chunk_records.data;
+    for (size_t at = 0; at < (size_t) groups->head.group_count * column_count; at++) {
+        DmChunkRecord record = records[at];
+        record.extent.offset += writer->file_bytes;
+        dm_put_bytes(&writer->chunk_records, &record, sizeof record);
+    }
+    append(writer, groups->file, groups->file_bytes);
+    dm_put_bytes(&writer->group_rows, groups->group_rows.data, groups->group_rows.length);
+    for (uint32_t position = 0; position < column_count; position++)
+        dm_sketch_merge(&writer->columns[position].sketch, &groups->columns[position].sketch);
+    writer->head.group_count += groups->head.group_count;
+    writer->rows += groups->rows;
+}
+
 uint32_t dm_stripe_writer_rows(const DmStripeWriter *writer)
 {
     return writer->rows;
@@ -193,8 +220,7 @@ const char *dm_stripe_writer_finish(DmStripeWriter *writer, size_t *bytes)
 {
     assert(!writer->finished);
     writer->finished = true;
-    if (writer->open_group_rows > 0)
-        end_group(writer);
+    dm_stripe_writer_end_group(writer);
     for (uint32_t position = 0; position < writer->head.column_count; position++)
         writer->column_records[position].sketch =
             append_extent(writer, &writer->columns[position].sketch, sizeof(DmSketch));

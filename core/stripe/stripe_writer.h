@@ -20,6 +20,14 @@ typedef struct DmStripeWriter DmStripeWriter;
 DmStripeWriter *dm_stripe_writer_create(uint64_t stripe_id, const DmStripeColumn *columns,
                                         uint32_t column_count);
 void dm_stripe_writer_add(DmStripeWriter *writer, const DmVector *vectors, uint32_t count);
+
+/* Encodes the rows that the open group has. The next row starts a new one. */
+void dm_stripe_writer_end_group(DmStripeWriter *writer);
+
+/* Copies in the groups of a writer that has the same columns and no open group. That is how other
+ * threads share the encoding. */
+void dm_stripe_writer_append(DmStripeWriter *writer, const DmStripeWriter *groups);
+
 uint32_t dm_stripe_writer_rows(const DmStripeWriter *writer);
 
 /* Whether the stripe has as many rows or bytes as it should. It then takes no more. */

@@ -207,6 +207,20 @@ void damson_load_rows(Relation table, TupleTableSlot **slots, int count, Command
     }
 }
 
+void damson_load_bundle(Relation table, const DmBundle *bundle, CommandId command)
+{
+    Load *load = load_for(table, command);
+    load->busy = true;
+    if (load->store)
+        damson_store_bundle(load->store, bundle);
+    else
+        damson_route_bundle(load->route, bundle);
+    load->busy = false;
+    damson_tally_rows(table, bundle->rows);
+    if (load->route)
+        pgstat_count_heap_insert(table, bundle->rows);
+}
+
 static Load *received_load(Relation table, uint32 number)
 {
     dlist_iter position;

@@ -13,7 +13,13 @@
 #include "executor/execdesc.h"
 #include "lib/stringinfo.h"
 
+#include "load/bundle.h"
+
 void damson_load_rows(Relation table, TupleTableSlot **slots, int count, CommandId command);
+
+/* The same for rows that a COPY's workers have parsed, and perhaps encoded or routed. Leaves
+ * garbage in the current memory context. */
+void damson_load_bundle(Relation table, const DmBundle *bundle, CommandId command);
 
 /* The segment's end of a route: a DamsonRequestHandler. */
 void damson_receive_rows(const char *payload, size_t payload_bytes, StringInfo reply);

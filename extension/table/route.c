@@ -151,6 +151,24 @@ void damson_route_row(DamsonRoute *route, TupleTableSlot *slot)
     damson_collect(route->collector, slot);
 }
 
+void damson_route_bundle(DamsonRoute *route, const DmBundle *bundle)
+{
+    damson_collector_flush(route->collector);
+    if (bundle->form == DM_AS_VECTORS) {
+        DmArena *arena = damson_arena(CurrentMemoryContext);
+        DM_EACH (batch, bundle->batches)
+            route_batch(route, batch->vectors, batch->count, arena);
+        return;
+    }
+    for (uint32 at = 0; at < route->stream_count; at++) {
+        Stream *stream = &route->streams[at];
+        dm_put_bytes(&stream->part, bundle->parts[at].bytes.data, bundle->parts[at].bytes.length);
+        stream->rows += bundle->parts[at].rows;
+        if (stream->part.length >= PART_BYTES)
+            send_part(route, stream, false);
+    }
+}
+
 uint64 damson_route_bytes(const DamsonRoute *route)
 {
     return damson_collected_bytes(route->collector);

@@ -8,6 +8,7 @@
 #define DAMSON_ROUTE_H
 
 #include "catalog/placement.h"
+#include "load/bundle.h"
 #include "table/columns.h"
 
 /* A DAMSON_REQUEST_ROWS is this, the table's name, and batches. The reply to the last part is the
@@ -26,6 +27,9 @@ typedef struct DamsonRoute DamsonRoute;
 DamsonRoute *damson_route_begin(Relation table, const DamsonPlacement *placement,
                                 CommandId command);
 void damson_route_row(DamsonRoute *route, TupleTableSlot *slot);
+
+/* Rows from a COPY's workers. Leaves garbage in the current memory context. */
+void damson_route_bundle(DamsonRoute *route, const DmBundle *bundle);
 
 /* No less than the memory that its rows hold on any one node. */
 uint64 damson_route_bytes(const DamsonRoute *route);

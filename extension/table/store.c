@@ -249,6 +249,34 @@ static void add_by_row(DamsonStore *store, const DmVector *vectors, uint32 count
     ExecDropSingleTupleTableSlot(slot);
 }
 
+static void store_vectors(DamsonStore *store, DmVector *vectors, uint32 count)
+{
+    if (store->collector == NULL || store->sort) {
+        add_by_row(store, vectors, count);
+    } else {
+        damson_collector_flush(store->collector);
+        add_batch(store, vectors, count, NULL);
+    }
+}
+
+void damson_store_bundle(DamsonStore *store, const DmBundle *bundle)
+{
+    if (bundle->form == DM_AS_VECTORS) {
+        DM_EACH (batch, bundle->batches)
+            store_vectors(store, batch->vectors, batch->count);
+        return;
+    }
+    if (store->collector == NULL)
+        turn_cold(store);
+    Assert(store->sort == NULL && !makes_promises(store));
+    damson_collector_flush(store->collector);
+    if (store->writer == NULL)
+        open_stripe(store);
+    dm_stripe_writer_append(store->writer, bundle->groups);
+    if (dm_stripe_writer_is_full(store->writer))
+        write_stripe(store);
+}
+
 void damson_store_batches(DamsonStore *store, DmReader *reader)
 {
     MemoryContext scratch =
@@ -258,12 +286,7 @@ void damson_store_batches(DamsonStore *store, DmReader *reader)
         DmArena *arena = damson_arena(scratch);
         DmVector *vectors = palloc(store->columns.count * sizeof *vectors);
         uint32 count = damson_import_batch(&store->columns, reader, vectors, arena);
-        if (store->collector == NULL || store->sort) {
-            add_by_row(store, vectors, count);
-        } else {
-            damson_collector_flush(store->collector);
-            add_batch(store, vectors, count, arena);
-        }
+        store_vectors(store, vectors, count);
         MemoryContextReset(scratch);
     }
     MemoryContextSwitchTo(caller);

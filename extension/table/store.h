@@ -7,6 +7,7 @@
 #define DAMSON_STORE_H
 
 #include "catalog/placement.h"
+#include "load/bundle.h"
 #include "table/columns.h"
 
 typedef struct DamsonStore DamsonStore;
@@ -34,6 +35,9 @@ uint64 damson_store_promise(DamsonStore *store, uint32 count);
 
 /* Reads batches from another node, to the end of the input. */
 void damson_store_batches(DamsonStore *store, DmReader *reader);
+
+/* Rows from a COPY's workers. They may be encoded only if the table is not sorted. */
+void damson_store_bundle(DamsonStore *store, const DmBundle *bundle);
 
 /* No less than the memory that its rows hold. */
 uint64 damson_store_bytes(const DamsonStore *store);
