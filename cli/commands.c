@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "connect.h"
 #include "owner.h"
 #include "process.h"
 #include "server.h"
@@ -14,13 +15,14 @@
 
 static Cluster open_cluster(const char *path)
 {
+    refuse_url(path);
     const char *folder = realpath(path, NULL);
     if (!folder)
         fail("\"%s\" is not a Damson cluster: %s", path, strerror(errno));
     return cluster_read(folder);
 }
 
-static Cluster open_finished_cluster(const char *path)
+Cluster open_finished_cluster(const char *path)
 {
     Cluster cluster = open_cluster(path);
     if (!cluster.ready)
@@ -106,13 +108,18 @@ void command_url(const Options *options)
  * process list, and lets the arguments name another database or user. */
 void command_psql(const Options *options)
 {
-    Cluster cluster = open_finished_cluster(options->folder);
-    setenv("PGHOST", NODE_HOST, 1);
-    setenv("PGPORT", format("%d", cluster.first_port), 1);
-    setenv("PGUSER", SUPERUSER, 1);
-    setenv("PGPASSWORD", cluster.password, 1);
-    setenv("PGDATABASE", "postgres", 1);
-    options->rest[0] = PG_BINDIR "/psql";
-    execv(options->rest[0], options->rest);
-    fail("could not run \"%s\": %s", options->rest[0], strerror(errno));
+    const char *settings = aim_at(options->folder);
+    size_t count = 1;
+    while (options->rest[count])
+        count++;
+    const char **words = calloc(count + 2, sizeof *words);
+    if (!words)
+        fail("out of memory");
+    size_t used = 0;
+    words[used++] = PG_BINDIR "/psql";
+    if (settings[0] != '\0')
+        words[used++] = format("--dbname=%s", settings);
+    memcpy(words + used, options->rest + 1, count * sizeof *words);
+    execv(words[0], (char *const *) words);
+    fail("could not run \"%s\": %s", words[0], strerror(errno));
 }

@@ -4,15 +4,20 @@
 
 #include <stdbool.h>
 
+#include "cluster.h"
+
 enum { NOT_GIVEN = -1 };
 
 typedef struct {
-    const char *folder;
-    int segment_count; /* or NOT_GIVEN */
-    int first_port;    /* or NOT_GIVEN */
+    const char *folder; /* or a URL, for a command that only needs a connection */
+    int segment_count;  /* or NOT_GIVEN */
+    int first_port;     /* or NOT_GIVEN */
     bool json;
     char **rest; /* the folder and the words after it, for commands that pass them on */
 } Options;
+
+/* Fails unless the folder holds a cluster whose creation has finished. */
+Cluster open_finished_cluster(const char *path);
 
 void command_start(const Options *options);
 void command_stop(const Options *options);

@@ -6,6 +6,7 @@
 
 #include "cluster.h"
 #include "commands.h"
+#include "connect.h"
 #include "util.h"
 
 static const char usage[] =
@@ -140,7 +141,8 @@ int main(int argc, char **argv)
     }
     const Command *command = find_command(argv[1]);
     Options options = parse_options(command, argv + 2);
-    forget_other_servers(command->run == command_psql);
+    if (!is_url(options.folder))
+        forget_other_servers(command->run == command_psql);
     command->run(&options);
     if (fflush(stdout) != 0)
         fail("could not write the output: %s", strerror(errno));

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "connect.h"
 #include "owner.h"
 #include "process.h"
 #include "server.h"
@@ -130,6 +131,7 @@ static Cluster reopen_cluster(const char *folder, const Options *options, int lo
 
 void command_start(const Options *options)
 {
+    refuse_url(options->folder);
     const char *folder = make_folder(options->folder);
     int lock = cluster_lock(folder);
     Cluster cluster = cluster_exists(folder) ? reopen_cluster(folder, options, lock)

@@ -1,0 +1,21 @@
+/* connect.h: reaching a coordinator. A target is a cluster's folder or a PostgreSQL URL. */
+#ifndef CLI_CONNECT_H
+#define CLI_CONNECT_H
+
+#include <stdbool.h>
+
+#include <libpq-fe.h>
+
+bool is_url(const char *target);
+
+/* For the commands that work on the folder itself. */
+void refuse_url(const char *target);
+
+/* Sets libpq's environment variables, so that this process and the programs that it runs reach the
+ * target. Returns, as a connection string, the few settings that have no variable. */
+const char *aim_at(const char *target);
+
+/* A connection that speaks UTF-8. */
+PGconn *connect_to(const char *target);
+
+#endif
