@@ -148,7 +148,9 @@ def with_storage(text):
     def clause(match):
         marker = match[1]
         if marker.startswith("by "):
-            return f" USING damson WITH (distributed_by = '{marker[3:]}')"
+            key, _, order = marker[3:].partition(" in order of ")
+            sorting = f", order_by = '{order}'" if order else ""
+            return f" USING damson WITH (distributed_by = '{key}'{sorting})"
         kind = "random" if marker == "randomly" else marker
         return f" USING damson WITH (distribution = '{kind}')"
 

@@ -69,7 +69,8 @@ NOT_FOR_KEYS = {"money", "varbit", CASELESS}
 OTHERS_PER_SEED = 4
 
 PLACEMENTS = ["by id", "by i", "by i", "by i", "by b", "by i, b", "by n", "by m", "by f", "by t",
-              "by c", "by d", "replicated", "replicated", "randomly", "heap"]
+              "by c", "by d", "replicated", "replicated", "randomly", "heap",
+              "by i in order of i", "by i in order of i", "by b in order of b, s"]
 PARTITION_BOUNDS = ["FOR VALUES FROM (0) TO (2)", "FOR VALUES FROM (2) TO (5)", "DEFAULT"]
 TABLE_ROWS = [3, 0, 1, 4, 6, 9, 14, 20, 30, 45, 1100, 2300]
 

@@ -134,21 +134,35 @@ static bool has_left_mesh(DmOperator *op)
     return dm_mesh_has_left(dm_query_mesh(op->query));
 }
 
+static void compile_shared(DmSite site, bool after_segments)
+{
+    const DmPlan *plan = site.config->plan;
+    for (uint32_t at = 0; at < plan->shared.count; at++) {
+        if (dm_waits_for_segments(plan, plan->shared.items[at]) != after_segments)
+            continue;
+        DmSite apart = dm_site_below(site, dm_shared_sink_of(site, at));
+        apart.scope = dm_scope_create(site, NULL); /* other nodes may need its rows to the end */
+        dm_compile(apart, plan->shared.items[at]);
+    }
+}
+
 void dm_compile_plan(DmSite site)
 {
     static const DmPhaseMethods leaving = {
         .begin = leave_mesh, .may_end = has_left_mesh, .even_if_stopped = true};
     const DmPlan *plan = site.config->plan;
     DM_EACH (shared, plan->shared) {
-        DmSite apart = dm_site_below(site, dm_shared_sink_create(site, *shared));
-        DM_APPEND(plan->arena, site.query->shared_sinks, apart.consumer);
-        apart.scope = dm_scope_create(site, NULL); /* other nodes may need its rows to the end */
+        DM_APPEND(plan->arena, site.query->shared_sinks, dm_shared_sink_create(site, *shared));
         prepare_tree(plan->arena, *shared);
-        dm_compile(apart, *shared);
     }
     DmOperator *results = dm_result_sink_create(site, plan->root);
     prepare_tree(plan->arena, plan->root);
+
+    compile_shared(site, false);
+    if (plan->motion_count > 0 && plan->local_calls.count > 0)
+        dm_add_phase(site, results, &leaving);
+    compile_shared(site, true);
     dm_compile(dm_site_below(site, results), plan->root);
-    if (plan->motion_count > 0)
+    if (plan->motion_count > 0 && plan->local_calls.count == 0)
         dm_add_phase(site, results, &leaving);
 }

@@ -42,6 +42,7 @@ static void add(DmCounters *total, const DmCounters *own)
     total->sent_bytes += own->sent_bytes;
     total->read_groups += own->read_groups;
     total->skipped_groups += own->skipped_groups;
+    total->skipped_partitions += own->skipped_partitions;
     total->hot_key_rows += own->hot_key_rows;
 }
 

@@ -213,7 +213,8 @@ static void walk_chains(Probe *probe, DmArena *arena)
     const DmVector *keys = dm_eval_all(probe->worker, op->node->keys, probe->count, arena);
     DmRow *picks = DM_ARRAY(arena, DmRow, probe->count);
     char **chains = DM_ARRAY(arena, char *, probe->count);
-    bool keys_agree = table->is_dense || probe->known_chains;
+    bool keys_agree =
+        table->is_dense || probe->known_chains || (table->merge && table->key_count == 1);
     uint8_t *differs = keys_agree ? NULL : DM_ARRAY(arena, uint8_t, probe->count);
 
     uint32_t count = probe->known_chains

@@ -97,6 +97,10 @@ static uint32_t size_directory(DmOperator *op, DmWorker *worker)
     bool filters = !dm_has_overflowed(op->query, op->node->inputs.items[1]);
     for (uint32_t key = 0; filters && key < table->key_count; key++)
         dm_key_set_shape(&table->key_sets[key], rows, UINT64_MAX, arena);
+    if (op->node->merges) {
+        table->merge = dm_merge_begin(table->pages, arena);
+        return table->pages.count;
+    }
     if (table->key_count == 1)
         table->slot_count =
             dm_key_span(table->key_sets, DM_MAX(SMALL_DIRECTORY_SLOTS, rows * DENSE_SLOTS_PER_ROW));
@@ -176,7 +180,9 @@ static void insert_page(DmOperator *op, DmWorker *worker, uint32_t task)
         dm_key_set_add(&table->key_sets[key], &keys[key], page->count, picks, count);
 
     bool has_chains = false;
-    if (table->is_dense) {
+    if (table->merge) {
+        dm_merge_add_page(table->merge, task, keys, rows, picks, count, scratch);
+    } else if (table->is_dense) {
         bool is_narrow = keys->type.kind == DM_INT32;
         for (uint32_t at = 0; at < count; at++) {
             int64_t slot = dm_integer_at(keys->values, is_narrow, picks[at]) - table->key_sets->low;
@@ -194,6 +200,19 @@ static void insert_page(DmOperator *op, DmWorker *worker, uint32_t task)
         }
     }
     if (has_chains && !table->has_chains)
+        table->has_chains = true;
+}
+
+static uint32_t cut_ranges(DmOperator *op, DmWorker *worker)
+{
+    DmMerge *merge = ((DmJoinTable *) op)->merge;
+    return merge ? dm_merge_cut_ranges(merge, &dm_local(op, worker)->kept) : 0;
+}
+
+static void merge_range(DmOperator *op, DmWorker *worker, uint32_t range)
+{
+    DmJoinTable *table = (DmJoinTable *) op;
+    if (dm_merge_range(table->merge, range, dm_fresh_scratch(op, worker)))
         table->has_chains = true;
 }
 
@@ -276,6 +295,7 @@ static void note_filtered_scans(DmJoinTable *table, const DmNode *node)
 DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
 {
     static const DmPhaseMethods inserting = {.begin = size_directory, .run = insert_page};
+    static const DmPhaseMethods merging = {.begin = cut_ranges, .run = merge_range};
     static const DmPhaseMethods completing = {.begin = complete};
     DmJoinTable *table = dm_operator_create(site, join, sizeof *table);
     table->base.push = collect;
@@ -287,6 +307,8 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
     lay_out(table, site.config->plan, join);
     dm_compile(dm_site_below(site, &table->base), join->inputs.items[1]);
     dm_add_phase(site, &table->base, &inserting);
+    if (join->merges)
+        dm_add_phase(site, &table->base, &merging);
     dm_add_phase(site, &table->base, &completing);
     if (table->far_key_sets)
         dm_compile_key_exchange(site, table);
@@ -316,6 +338,9 @@ DM_INLINE uint32_t find_dense(const DmJoinTable *table, const DmVector *key, boo
 uint32_t dm_join_table_find(const DmJoinTable *table, const DmVector *keys, uint32_t count,
                             DmRow *picks, char **chains, DmArena *scratch)
 {
+    if (table->merge)
+        return dm_merge_find(table->merge, keys, picks,
+                             pick_complete_keys(keys, table->key_count, count, picks), chains);
     if (table->is_dense)
         return keys->type.kind == DM_INT32 ? find_dense(table, keys, true, count, picks, chains)
                                            : find_dense(table, keys, false, count, picks, chains);

@@ -9,6 +9,7 @@
 #ifndef DM_JOIN_TABLE_H
 #define DM_JOIN_TABLE_H
 
+#include "exec/join_merge.h"
 #include "exec/key_set.h"
 #include "exec/operator.h"
 #include "exec/rows.h"
@@ -30,6 +31,7 @@ typedef struct {
     DmRowStore pages; /* of all workers */
     uint64_t row_count;
     _Atomic(uintptr_t) *directory;
+    DmMerge *merge; /* instead, in a merge join */
     bool is_dense;
     uint64_t slot_count;
     uint32_t hash_shift;

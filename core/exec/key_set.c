@@ -17,6 +17,9 @@
 #define FEW_KEYS 4096
 #define SCANNED_ROWS_PER_KEY 3
 
+/* A longer stretch of a bitmap is taken to have a key. */
+#define MOST_SEARCHED_BITS ((uint64_t) 1 << 18)
+
 DmKeySet *dm_key_sets_create(DmArena *arena, DmExprList keys)
 {
     DmKeySet *sets = DM_ARRAY(arena, DmKeySet, keys.count);
@@ -127,6 +130,29 @@ void dm_key_set_add(DmKeySet *set, const DmVector *key, uint32_t row_count, cons
         uint64_t hash = hashes[picks[at]];
         set_bits(&set->words[bloom_word(hash, set->word_count)], bloom_bits(hash));
     }
+}
+
+static bool has_bit_between(const DmKeySet *set, uint64_t first, uint64_t last)
+{
+    const uint64_t *words = (const uint64_t *) set->words;
+    uint64_t bits = words[first / 64] & UINT64_MAX << first % 64;
+    for (uint64_t word = first / 64; word < last / 64; bits = words[++word]) {
+        if (bits)
+            return true;
+    }
+    return bits & UINT64_MAX >> (63 - last % 64);
+}
+
+bool dm_key_set_may_overlap(const DmKeySet *set, int64_t low, int64_t high)
+{
+    DmKeyForm form = dm_key_form(set);
+    if (form == DM_KEYS_UNKNOWN || form == DM_KEYS_NONE || !set->is_integer)
+        return form != DM_KEYS_NONE;
+    low = DM_MAX(low, set->low);
+    high = DM_MIN(high, set->high);
+    return low <= high &&
+           (form != DM_KEYS_BITMAP || (uint64_t) (high - low) > MOST_SEARCHED_BITS ||
+            has_bit_between(set, (uint64_t) (low - set->low), (uint64_t) (high - set->low)));
 }
 
 DM_INLINE uint32_t select_in_bitmap(const DmKeySet *set, const void *values, bool is_narrow,

@@ -39,6 +39,9 @@ static inline DmKeyForm dm_key_form(const DmKeySet *set)
     return set->is_complete ? set->form : DM_KEYS_UNKNOWN;
 }
 
+/* False if it is sure to have no key within the range. */
+bool dm_key_set_may_overlap(const DmKeySet *set, int64_t low, int64_t high);
+
 /* `values` are dense, and `selection` only names their rows for `kept`, which may be the same
  * array. Their type may be a wider or narrower one than the key's. The form must be known. */
 uint32_t dm_key_set_select(const DmKeySet *set, const DmVector *values, const DmRow *selection,

@@ -7,7 +7,8 @@
 void dm_compile_plan(DmSite site);
 
 void dm_compile_scan(DmSite site, const DmNode *node);
-void dm_compile_hot_scan(DmSite site, const DmNode *node); /* a part of the above */
+/* A part of the above, which may empty `table` before this runs. */
+void dm_compile_hot_scan(DmSite site, const DmNode *node, const DmTableFiles *table);
 void dm_compile_shared_scan(DmSite site, const DmNode *node);
 void dm_compile_one_row(DmSite site, const DmNode *node);
 void dm_compile_filter(DmSite site, const DmNode *node);

@@ -106,14 +106,15 @@ typedef enum {
 /* What one plan node, or one runtime filter, did on one node of the cluster. */
 typedef struct {
     uint64_t rows;
-    uint64_t removed_rows;   /* by its conditions, or by the runtime filter */
-    uint64_t nanoseconds;    /* of all workers, without its inputs' time; only if timed */
-    uint64_t memory_bytes;   /* what it held when it ended */
-    uint64_t sent_bytes;     /* to other nodes */
-    uint64_t read_groups;    /* of a scan's stripes */
-    uint64_t skipped_groups; /* the same */
-    uint64_t hot_key_rows;   /* joined where they were */
-    bool has_overflowed;     /* of a broadcast and its standby Motions */
+    uint64_t removed_rows;       /* by its conditions, or by the runtime filter */
+    uint64_t nanoseconds;        /* of all workers, without its inputs' time; only if timed */
+    uint64_t memory_bytes;       /* what it held when it ended */
+    uint64_t sent_bytes;         /* to other nodes */
+    uint64_t read_groups;        /* of a scan's stripes */
+    uint64_t skipped_groups;     /* the same */
+    uint64_t skipped_partitions; /* 1 if the scan's own was */
+    uint64_t hot_key_rows;       /* joined where they were */
+    bool has_overflowed;         /* of a broadcast and its standby Motions */
     DmKeyForm key_form;
 } DmCounters;
 

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "exec/operators.h"
-#include "exec/scan_filter.h"
+#include "exec/scan_bounds.h"
 #include "plan/row_id.h"
 
 /* A runtime filter that lets more than this through is left to its join. */
@@ -86,9 +86,25 @@ static int descriptor_of(Scan *scan, const DmWorker *worker, uint32_t stripe)
     return file->descriptor;
 }
 
+static void count_skipped_rows(DmOperator *op, DmWorker *worker, const DmScanFilter *filter,
+                               uint64_t rows)
+{
+    if (filter->form == DM_BY_KEY_SET)
+        dm_count_filtered(op->query, filter->runtime, filter->keys->form, rows);
+    else
+        dm_local(op, worker)->counters.removed_rows += rows;
+}
+
 static uint32_t count_stripes(DmOperator *op, DmWorker *worker)
 {
     Scan *scan = (Scan *) op;
+    const DmScanFilter *excluding = dm_filter_beyond_bounds(op, worker, scan->filters);
+    if (excluding) {
+        for (uint32_t stripe = 0; stripe < scan->table.count; stripe++)
+            count_skipped_rows(op, worker, excluding, scan->table.files[stripe].rows);
+        dm_local(op, worker)->counters.skipped_partitions++;
+        scan->table = (DmTableFiles){0};
+    }
     scan->stripes = DM_NEW_ARRAY(&dm_local(op, worker)->kept, OpenedStripe, scan->table.count);
     return scan->table.count;
 }
@@ -113,21 +129,14 @@ static void read_footer(DmOperator *op, DmWorker *worker, uint32_t task)
 static bool excludes(const Scan *scan, const DmScanFilter *filter, Morsel morsel)
 {
     const OpenedStripe *opened = &scan->stripes[morsel.stripe];
-    int64_t low = filter->low;
-    int64_t high = filter->high;
-    if (filter->form == DM_BY_KEY_SET) {
-        DmKeyForm form = dm_key_form(filter->keys);
-        if (form == DM_KEYS_UNKNOWN || form == DM_KEYS_NONE || !filter->keys->is_integer)
-            return form == DM_KEYS_NONE;
-        low = filter->keys->low;
-        high = filter->keys->high;
-    } else if (filter->form != DM_BY_RANGE) {
+    int64_t low = INT64_MIN;
+    int64_t high = INT64_MAX;
+    if (filter->form != DM_BY_KEY_SET && filter->form != DM_BY_RANGE)
         return false;
-    }
     int32_t position = opened->positions[filter->columns.items[0]];
-    return low > high ||
-           (position >= 0 && !dm_stripe_group_overlaps(opened->stripe, morsel.group,
-                                                       (uint32_t) position, low, high));
+    if (position >= 0)
+        dm_stripe_group_bounds(opened->stripe, morsel.group, (uint32_t) position, &low, &high);
+    return !dm_filter_may_pass_range(filter, low, high);
 }
 
 /* The first filter that rules out a whole group by its minimum and maximum, if any. */
@@ -152,10 +161,8 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
             uint32_t rows = dm_stripe_group_rows(opened, morsel.group);
             if (!excluding)
                 DM_APPEND(&local->kept, scan->morsels, morsel);
-            else if (excluding->form == DM_BY_KEY_SET)
-                dm_count_filtered(op->query, excluding->runtime, excluding->keys->form, rows);
             else
-                local->counters.removed_rows += rows;
+                count_skipped_rows(op, worker, excluding, rows);
             local->counters.skipped_groups += excluding != NULL;
             morsel.first_row += rows;
         }
@@ -493,5 +500,5 @@ void dm_compile_scan(DmSite site, const DmNode *node)
     dm_add_phase(site, &scan->base, &opening);
     dm_add_phase(site, &scan->base, &scanning);
     dm_add_phase(site, &scan->base, &finishing);
-    dm_compile_hot_scan(site, node);
+    dm_compile_hot_scan(site, node, &scan->table);
 }

@@ -23,7 +23,7 @@ static int64_t floor_of(const DmExpr *constant, DmType column, bool *exact)
     return dm_numeric_floor_decimal(value, column.scale, exact);
 }
 
-static bool as_range(const DmExpr *condition, DmColumn *column, int64_t *low, int64_t *high)
+bool dm_condition_as_range(const DmExpr *condition, DmColumn *column, int64_t *low, int64_t *high)
 {
     DmExpr *subject;
     DmExpr *bound;
@@ -70,7 +70,7 @@ static void add_condition(DmPlan *plan, const DmNode *scan, DmScanFilters *filte
     DmColumn column;
     int64_t low;
     int64_t high;
-    if (as_range(condition, &column, &low, &high) &&
+    if (dm_condition_as_range(condition, &column, &low, &high) &&
         dm_source_is_stored(dm_node_definition(scan, column)->source)) {
         add_range(plan->arena, filters, position_of(scan, column), low, high);
         return;
@@ -108,4 +108,11 @@ DmScanFilters dm_scan_filters(DmSite site, const DmNode *scan)
             add_condition(plan, scan, &filters, *condition);
     }
     return filters;
+}
+
+bool dm_filter_may_pass_range(const DmScanFilter *filter, int64_t low, int64_t high)
+{
+    if (filter->form == DM_BY_KEY_SET)
+        return dm_key_set_may_overlap(filter->keys, low, high);
+    return filter->form != DM_BY_RANGE || DM_MAX(low, filter->low) <= DM_MIN(high, filter->high);
 }

@@ -26,4 +26,10 @@ typedef DM_LIST(DmScanFilter) DmScanFilters;
 
 DmScanFilters dm_scan_filters(DmSite site, const DmNode *scan);
 
+/* Whether the condition is a range of an integral column; `low` is above `high` if it is empty. */
+bool dm_condition_as_range(const DmExpr *condition, DmColumn *column, int64_t *low, int64_t *high);
+
+/* False if the filter is sure to remove every row whose value is within the range, or NULL. */
+bool dm_filter_may_pass_range(const DmScanFilter *filter, int64_t low, int64_t high);
+
 #endif

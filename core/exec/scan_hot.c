@@ -6,13 +6,13 @@
 
 typedef struct {
     DmOperator base;
-    uint32_t page_count;
+    const DmTableFiles *table;
     const DmKeySet **key_sets; /* one for each runtime filter, or NULL */
 } HotScan;
 
 static uint32_t count_morsels(DmOperator *op, DmWorker *worker)
 {
-    return (((HotScan *) op)->page_count + PAGES_PER_MORSEL - 1) / PAGES_PER_MORSEL;
+    return (((HotScan *) op)->table->hot_page_count + PAGES_PER_MORSEL - 1) / PAGES_PER_MORSEL;
 }
 
 static uint32_t apply_runtime_filters(DmOperator *op, DmWorker *worker, uint32_t count,
@@ -40,7 +40,7 @@ static uint32_t apply_runtime_filters(DmOperator *op, DmWorker *worker, uint32_t
 static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
 {
     DmHotPages pages = {.next = task * PAGES_PER_MORSEL};
-    pages.end = DM_MIN(pages.next + PAGES_PER_MORSEL, ((HotScan *) op)->page_count);
+    pages.end = DM_MIN(pages.next + PAGES_PER_MORSEL, ((HotScan *) op)->table->hot_page_count);
     while (pages.next < pages.end && dm_is_wanted(op)) {
         DmArena *scratch = dm_fresh_scratch(op, worker);
         pages.vectors = DM_ARRAY(scratch, DmVector, op->node->defines.count);
@@ -55,14 +55,13 @@ static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
     }
 }
 
-void dm_compile_hot_scan(DmSite site, const DmNode *node)
+void dm_compile_hot_scan(DmSite site, const DmNode *node, const DmTableFiles *table)
 {
     static const DmPhaseMethods scanning = {.begin = count_morsels, .run = scan_morsel};
-    uint32_t page_count = site.config->tables[node->source].hot_page_count;
-    if (page_count == 0)
+    if (table->hot_page_count == 0)
         return;
     HotScan *scan = dm_operator_create(site, node, sizeof *scan);
-    scan->page_count = page_count;
+    scan->table = table;
     scan->key_sets =
         DM_ARRAY(site.config->plan->arena, const DmKeySet *, node->runtime_filters.count);
     for (uint32_t at = 0; at < node->runtime_filters.count; at++)

@@ -3,12 +3,14 @@
 #include <math.h>
 
 #include "optimizer/adapt.h"
+#include "optimizer/estimate.h"
 #include "plan/exprs.h"
 #include "plan/skew.h"
 
 /* Costs are in units of one probe, summed over the segments. */
 #define BUILD_ROW_COST 2.5
 #define BUILD_BYTE_COST 0.04
+#define MERGE_COST_SHARE 0.6 /* of hashing's, for both inputs */
 #define OUTPUT_ROW_COST 1.0
 #define MOVE_ROW_COST 1.5
 #define MOVE_BYTE_COST 0.1
@@ -17,6 +19,9 @@
 
 /* The coordinator has no more cores than a segment, and serves every session. */
 #define COORDINATOR_PENALTY 2.0
+
+/* Further keys are compared row by row, among those that agree on the merged one. */
+#define MOST_ROWS_PER_MERGED_KEY 8
 
 typedef struct {
     DmPlacer *placer;
@@ -42,6 +47,37 @@ void dm_join_add_key(DmPlan *plan, DmJoinSpec *spec, DmExpr *left, DmExpr *right
     }
     DM_APPEND(plan->arena, spec->keys[0], left);
     DM_APPEND(plan->arena, spec->keys[1], right);
+}
+
+DmExpr *dm_stored_order(DmPlan *plan, const DmNode *node)
+{
+    while (node->kind == DM_NODE_FILTER || node->kind == DM_NODE_MAP)
+        node = node->inputs.items[0];
+    DM_EACH (definition, node->defines) {
+        if (node->kind == DM_NODE_SCAN && plan->columns.items[definition->column].is_sorted)
+            return dm_expr_column(plan, definition->column);
+    }
+    return NULL;
+}
+
+static bool is_in_order_of(const Search *search, uint32_t side, uint32_t key)
+{
+    const DmJoinInput *input = &search->inputs[side];
+    DmExpr *value = search->spec->keys[side].items[key];
+    return input->order && dm_kind_is_integral(value->type.kind) &&
+           dm_expr_equal(dm_expr_unwidened(value), input->order) &&
+           (search->spec->keys[side].count == 1 ||
+            input->rows <=
+                MOST_ROWS_PER_MERGED_KEY * dm_distinct_values(search->placer->plan, input->order));
+}
+
+static int32_t key_to_merge_on(const Search *search)
+{
+    for (uint32_t key = 0; key < search->spec->keys[0].count; key++) {
+        if (is_in_order_of(search, 0, key) && is_in_order_of(search, 1, key))
+            return (int32_t) key;
+    }
+    return -1;
 }
 
 static bool is_in_part(DmExprList part, DmExpr *key)
@@ -113,15 +149,17 @@ static double move_cost(const DmPlacer *placer, const DmJoinInput *input, const 
     return MOTION_COST + cost + (unwanted ? LAST_RESORT_COST : 0);
 }
 
-static double join_cost(const Search *search, const DmDistribution sides[2], uint32_t build)
+static double join_cost(const Search *search, const DmDistribution sides[2], uint32_t build,
+                        bool merges)
 {
     const DmJoinInput *inputs = search->inputs;
     double segments = fmax(1, search->placer->plan->segment_count);
     double rows[2];
     for (uint32_t side = 0; side < 2; side++)
         rows[side] = inputs[side].rows * (sides[side].spread == DM_REPLICATED ? segments : 1);
-    double cost = rows[build] * (BUILD_ROW_COST + BUILD_BYTE_COST * inputs[build].row_bytes) +
-                  rows[!build] + search->spec->rows * OUTPUT_ROW_COST;
+    double cost =
+        rows[build] * (BUILD_ROW_COST + BUILD_BYTE_COST * inputs[build].row_bytes) + rows[!build];
+    cost = cost * (merges ? MERGE_COST_SHARE : 1) + search->spec->rows * OUTPUT_ROW_COST;
     if (search->spec->keys[0].count == 0)
         cost += inputs[0].rows * inputs[1].rows;
     bool alone = sides[0].spread == DM_ON_COORDINATOR && search->placer->plan->segment_count > 0;
@@ -174,24 +212,40 @@ static double skew_cost(const Search *search, const double hot[2], uint32_t buil
             probed * (MOVE_ROW_COST + 1 + OUTPUT_ROW_COST));
 }
 
+static bool leaves_coordinator(const Search *search, const DmDistribution sides[2])
+{
+    return sides[0].spread != DM_ON_COORDINATOR &&
+           (search->inputs[0].distribution.spread == DM_ON_COORDINATOR ||
+            search->inputs[1].distribution.spread == DM_ON_COORDINATOR);
+}
+
 static void consider(Search *search, DmMove left, DmMove right)
 {
     DmPlan *plan = search->placer->plan;
     const DmJoinSpec *spec = search->spec;
     DmDistribution sides[2] = {after_move(plan, search->inputs[0].distribution, &left),
                                after_move(plan, search->inputs[1].distribution, &right)};
-    if (!can_join_in_place(spec, sides[0], sides[1]))
+    if (!can_join_in_place(spec, sides[0], sides[1]) ||
+        (plan->local_calls.count > 0 && leaves_coordinator(search, sides)))
         return;
     bool can_mirror = spec->kind != DM_JOIN_MARK && !spec->null_aware;
     double hot[2] = {hot_rows(search, 0, &left), hot_rows(search, 1, &right)};
-    double building_right = join_cost(search, sides, 1) + skew_cost(search, hot, 1);
+    int32_t merged_key = left.moves || right.moves ? -1 : key_to_merge_on(search);
+    double building_right =
+        join_cost(search, sides, 1, merged_key >= 0) + skew_cost(search, hot, 1);
     double building_left =
-        can_mirror ? join_cost(search, sides, 0) + skew_cost(search, hot, 0) : INFINITY;
+        can_mirror ? join_cost(search, sides, 0, merged_key >= 0) + skew_cost(search, hot, 0)
+                   : INFINITY;
     uint32_t probe = building_left < building_right;
     bool leaves_hot_rows = hot[probe] > 0 && hot_rows_can_stay(search, probe);
     search->methods[search->count++] = (DmJoinMethod){
         .moves = {left, right},
         .builds_left = probe,
+        .merged_key = merged_key,
+        .order =
+            (probe ? right : left).moves || !dm_join_outputs_left(kind_probing_with(spec, probe))
+                ? NULL
+                : search->inputs[probe].order,
         .distribution = leaves_hot_rows ? (DmDistribution){.spread = DM_PARTITIONED}
                                         : result_distribution(plan, spec, sides),
         .cost = fmin(building_left, building_right) +
@@ -252,6 +306,17 @@ uint32_t dm_join_methods(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinI
     return search.count;
 }
 
+static DmExprList with_first(DmPlan *plan, DmExprList keys, int32_t first)
+{
+    if (first <= 0)
+        return keys;
+    DmExprList swapped = {dm_copy(plan->arena, keys.items, keys.count * sizeof(DmExpr *)),
+                          keys.count, keys.count};
+    swapped.items[0] = keys.items[first];
+    swapped.items[first] = keys.items[0];
+    return swapped;
+}
+
 DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMethod *method,
                      const DmPath inputs[2])
 {
@@ -265,8 +330,9 @@ DmPath dm_join_build(DmPlacer *placer, const DmJoinSpec *spec, const DmJoinMetho
     uint32_t probe = method->builds_left;
     DmNode *join = dm_node_join(placer->plan, kind_probing_with(spec, probe), nodes[probe],
                                 nodes[!probe], spec->residual);
-    join->keys = spec->keys[probe];
-    join->build_keys = spec->keys[!probe];
+    join->merges = method->merged_key >= 0;
+    join->keys = with_first(placer->plan, spec->keys[probe], method->merged_key);
+    join->build_keys = with_first(placer->plan, spec->keys[!probe], method->merged_key);
     join->null_aware = spec->null_aware;
     join->spread = method->distribution.spread;
     join->rows = spec->rows;

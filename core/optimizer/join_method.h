@@ -1,4 +1,4 @@
-/* join_method.h: the ways to join two inputs: which of them move, and which is built on. */
+/* join_method.h: the ways to join two inputs: which move, which is built on, and how. */
 #ifndef DM_JOIN_METHOD_H
 #define DM_JOIN_METHOD_H
 
@@ -17,6 +17,7 @@ typedef struct {
     DmDistribution distribution;
     double rows;
     double row_bytes;
+    DmExpr *order; /* the column that its rows are stored in the order of, or NULL */
 } DmJoinInput;
 
 typedef struct {
@@ -28,11 +29,15 @@ typedef struct {
 typedef struct {
     DmMove moves[2];
     bool builds_left;
+    int32_t merged_key;          /* which of the keys it merges on, or -1 if it hashes */
     DmDistribution distribution; /* of the result */
+    DmExpr *order;               /* the same */
     double cost;                 /* of the Motions and the join, without the inputs' own */
 } DmJoinMethod;
 
 #define DM_MAX_JOIN_METHODS 6
+
+DmExpr *dm_stored_order(DmPlan *plan, const DmNode *node);
 
 /* Adds `left = right` as a key, casting both to one type if need be. */
 void dm_join_add_key(DmPlan *plan, DmJoinSpec *spec, DmExpr *left, DmExpr *right);

@@ -13,7 +13,7 @@
 
 typedef struct Candidate {
     double cost;
-    DmJoinMethod method; /* of a relation, only the distribution */
+    DmJoinMethod method; /* of a relation, only the distribution and the order */
     DmRelations set;
     const struct Candidate *inputs[2]; /* NULL for a relation */
 } Candidate;
@@ -32,6 +32,7 @@ static Entry relation_entry(const DmJoinGraph *graph, uint32_t position)
     Candidate *only = DM_NEW(graph->placer->plan->arena, Candidate);
     only->set = (DmRelations) 1 << position;
     only->method.distribution = relation->path.distribution;
+    only->method.order = dm_stored_order(graph->placer->plan, relation->path.node);
     return (Entry){only->set, relation->path.node->rows, relation->row_bytes, {only}, 1};
 }
 
@@ -81,8 +82,9 @@ static void join_entries(const DmJoinGraph *graph, const Entry *left, const Entr
     for (uint32_t pair = 0; pair < left->plan_count * right->plan_count; pair++) {
         const Candidate *a = left->plans[pair / right->plan_count];
         const Candidate *b = right->plans[pair % right->plan_count];
-        DmJoinInput inputs[2] = {{a->method.distribution, left->rows, left->row_bytes},
-                                 {b->method.distribution, right->rows, right->row_bytes}};
+        DmJoinInput inputs[2] = {
+            {a->method.distribution, left->rows, left->row_bytes, a->method.order},
+            {b->method.distribution, right->rows, right->row_bytes, b->method.order}};
         DmJoinMethod methods[DM_MAX_JOIN_METHODS];
         uint32_t method_count = dm_join_methods(graph->placer, &spec, inputs, methods);
         for (uint32_t method = 0; method < method_count; method++) {

@@ -2,6 +2,7 @@
 
 #include "optimizer/adapt.h"
 #include "optimizer/dependent_join.h"
+#include "optimizer/local_calls.h"
 #include "optimizer/placer.h"
 #include "optimizer/prune.h"
 #include "optimizer/pushdown.h"
@@ -17,16 +18,22 @@ static void number_nodes(DmPlan *plan, DmNode *node)
         number_nodes(plan, *input);
 }
 
-void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
+static DmPath place(DmPlacer *placer, DmNode *node)
+{
+    DmPlan *plan = placer->plan;
+    return dm_place(placer, dm_gather_for_local_calls(plan, dm_push_down(plan, node)));
+}
+
+bool dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
 {
     DmPlacer placer = {.plan = plan, .options = options};
     dm_unnest_dependent_joins(plan);
     DM_EACH (shared, plan->shared) {
-        DmPath path = dm_place(&placer, dm_push_down(plan, *shared));
+        DmPath path = place(&placer, *shared);
         DM_APPEND(plan->arena, placer.shared, path);
         *shared = path.node;
     }
-    DmPath root = dm_place(&placer, dm_push_down(plan, plan->root));
+    DmPath root = place(&placer, plan->root);
     plan->root = root.node->kind == DM_NODE_MODIFY ? root.node : dm_path_gather(&placer, root).node;
 
     dm_prune(plan);
@@ -39,4 +46,5 @@ void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options)
             dm_add_runtime_filters(plan, *shared);
     }
     dm_make_joins_adaptive(&placer);
+    return dm_store_gathered_rows(plan);
 }

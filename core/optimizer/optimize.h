@@ -8,6 +8,7 @@
  *     grouping.c         splits an aggregate around a Motion
  *   runtime_filters.c  sends joins' build keys to the scans below them
  *   adapt.c            prepares joins for hot keys, and for broadcasts that outgrow their limit
+ *   local_calls.c      keeps on the coordinator the calls that only it may make
  *   prune.c            drops unused columns
  *
  * Threads: the caller's only. */
@@ -40,7 +41,8 @@ typedef struct {
     void *context;
 } DmOptimizerOptions;
 
-/* Each scan comes with its table's rows, spread and distribution key. */
-void dm_optimize(DmPlan *plan, const DmOptimizerOptions *options);
+/* Each scan comes with its table's rows, spread and distribution key. Returns false if it
+ * finds no way to make the plan's local calls. */
+bool dm_optimize(DmPlan *plan, const DmOptimizerOptions *options);
 
 #endif

@@ -159,9 +159,10 @@ static DmPath place_append(DmPlacer *placer, DmNode *append)
         with_spread[paths[input].distribution.spread]++;
         append->rows += paths[input].node->rows;
     }
-    append->spread = with_spread[DM_PARTITIONED] > 0      ? DM_PARTITIONED
-                     : with_spread[DM_ON_COORDINATOR] > 0 ? DM_ON_COORDINATOR
-                                                          : DM_REPLICATED;
+    bool must_stay = with_spread[DM_ON_COORDINATOR] > 0 && plan->local_calls.count > 0;
+    append->spread = with_spread[DM_PARTITIONED] > 0 && !must_stay ? DM_PARTITIONED
+                     : with_spread[DM_ON_COORDINATOR] > 0          ? DM_ON_COORDINATOR
+                                                                   : DM_REPLICATED;
     for (uint32_t input = 0; input < append->inputs.count; input++) {
         DmPath path = paths[input];
         if (append->spread == DM_ON_COORDINATOR) {

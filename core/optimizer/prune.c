@@ -56,9 +56,9 @@ static DmNode *prune(DmPlan *plan, DmNode *node, DmColumnList needed, SharedNeed
         prune_scan(plan, node, shared_needs);
         return node;
     }
-    if (node->kind != DM_NODE_JOIN)
+    if (node->kind != DM_NODE_JOIN && !node->has_effects)
         drop_unused_definitions(node, needed);
-    if (node->kind == DM_NODE_MAP && node->defines.count == 0)
+    if ((node->kind == DM_NODE_MAP || node->kind == DM_NODE_LOCAL_MAP) && node->defines.count == 0)
         return prune(plan, node->inputs.items[0], needed, shared_needs);
 
     dm_node_visit_exprs(node, note_use, &uses);

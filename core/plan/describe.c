@@ -241,7 +241,7 @@ DmTexts dm_describe_host_calls(DmDescriber *describer, const DmNode *node)
 {
     describer->host_calls = (DmTexts){0};
     dm_node_visit_exprs((DmNode *) node, find_host_calls, describer);
-    if (node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW) {
+    if (dm_node_has_host_stage(node)) {
         DM_EACH (definition, node->defines)
             DM_APPEND(describer->plan->arena, describer->host_calls,
                       describe_column(describer, definition->column));

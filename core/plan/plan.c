@@ -165,6 +165,15 @@ void dm_node_visit_exprs(DmNode *node, void (*visit)(DmExpr **expr, void *contex
         visit(&node->offset, context);
 }
 
+bool dm_call_is_local(const DmPlan *plan, uint32_t host_code)
+{
+    DM_EACH (local, plan->local_calls) {
+        if (*local == host_code)
+            return true;
+    }
+    return false;
+}
+
 bool dm_join_outputs_left(DmJoinKind kind)
 {
     return kind != DM_JOIN_RIGHT_SEMI && kind != DM_JOIN_RIGHT_ANTI;

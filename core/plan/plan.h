@@ -142,7 +142,8 @@ struct DmNode {
     DmExprList keys;
     DmExprList build_keys;
     /* Modify: the row id unless it inserts, then each new stored value. Dependent join: what a left
-     * row must pass to be shown to the right. Otherwise a host stage's arguments. */
+     * row must pass to be shown to the right. Scan of a partition: comparisons and lists that hold
+     * for all its rows. Otherwise a host stage's arguments. */
     DmExprList values;
     DmOrder order;  /* sort, a Gather that merges; see dm_node_window */
     DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */
@@ -163,7 +164,9 @@ struct DmNode {
     DmFrame frame;
     DmStage stage;     /* aggregate; a partial limit keeps the offset's rows too */
     bool null_aware;   /* an anti or mark join with one equality, under the rules of IN */
+    bool merges;       /* a join whose inputs are stored in the order of its first key */
     bool barrier;      /* a filter that nothing which could reveal a row may pass below */
+    bool has_effects;  /* a local map whose values are computed even if nothing uses them */
     bool is_dependent; /* a join whose right input uses columns of its left */
     DmCrew crew;       /* see dm_plan_bind */
 };
@@ -173,13 +176,15 @@ typedef struct {
     const char *name;
     double distinct; /* estimated, before any filter; 0 if unknown */
     double width_bytes;
+    bool is_sorted; /* each load of its table is stored in its order */
 } DmColumnInfo;
 
 typedef struct {
     DmArena *arena;
     uint32_t segment_count;
     DM_LIST(DmColumnInfo) columns;
-    DmNodeList shared; /* run first, in this order */
+    DmNodeList shared;             /* run first, in this order; but see dm_waits_for_segments */
+    DM_LIST(uint32_t) local_calls; /* host code that only the coordinator may run */
     DmNode *root;
     DmColumnList results;
     uint32_t node_count;
@@ -192,6 +197,21 @@ DmColumn dm_plan_add_column(DmPlan *plan, DmType type, const char *name);
 static inline DmType dm_column_type(const DmPlan *plan, DmColumn column)
 {
     return plan->columns.items[column].type;
+}
+
+bool dm_call_is_local(const DmPlan *plan, uint32_t host_code);
+
+/* Whether a shared subplan runs only once the segments have finished, as the root then does. */
+static inline bool dm_waits_for_segments(const DmPlan *plan, const DmNode *shared)
+{
+    return plan->local_calls.count > 0 && shared->spread == DM_ON_COORDINATOR &&
+           shared->kind != DM_NODE_MOTION;
+}
+
+/* Whether its `source` is host code. */
+static inline bool dm_node_has_host_stage(const DmNode *node)
+{
+    return node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW;
 }
 
 /* Starts with its input's spread and rows. `input` may be NULL. */

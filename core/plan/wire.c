@@ -164,7 +164,8 @@ static bool has_its_inputs(const DmNode *node)
     if (node->kind == DM_NODE_APPEND)
         return node->inputs.count > 0;
     if (node->kind == DM_NODE_JOIN)
-        return node->inputs.count == 2 && node->keys.count == node->build_keys.count;
+        return node->inputs.count == 2 && node->keys.count == node->build_keys.count &&
+               (node->keys.count > 0 || !node->merges);
     return node->inputs.count == (node->kind > DM_NODE_ONE_ROW);
 }
 
@@ -191,6 +192,7 @@ static void pass_node(Wire *wire, DmNode **place)
     PASS(wire, node->frame, DM_FRAME_COUNT);
     PASS(wire, node->stage, DM_STAGE_COUNT);
     PASS_FLAG(wire, node->null_aware);
+    PASS_FLAG(wire, node->merges);
     pass_optional_expr(wire, &node->limit);
     pass_optional_expr(wire, &node->offset);
     pass_node_lists(wire, node);
@@ -217,6 +219,9 @@ static void pass_plan(Wire *wire)
         pass_text(wire, &column->name);
     }
     pass_columns(wire, &plan->results);
+    PASS_LENGTH(wire, plan->local_calls);
+    DM_EACH (call, plan->local_calls)
+        PASS_ANY(wire, *call);
     PASS_LENGTH(wire, plan->shared);
     DM_EACH (shared, plan->shared)
         pass_node(wire, shared);

@@ -178,12 +178,13 @@ static const DmChunkRecord *chunk_record(const DmStripe *stripe, uint32_t group,
     return &stripe->chunks[(size_t) group * stripe->head.column_count + position];
 }
 
-bool dm_stripe_group_overlaps(const DmStripe *stripe, uint32_t group, uint32_t position,
-                              int64_t low, int64_t high)
+void dm_stripe_group_bounds(const DmStripe *stripe, uint32_t group, uint32_t position, int64_t *low,
+                            int64_t *high)
 {
     const DmChunkRecord *record = chunk_record(stripe, group, position);
-    return !dm_kind_has_bounds(stripe->columns[position].kind) ||
-           DM_MAX(low, record->min) <= DM_MIN(high, record->max);
+    bool has_bounds = dm_kind_has_bounds(stripe->columns[position].kind);
+    *low = has_bounds ? record->min : INT64_MIN;
+    *high = has_bounds ? record->max : INT64_MAX;
 }
 
 void dm_stripe_read_sketch(const DmStripe *stripe, int descriptor, uint32_t position,

@@ -38,9 +38,10 @@ uint32_t dm_stripe_group_rows(const DmStripe *stripe, uint32_t group);
 /* The position of the column with this id, or -1. Raises if it is stored as another type. */
 int32_t dm_stripe_find_column(const DmStripe *stripe, uint32_t id, DmType type);
 
-/* False if no value of this integral column is within [low, high]. Reads nothing. */
-bool dm_stripe_group_overlaps(const DmStripe *stripe, uint32_t group, uint32_t position,
-                              int64_t low, int64_t high);
+/* The ends of a group's values, if the column is integral or boolean: `low` is above `high` if all
+ * are NULL. For other columns, the ends of all integers. Reads nothing. */
+void dm_stripe_group_bounds(const DmStripe *stripe, uint32_t group, uint32_t position, int64_t *low,
+                            int64_t *high);
 
 void dm_stripe_read_sketch(const DmStripe *stripe, int descriptor, uint32_t position,
                            DmSketch *sketch);

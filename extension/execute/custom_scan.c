@@ -163,6 +163,13 @@ static void store_the_rest(void *argument)
     scan->is_stored = true;
 }
 
+static void free_gang(void *argument)
+{
+    EngineScan *scan = argument;
+    if (!scan->run->replies)
+        store_the_rest(scan);
+}
+
 static void start(EngineScan *scan)
 {
     PlanState *state = &scan->base.ss.ps;
@@ -176,7 +183,7 @@ static void start(EngineScan *scan)
     damson_launch(&launch, state->state);
     MemoryContextSwitchTo(caller);
     if (scan->run->uses_gang)
-        damson_gang_hold(store_the_rest, scan);
+        damson_gang_hold(free_gang, scan);
     /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
     if (scan->repeats ||
         (scan->run->uses_gang && GetCurrentSubTransactionId() != scan->subtransaction))

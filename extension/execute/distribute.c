@@ -4,6 +4,7 @@
 #include "access/table.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
@@ -86,8 +87,18 @@ static Oid get_table(DmReader *reader)
     return table_id;
 }
 
-static void put_program(DmBuffer *buffer, const DamsonProgram *program)
+/* A local call may use objects that no segment has. */
+static List *calls_for_segments(const DamsonRun *run)
 {
+    List *calls = list_copy(run->program->host_calls);
+    DM_EACH (local, run->plan->local_calls)
+        lfirst(list_nth_cell(calls, (int) *local)) = makeBoolConst(false, true);
+    return calls;
+}
+
+static void put_program(DmBuffer *buffer, const DamsonRun *run)
+{
+    const DamsonProgram *program = run->program;
     ListCell *cell;
     dm_put_u32(buffer, VARSIZE(program->wire));
     dm_put_bytes(buffer, program->wire, VARSIZE(program->wire));
@@ -97,7 +108,7 @@ static void put_program(DmBuffer *buffer, const DamsonProgram *program)
     dm_put_u32(buffer, list_length(program->local_types));
     foreach (cell, program->local_types)
         damson_put_type(buffer, lfirst_oid(cell));
-    damson_put_expr(buffer, (Node *) program->host_calls);
+    damson_put_expr(buffer, (Node *) calls_for_segments(run));
     foreach (cell, program->locks)
         dm_put_u32(buffer, lfirst_int(cell));
 }
@@ -222,7 +233,7 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     dm_put_bytes(&buffer, mesh.token, sizeof mesh.token);
     dm_put_u32(&buffer, dm_query_port(run->query));
     dm_put_u32(&buffer, launch->any_segment);
-    put_program(&buffer, run->program);
+    put_program(&buffer, run);
     dm_put_u32(&buffer, run->measuring);
     put_params(&buffer, launch);
     DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
@@ -291,8 +302,8 @@ void damson_collect_replies(DamsonRun *run)
     DamsonWritten *written = &run->tables->written;
     for (int segment = next_segment(run->plan, -1); segment >= 0;
          segment = next_segment(run->plan, segment)) {
-        DmReader reader = {.subject = "a segment's reply"};
-        reader.next = damson_gang_reply(segment, &reader.left_bytes);
+        const StringInfoData *reply = &run->replies[segment];
+        DmReader reader = {reply->data, reply->len, "a segment's reply"};
         uint64 peak_bytes = dm_get_u64(&reader);
         run->peak_bytes = Max(run->peak_bytes, peak_bytes);
         size_t count = run->plan->node_count;

@@ -41,7 +41,7 @@ static const char *type_name(const Printer *printer, const DmNode *node)
     if (node->kind == DM_NODE_MODIFY)
         return actions[node->action];
     if (node->kind == DM_NODE_JOIN)
-        return node->keys.count > 0 ? "Hash Join" : "Nested Loop";
+        return node->merges ? "Merge Join" : node->keys.count > 0 ? "Hash Join" : "Nested Loop";
     if (node->kind == DM_NODE_AGGREGATE)
         return node->keys.count > 0 ? "HashAggregate" : "Aggregate";
     return others[node->kind];
@@ -90,7 +90,10 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
     if (stage_name(node))
         appendStringInfo(out, "%s ", stage_name(node));
     if (node->kind == DM_NODE_JOIN && node->join != DM_JOIN_INNER)
-        appendStringInfo(out, "%s %s Join", node->keys.count > 0 ? "Hash" : "Nested Loop",
+        appendStringInfo(out, "%s %s Join",
+                         node->merges           ? "Merge"
+                         : node->keys.count > 0 ? "Hash"
+                                                : "Nested Loop",
                          join_name(node));
     else
         appendStringInfoString(out, type_name(printer, node));
@@ -150,7 +153,8 @@ static void print_details(const Printer *printer, const DmNode *node)
     if (printer->state->verbose)
         print_list(printer, "Output", dm_describe_columns(describer, node->outputs));
     if (node->kind == DM_NODE_JOIN)
-        print_conditions(printer, "Hash Cond", dm_key_equalities(printer->run->plan, node));
+        print_conditions(printer, node->merges ? "Merge Cond" : "Hash Cond",
+                         dm_key_equalities(printer->run->plan, node));
     if ((is_motion && node->motion == DM_REDISTRIBUTE) || node->kind == DM_NODE_AGGREGATE)
         print_list(printer, is_motion ? "Hash Key" : "Group Key",
                    dm_describe_exprs(describer, node->keys));

@@ -22,6 +22,7 @@ static DmCounters total_of(const DamsonRun *run, uint32 id)
         total.sent_bytes += own->sent_bytes;
         total.read_groups += own->read_groups;
         total.skipped_groups += own->skipped_groups;
+        total.skipped_partitions += own->skipped_partitions;
         total.hot_key_rows += own->hot_key_rows;
         total.has_overflowed |= own->has_overflowed;
         total.key_form = Max(total.key_form, own->key_form);
@@ -149,6 +150,8 @@ void damson_explain_measurements(const DamsonRun *run, DmDescriber *describer, c
         print_count("Row Groups Read", NULL, total.read_groups, state);
         print_count("Row Groups Skipped", NULL, total.skipped_groups, state);
     }
+    if (total.skipped_partitions > 0)
+        print_count("Partition Skipped on Nodes", NULL, total.skipped_partitions, state);
     if (total.hot_key_rows > 0 && node->hot_hashes.count == 0)
         ExplainPropertyText("Skew", "hot keys noticed while running", state);
     if (total.hot_key_rows > 0)

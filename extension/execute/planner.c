@@ -172,8 +172,10 @@ static bool delegate_subqueries(Node *node, void *even_a_scan)
 static bool run_in_engine(Query *query, bool with_targets)
 {
     DamsonTranslation *translation = palloc(sizeof *translation);
-    *translation = with_targets ? damson_translate_query(query, current->params)
-                                : damson_translate_subquery(query, current->params);
+    *translation = damson_translate_query(query, current->params,
+                                          !with_targets           ? DAMSON_SUBQUERY
+                                          : query == current->top ? DAMSON_STATEMENT
+                                                                  : DAMSON_SOURCE);
     if (translation->refusal) {
         current->refusal = current->refusal ? current->refusal : translation->refusal;
         return false;
@@ -264,7 +266,7 @@ static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const
 {
     DamsonTranslation write = {0};
     if (may_be_bulk_write(query))
-        write = damson_translate_query(query, current->params);
+        write = damson_translate_query(query, current->params, DAMSON_STATEMENT);
     current->refusal = write.refusal;
     current->is_bulk_write = write.program.wire != NULL;
     current->top = query;

@@ -4,12 +4,14 @@
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/wait_event.h"
 
 #include "catalog/settings.h"
 #include "compat/boundary.h"
 #include "execute/run.h"
 #include "gang/gang.h"
+#include "plan/bind.h"
 #include "plan/wire.h"
 
 /* Kept for the session's next query, since fresh pages are slow. */
@@ -77,6 +79,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
     run->tables = damson_access_tables(run->program, run->plan, snapshot, run->command, segment);
     run->tables->feeds = run->feeds;
+    run->snapshot = snapshot;
     run->host = damson_host_create(run->program, snapshot);
     MemoryContextSwitchTo(caller);
 
@@ -93,9 +96,33 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     dm_query_start(run->query);
 }
 
+static bool holds_gang(const DamsonRun *run)
+{
+    return run->uses_gang && !run->replies;
+}
+
+static void take_replies(DamsonRun *run)
+{
+    if (!holds_gang(run))
+        return;
+    damson_gang_wait();
+    MemoryContext caller = MemoryContextSwitchTo(run->memory);
+    StringInfoData *replies = palloc0(sizeof *replies * run->plan->segment_count);
+    for (int segment = 0; segment < (int) run->plan->segment_count; segment++) {
+        size_t bytes;
+        if (!dm_plan_involves(run->plan, segment))
+            continue;
+        const char *reply = damson_gang_reply(segment, &bytes);
+        initStringInfo(&replies[segment]);
+        appendBinaryStringInfo(&replies[segment], reply, (int) bytes);
+    }
+    MemoryContextSwitchTo(caller);
+    run->replies = replies;
+}
+
 static void wait_for_news(const DamsonRun *run)
 {
-    if (run->uses_gang) {
+    if (holds_gang(run)) {
         damson_gang_poll(dm_query_descriptor(run->query));
         return;
     }
@@ -108,7 +135,7 @@ static void wait_for_news(const DamsonRun *run)
 static _Noreturn void report_failure(DamsonRun *run, DmError error)
 {
     end_query(run);
-    if (run->uses_gang && strcmp(error.sqlstate, DM_PEER_LOST) == 0)
+    if (holds_gang(run) && strcmp(error.sqlstate, DM_PEER_LOST) == 0)
         damson_gang_wait();
     damson_report(&error);
 }
@@ -117,8 +144,7 @@ static _Noreturn void report_failure(DamsonRun *run, DmError error)
 static void finish(DamsonRun *run)
 {
     damson_finish_table_access(run->tables);
-    if (run->uses_gang)
-        damson_gang_wait();
+    take_replies(run);
     if (run->measuring != DAMSON_UNMEASURED) {
         size_t node_count = 1 + (run->uses_gang ? run->plan->segment_count : 0);
         run->counters = DM_NEW_ARRAY(&run->arena, DmCounters, node_count * run->plan->node_count);
@@ -127,6 +153,23 @@ static void finish(DamsonRun *run)
     run->peak_bytes = dm_query_peak_bytes(run->query);
     run->has_finished = true;
     end_query(run);
+}
+
+static bool is_local_call(const DmPlan *plan, const DmHostRequest *request)
+{
+    if (request->task == DM_HOST_STAGE)
+        return dm_call_is_local(plan, request->node->source);
+    return request->task == DM_HOST_EVALUATE && request->expr->op == DM_OP_HOST &&
+           dm_call_is_local(plan, request->expr->id);
+}
+
+/* The segments' part is over by now, so the function is free to send them queries of its own. */
+static void make_local_call(DamsonRun *run, DmHostRequest *request)
+{
+    take_replies(run);
+    PushActiveSnapshot(run->snapshot);
+    damson_host_serve(run->host, run->query, request);
+    PopActiveSnapshot();
 }
 
 static const DmResultBatch *serve(DamsonRun *run)
@@ -142,6 +185,8 @@ static const DmResultBatch *serve(DamsonRun *run)
             run->is_in_host_call = true;
             if (event.request->task == DM_HOST_READ || event.request->task == DM_HOST_WRITE)
                 damson_serve_table_request(run->tables, event.request);
+            else if (is_local_call(run->plan, event.request))
+                make_local_call(run, event.request);
             else
                 damson_host_serve(run->host, run->query, event.request);
             run->is_in_host_call = false;
@@ -149,6 +194,8 @@ static const DmResultBatch *serve(DamsonRun *run)
                 dm_query_answer(run->query, event.request);
             break;
         case DM_HAS_ROWS:
+            if (run->plan->local_calls.count > 0)
+                take_replies(run);
             return event.rows;
         case DM_FINISHED:
             finish(run);

@@ -22,11 +22,13 @@ typedef struct {
     const DamsonProgram *program;
     DmPlan *plan;
     DmQuery *query; /* NULL before the start and after the end */
+    Snapshot snapshot;
     DamsonHost *host;
     DamsonTableAccess *tables;
     DamsonFeed **feeds; /* by scan; set it before the start */
     CommandId command;  /* of a plan that writes; set it before the start */
     bool uses_gang;
+    StringInfoData *replies; /* by segment, once all have answered and the gang is free */
     bool is_in_host_call;
     bool has_finished;
     DamsonMeasuring measuring; /* set it before the start */

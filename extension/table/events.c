@@ -15,6 +15,7 @@
 #include "table/distinct.h"
 #include "table/estimate.h"
 #include "table/events.h"
+#include "table/figures.h"
 #include "table/load.h"
 #include "table/pending.h"
 #include "table/removal.h"
@@ -50,6 +51,7 @@ void damson_table_init(void)
 {
     damson_register_stripe_wal();
     damson_set_request_handler(DAMSON_REQUEST_ROWS, damson_receive_rows);
+    damson_set_request_handler(DAMSON_REQUEST_FIGURES, damson_answer_figures);
     damson_set_request_handler(DAMSON_REQUEST_SAMPLE, damson_answer_sample);
     damson_set_request_handler(DAMSON_REQUEST_SHARD, damson_answer_shard);
     damson_set_request_handler(DAMSON_REQUEST_SHELL, damson_serve_shell);

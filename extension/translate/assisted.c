@@ -24,6 +24,8 @@ static DmExpr *kernel_for(DamsonTranslator *t, DmOp op, Node *body, Node *subjec
 {
     DmExpr *kernel = dm_expr_create(t->plan, op, damson_type_of(t, body),
                                     damson_translate_expr(t, subject), NULL);
+    if (damson_why_not_shippable(body))
+        damson_decline(t, "%s", damson_why_not_shippable(body));
     kernel->id = damson_add_host_code(t, body);
     return kernel;
 }

@@ -6,8 +6,10 @@
 #include "datatype/timestamp.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_coerce.h"
 #include "utils/array.h"
 #include "utils/date.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 #include "utils/typcache.h"
@@ -78,6 +80,22 @@ static DmExpr *key_of(DamsonTranslator *t, DmExpr *value, Node *code)
     return key;
 }
 
+/* A regclass and its like compare by the OIDs that only the coordinator knows. */
+static DmExpr *oid_on_coordinator(DamsonTranslator *t, DmExpr *value, const Node *expr)
+{
+    List *leaves = NIL;
+    Expr *oid = (Expr *) makeRelabelType((Expr *) damson_leaf_param((Node *) expr, &leaves), OIDOID,
+                                         -1, InvalidOid, COERCE_IMPLICIT_CAST);
+    Node *code = (Node *) makeFuncExpr(F_INT8_OID, INT8OID, list_make1(oid), InvalidOid, InvalidOid,
+                                       COERCE_IMPLICIT_CAST);
+    if (!damson_why_not_shippable(code))
+        return NULL; /* a text search object, which each node would look up for itself */
+    DmExpr *call = dm_expr_create(t->plan, DM_OP_HOST, DM_TYPE(DM_INT64), value, NULL);
+    call->id = damson_add_host_code(t, code);
+    call->label = "($1)::oid";
+    return call;
+}
+
 bool damson_is_comparable(const Node *expr, bool needs_order)
 {
     return damson_can_compare(getBaseType(exprType(expr)), exprCollation(expr), needs_order) ||
@@ -89,6 +107,8 @@ DmExpr *damson_comparable(DamsonTranslator *t, DmExpr *value, const Node *expr, 
     Oid type = getBaseType(exprType(expr));
     if (damson_can_compare(type, exprCollation(expr), needs_order))
         return type == BPCHAROID ? damson_trimmed(t, value) : value;
+    if (type != OIDOID && type != INT4OID && IsBinaryCoercible(type, OIDOID))
+        return oid_on_coordinator(t, value, expr);
     Node *code = key_code(expr, exprCollation(expr), needs_order);
     return code ? key_of(t, value, code) : NULL;
 }

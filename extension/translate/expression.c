@@ -246,6 +246,22 @@ static Node *insert_subject(Node *node, void *subject)
     return expression_tree_mutator(node, insert_subject, subject);
 }
 
+/* What can stand for the expression in several places. A placeholder equals no other. */
+static Node *evaluated_once(DamsonTranslator *t, Node *expr)
+{
+    if (!contain_volatile_functions(expr))
+        return expr;
+    DmExpr *value = damson_translate_expr(t, expr);
+    Param *placeholder = makeNode(Param);
+    placeholder->paramkind = PARAM_SUBLINK;
+    placeholder->paramid = -list_length(t->level->known_exprs);
+    placeholder->paramtype = exprType(expr);
+    placeholder->paramtypmod = exprTypmod(expr);
+    placeholder->paramcollid = exprCollation(expr);
+    damson_note_value(t, (Node *) placeholder, value);
+    return (Node *) placeholder;
+}
+
 static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
 {
     List *args = NIL;
@@ -253,10 +269,11 @@ static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
     if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque &&
         !checkExprHasSubLink((Node *) choice))
         return NULL; /* one host call, rather than one for each test */
+    Node *subject = choice->arg ? evaluated_once(t, (Node *) choice->arg) : NULL;
     foreach (cell, choice->args) {
         const CaseWhen *when = lfirst(cell);
         Node *test = (Node *) when->expr;
-        args = lappend(args, choice->arg ? insert_subject(test, choice->arg) : test);
+        args = lappend(args, subject ? insert_subject(test, subject) : test);
         args = lappend(args, when->result);
     }
     return choose_among(t, DM_OP_CASE,
@@ -279,6 +296,8 @@ static DmExpr *translate_param(DamsonTranslator *t, Param *param)
 {
     if (param->paramkind == PARAM_EXTERN)
         return damson_param(t, (Node *) param);
+    if (param->paramkind == PARAM_MULTIEXPR)
+        return damson_assigned_value(t, param);
     if (param->paramkind != PARAM_SUBLINK)
         damson_decline(t, "values from PostgreSQL's own subplans");
     return t->sublink_values.items[param->paramid - 1];

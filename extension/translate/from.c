@@ -130,7 +130,8 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
         damson_decline(t, "an outer query's WITH query");
     if (cte->cterecursive)
         return damson_fed_cte_rows(t, entry, owner->query);
-    if (cte->ctematerialized == CTEMaterializeNever ||
+    if ((cte->ctematerialized == CTEMaterializeNever &&
+         !contain_volatile_functions(cte->ctequery)) ||
         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1))
         return damson_subquery_rows(t, (Query *) cte->ctequery, owner, true);
 

@@ -134,14 +134,16 @@ static bool has_part_tied_to_coordinator(Oid function, void *reason)
     return false;
 }
 
+static bool has_unknown_kind(Node *node, void *unused)
+{
+    return node && (!damson_can_name_objects_of(node) ||
+                    expression_tree_walker(node, has_unknown_kind, NULL));
+}
+
 static bool find_obstacle(Node *node, void *reason)
 {
     if (!node)
         return false;
-    if (!damson_can_name_objects_of(node)) {
-        *(const char **) reason = "this kind of expression";
-        return true;
-    }
     if (damson_has_result_type(node) && names_catalog_object(exprType(node))) {
         *(const char **) reason = "expressions over the names of catalog objects";
         return true;
@@ -156,6 +158,8 @@ static bool find_obstacle(Node *node, void *reason)
 const char *damson_why_not_shippable(Node *expr)
 {
     const char *reason = NULL;
+    if (has_unknown_kind(expr, NULL))
+        return "this kind of expression";
     find_obstacle(expr, (void *) &reason);
     return reason;
 }
@@ -197,12 +201,22 @@ static uint32_t position_of(DamsonTranslator *t, Node *code)
     return position;
 }
 
+static bool can_call_locally(const DamsonTranslator *t, Node *code)
+{
+    return t->local_calls >=
+               (contain_volatile_functions(code) ? DAMSON_VOLATILE_CALLS : DAMSON_STABLE_CALLS) &&
+           !has_unknown_kind(code, NULL);
+}
+
 uint32_t damson_add_host_code(DamsonTranslator *t, Node *code)
 {
     const char *obstacle = damson_why_not_shippable(code);
-    if (obstacle)
+    if (obstacle && !can_call_locally(t, code))
         damson_decline(t, "%s", obstacle);
-    return position_of(t, code);
+    uint32_t position = position_of(t, code);
+    if (obstacle)
+        DM_APPEND(t->plan->arena, t->plan->local_calls, position);
+    return position;
 }
 
 bool damson_is_harmless_volatile(const Node *expr)
@@ -221,17 +235,41 @@ static DmExpr *call_of(DamsonTranslator *t, Node *body, uint32_t position, List 
     return call;
 }
 
-DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
+/* As a column, so that the optimizer can neither repeat the call nor move it. */
+static DmExpr *once_for_each_row(DamsonTranslator *t, DmExpr *call, bool has_effects)
 {
     DmNode **input = t->level->input;
-    List *leaves = NIL;
-    if (input && damson_is_harmless_volatile(expr)) {
-        DmExpr *call = call_of(t, expr, position_of(t, expr), NIL);
-        *input = dm_node_create(t->plan, DM_NODE_LOCAL_MAP, *input);
-        return dm_expr_column(t->plan, dm_node_define(t->plan, *input, call->type, NULL, 0, call));
+    *input = dm_node_create(t->plan, DM_NODE_LOCAL_MAP, *input);
+    (*input)->has_effects = has_effects;
+    return dm_expr_column(t->plan, dm_node_define(t->plan, *input, call->type, NULL, 0, call));
+}
+
+static DmExpr *volatile_call(DamsonTranslator *t, DmExpr *call)
+{
+    DmPlan *plan = t->plan;
+    DmExprList guards = {0};
+    DM_EACH (guard, t->level->guards)
+        DM_APPEND(plan->arena, guards, *guard);
+    if (guards.count > 0) {
+        DmType type = call->type;
+        call =
+            dm_expr_create(plan, DM_OP_CASE, type, dm_expr_connect(plan, DM_OP_AND, guards), call);
+        DM_APPEND(plan->arena, call->args, dm_expr_null(plan, type));
     }
+    if (!t->level->input || (t->is_guarded && guards.count == 0) ||
+        !dm_expr_uses_only(call, dm_node_available(plan, *t->level->input)))
+        damson_decline(t, "a volatile function in this place");
+    return once_for_each_row(t, call, true);
+}
+
+DmExpr *damson_host_call(DamsonTranslator *t, Node *expr)
+{
+    List *leaves = NIL;
+    if (t->level->input && damson_is_harmless_volatile(expr))
+        return once_for_each_row(t, call_of(t, expr, position_of(t, expr), NIL), false);
     Node *body = damson_cut_leaves(t, expr, &leaves);
     if (IsA(body, Param))
         damson_decline(t, "this kind of expression");
-    return call_of(t, body, damson_add_host_code(t, body), leaves);
+    DmExpr *call = call_of(t, body, damson_add_host_code(t, body), leaves);
+    return contain_volatile_functions(body) ? volatile_call(t, call) : call;
 }

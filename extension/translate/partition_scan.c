@@ -119,6 +119,8 @@ static void add_partition(DamsonTranslator *t, DmNode *append, const DmNode *sca
     for (uint32_t at = 0; at < scan->defines.count; at++)
         DM_APPEND(t->plan->arena, append->defines.items[at].args,
                   value_in(t, &rows, parent->relid, scan->defines.items[at].source));
+    if (damson_is_table(table))
+        damson_add_partition_bounds(t, &rows, parent->relid);
 }
 
 /* Autovacuum analyzes no parent. The optimizer takes the greatest of the partitions' figures. */
@@ -170,6 +172,7 @@ DmNode *damson_compose_scan(void *translator, const DmNode *scan)
         add_partition(t, append, scan, parent, lfirst_oid(cell));
     if (!tables)
         add_no_rows(t->plan, append);
+    damson_describe_unanalyzed(t);
     DM_EACH (definition, append->defines)
         guess_statistics(t->plan, append, definition);
     return append;

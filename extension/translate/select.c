@@ -77,8 +77,9 @@ static DmExprList translate_targets(DamsonTranslator *t)
         const TargetEntry *target = lfirst(cell);
         DmExpr *value = NULL;
         bool may_share = !contain_volatile_functions((Node *) target->expr);
-        for (uint32_t at = 0; may_share && !value && at < values.count; at++) {
-            if (equal(list_nth_node(TargetEntry, targets, (int) at)->expr, target->expr))
+        for (uint32_t at = 0; !value && at < values.count; at++) {
+            const Expr *earlier = list_nth_node(TargetEntry, targets, (int) at)->expr;
+            if (earlier == target->expr || (may_share && equal(earlier, target->expr)))
                 value = values.items[at];
         }
         DM_APPEND(t->plan->arena, values,

@@ -5,6 +5,7 @@
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/array.h"
@@ -165,36 +166,68 @@ static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
         dm_expr_test(plan, DM_OP_AND, might_pass, dm_expr_null(plan, passes->type)));
 }
 
-/* Counts the rows for each outer row, so that too many fail only where the value is used. */
-static DmExpr *only_value(DamsonTranslator *t, DamsonRows *rows)
+/* Counts the rows for each outer row, so that too many fail only where a value is used. */
+static void keep_only_row(DamsonTranslator *t, DamsonRows *rows)
 {
     DmPlan *plan = t->plan;
-    DmExpr *value = rows->values.items[0];
     rows->node = dm_node_create(plan, DM_NODE_AGGREGATE, rows->node);
-    DmColumn any = dm_node_define(plan, rows->node, value->type, NULL, DM_ANY_VALUE, value);
     DmColumn count = dm_node_define(plan, rows->node, DM_TYPE(DM_INT64), NULL, DM_COUNT_ROWS, NULL);
-    return dm_expr_create(plan, DM_OP_SINGLE, value->type, dm_expr_column(plan, any),
-                          dm_expr_column(plan, count));
+    DM_EACH (value, rows->values) {
+        DmType type = (*value)->type;
+        DmColumn any = dm_node_define(plan, rows->node, type, NULL, DM_ANY_VALUE, *value);
+        *value = dm_expr_create(plan, DM_OP_SINGLE, type, dm_expr_column(plan, any),
+                                dm_expr_column(plan, count));
+    }
 }
 
-static DmExpr *scalar_value(DamsonTranslator *t, const SubLink *link)
+static DmExprList only_row(DamsonTranslator *t, const SubLink *link)
 {
     Subquery subquery = {.rows = translate_subquery(t, link)};
     DamsonRows *rows = &subquery.rows;
     bool is_one_row =
         is_one_aggregated_row((Query *) link->subselect) && rows->node->kind == DM_NODE_AGGREGATE;
-    DmExpr *value = is_one_row ? rows->values.items[0] : only_value(t, rows);
+    if (!is_one_row)
+        keep_only_row(t, rows);
     decorrelate(t, &subquery, true);
     if (subquery.correlation.count > 0 || subquery.is_dependent) {
         attach(t, DM_JOIN_LEFT, subquery, NULL);
-        return value;
+        return rows->values;
     }
     /* Computed once, below the join, unless that could raise an error too early. */
-    if (is_one_row && !t->is_guarded &&
-        dm_expr_uses_only(value, dm_node_available(t->plan, rows->node)))
-        value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, value, NULL));
+    DM_EACH (value, rows->values) {
+        if (is_one_row && !t->is_guarded &&
+            dm_expr_uses_only(*value, dm_node_available(t->plan, rows->node)))
+            *value = dm_expr_column(t->plan, dm_node_compute(t->plan, &rows->node, *value, NULL));
+    }
     attach(t, DM_JOIN_INNER, subquery, NULL);
-    return value;
+    return rows->values;
+}
+
+/* Without a row the result is NULL, as it is for a row of NULLs if the operators are strict. */
+static DmExpr *compare_with_only_row(DamsonTranslator *t, const SubLink *link)
+{
+    if (contain_nonstrict_functions(is_andclause(link->testexpr) || is_orclause(link->testexpr)
+                                        ? (Node *) ((BoolExpr *) link->testexpr)->args
+                                    : IsA(link->testexpr, RowCompareExpr) ? NULL
+                                                                          : link->testexpr))
+        damson_decline(t, "a subquery that gives a row");
+    return test_of(t, link, &(Subquery){.rows.values = only_row(t, link)});
+}
+
+/* The parameter's number is the subquery's in its upper half, and the column's in its lower. */
+DmExpr *damson_assigned_value(DamsonTranslator *t, const Param *param)
+{
+    ListCell *cell;
+    foreach (cell, t->row_subqueries) {
+        const SubLink *link = lfirst(cell);
+        if (link->subLinkId != param->paramid >> 16)
+            continue;
+        DmExprList *values = &t->assigned_rows[foreach_current_index(cell)];
+        if (values->count == 0)
+            *values = only_row(t, link);
+        return values->items[(param->paramid & 0xFFFF) - 1];
+    }
+    damson_decline(t, "values from PostgreSQL's own subplans");
 }
 
 /* ARRAY(q) is (SELECT coalesce(array_agg(c), '{}') FROM q), since aggregates keep their input's
@@ -246,9 +279,11 @@ DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
     case ALL_SUBLINK:
         return dm_expr_test(t->plan, DM_OP_NOT, any_row_passes(t, link), NULL);
     case EXPR_SUBLINK:
-        return scalar_value(t, link);
+        return only_row(t, link).items[0];
     case ARRAY_SUBLINK:
-        return scalar_value(t, as_aggregate(link));
+        return only_row(t, as_aggregate(link)).items[0];
+    case ROWCOMPARE_SUBLINK:
+        return compare_with_only_row(t, link);
     default:
         damson_decline(t, "a subquery that gives a row");
     }

@@ -1,40 +1,19 @@
-/* table_scan.c: a table as a scan node, with the statistics that the optimizer needs. */
+/* table_scan.c: a table as a scan node. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
 #include "access/table.h"
-#include "catalog/pg_statistic.h"
 #include "nodes/makefuncs.h"
 #include "nodes/value.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/syscache.h"
 
 #include "catalog/codec.h"
 #include "catalog/placement.h"
 #include "table/estimate.h"
 #include "translate/translator.h"
-
-static HeapTuple find_statistics(Oid table, AttrNumber attribute)
-{
-    return SearchSysCache3(STATRELATTINH, ObjectIdGetDatum(table), Int16GetDatum(attribute),
-                           BoolGetDatum(get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE));
-}
-
-static void describe_column(DmColumnInfo *info, Oid table, AttrNumber attribute, double rows)
-{
-    HeapTuple tuple = find_statistics(table, attribute);
-    if (!tuple)
-        return;
-    const FormData_pg_statistic *figures = (Form_pg_statistic) GETSTRUCT(tuple);
-    info->distinct =
-        figures->stadistinct < 0 ? Max(1, -figures->stadistinct * rows) : figures->stadistinct;
-    if (info->type.kind == DM_STRING && figures->stawidth > DM_STRING_INLINE_BYTES)
-        info->width_bytes += figures->stawidth;
-    ReleaseSysCache(tuple);
-}
 
 /* What rows that are older than the column have in it; NULL for a NULL. */
 static DmExpr *missing_value(DamsonTranslator *t, Oid table, AttrNumber attribute)
@@ -77,10 +56,7 @@ DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber at
                                    get_attname(table->relid, attribute, false));
     DmColumn column = dm_node_define(plan, scan->node, damson_stored_type(t, type, typmod), name,
                                      attribute, missing_value(t, table->relid, attribute));
-    describe_column(&plan->columns.items[column], table->relid, attribute, scan->node->rows);
-    /* An estimate from the sample would say something about rows that a policy hides. */
-    if (!table->securityQuals && !t->is_behind_barrier)
-        DM_APPEND(plan->arena, t->sampled, (DamsonSampledColumn){table->relid, attribute, column});
+    damson_describe_column(t, scan, attribute, column);
     *value = dm_expr_column(plan, column);
     return *value;
 }
@@ -150,76 +126,4 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
     if (placement->distribution == DAMSON_HASHED)
         set_key(t, &scan, placement);
     return scan;
-}
-
-typedef struct {
-    DamsonCodec codec;
-    DmArena *arena;
-    char *values;
-    uint8_t *nulls;
-    double *shares;
-    uint32_t count;
-    double covered;
-} SampleBuilder;
-
-static void add_point(SampleBuilder *builder, Datum value, double share)
-{
-    size_t width = dm_kind_bytes(builder->codec.engine_type.kind);
-    damson_encode(&builder->codec, value, builder->values + builder->count * width, builder->arena);
-    builder->shares[builder->count++] = share;
-    builder->covered += share;
-}
-
-static void build_sample(SampleBuilder *builder, HeapTuple statistics, DmColumnSample *sample)
-{
-    AttStatsSlot frequent;
-    AttStatsSlot bounds;
-    get_attstatsslot(&frequent, statistics, STATISTIC_KIND_MCV, InvalidOid,
-                     ATTSTATSSLOT_VALUES | ATTSTATSSLOT_NUMBERS);
-    get_attstatsslot(&bounds, statistics, STATISTIC_KIND_HISTOGRAM, InvalidOid,
-                     ATTSTATSSLOT_VALUES);
-    int frequent_count = Min(frequent.nvalues, DM_BATCH_ROWS / 2 - 1);
-    int bound_count = Min(bounds.nvalues, DM_BATCH_ROWS / 2);
-    size_t room = 1 + frequent_count + bound_count;
-    builder->values = (char *) DM_NEW_ARRAY(builder->arena, DmValue, room);
-    builder->nulls = DM_NEW_ARRAY(builder->arena, uint8_t, room);
-    builder->shares = DM_NEW_ARRAY(builder->arena, double, room);
-
-    builder->nulls[builder->count] = 1;
-    builder->covered = ((Form_pg_statistic) GETSTRUCT(statistics))->stanullfrac;
-    builder->shares[builder->count++] = builder->covered;
-    for (int at = 0; at < frequent_count; at++)
-        add_point(builder, frequent.values[at], frequent.numbers[at]);
-    sample->frequent_count = builder->count;
-    double rest = Max(0, 1 - builder->covered);
-    for (int64 at = 0; at < bound_count; at++)
-        add_point(builder, bounds.values[at * bounds.nvalues / bound_count], rest / bound_count);
-    free_attstatsslot(&frequent);
-    free_attstatsslot(&bounds);
-}
-
-bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample)
-{
-    const DamsonTranslator *t = translator;
-    const DamsonSampledColumn *stored = NULL;
-    DM_EACH (candidate, t->sampled) {
-        if (candidate->column == column)
-            stored = candidate;
-    }
-    HeapTuple statistics = stored ? find_statistics(stored->table, stored->attribute) : NULL;
-    if (!statistics)
-        return false;
-    Oid type;
-    int32 typmod;
-    Oid collation;
-    get_atttypetypmodcoll(stored->table, stored->attribute, &type, &typmod, &collation);
-    SampleBuilder builder = {.codec = damson_codec(type, typmod), .arena = t->plan->arena};
-    if (!builder.codec.opaque)
-        build_sample(&builder, statistics, sample);
-    ReleaseSysCache(statistics);
-    sample->values = (DmVector){
-        .type = dm_column_type(t->plan, column), .values = builder.values, .nulls = builder.nulls};
-    sample->shares = builder.shares;
-    sample->count = builder.count;
-    return builder.covered > 0.5; /* else it says too little, as for very wide values */
 }

@@ -110,7 +110,16 @@ static void settle_uses(DamsonTranslator *t)
     }
 }
 
-static void optimize(DamsonTranslator *t)
+static bool has_choices(const DmNode *node)
+{
+    DM_EACH (input, node->inputs) {
+        if (has_choices(*input))
+            return true;
+    }
+    return node->kind == DM_NODE_JOIN || (node->kind == DM_NODE_AGGREGATE && node->keys.count > 0);
+}
+
+static bool optimize(DamsonTranslator *t)
 {
     static const DmJoinPreference preferences[] = {
         [DAMSON_JOIN_AUTO] = DM_MOVE_BY_COST,
@@ -127,13 +136,19 @@ static void optimize(DamsonTranslator *t)
     DmBuffer buffer = {.arena = t->plan->arena};
     extract_query_dependencies_walker((Node *) t->program.host_calls, t->root);
     extract_query_dependencies_walker((Node *) t->program.params, t->root);
-    dm_optimize(t->plan, &options);
+    t->has_choices = t->plan->shared.count > 0 || has_choices(t->plan->root);
+    damson_describe_unanalyzed(t);
+    if (!dm_optimize(t->plan, &options)) {
+        t->refusal = "a way to call these functions on the coordinator";
+        return false;
+    }
     settle_uses(t);
     damson_complete_feeds(t);
     dm_plan_write(&buffer, t->plan);
     t->program.wire = palloc(VARHDRSZ + buffer.length);
     SET_VARSIZE(t->program.wire, VARHDRSZ + buffer.length);
     memcpy(VARDATA(t->program.wire), buffer.data, buffer.length);
+    return true;
 }
 
 static void set_results(DamsonTranslator *t, DamsonRows rows)
@@ -173,7 +188,8 @@ static void translate_query(DamsonTranslator *t, void *argument)
         check_depth(t, *shared, 0);
 }
 
-static DamsonTranslation translate(const Query *query, ParamListInfo params, bool leaves_targets)
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params,
+                                         DamsonQueryRole role)
 {
     PlannerInfo *root = makeNode(PlannerInfo);
     root->glob = makeNode(PlannerGlobal);
@@ -181,10 +197,10 @@ static DamsonTranslation translate(const Query *query, ParamListInfo params, boo
     root->parse = copyObjectImpl(query);
     DamsonTranslator *t = create_translator(root);
     DamsonTranslation translation = {0};
-    t->leaves_targets = leaves_targets;
+    t->leaves_targets = role == DAMSON_SUBQUERY;
+    t->local_calls = damson_allowed_local_calls(root->parse, role == DAMSON_STATEMENT);
     t->qualifies_names = list_length(query->rtable) > 1 || query->hasSubLinks;
-    if (attempt(t, translate_query, &(QueryJob){root->parse, &translation})) {
-        optimize(t);
+    if (attempt(t, translate_query, &(QueryJob){root->parse, &translation}) && optimize(t)) {
         translation.program = t->program;
         translation.partitions = t->partitions;
         translation.rows = t->plan->root->rows;
@@ -194,16 +210,6 @@ static DamsonTranslation translate(const Query *query, ParamListInfo params, boo
     }
     dm_arena_release(t->plan->arena);
     return translation;
-}
-
-DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params)
-{
-    return translate(query, params, false);
-}
-
-DamsonTranslation damson_translate_subquery(const Query *query, ParamListInfo params)
-{
-    return translate(query, params, true);
 }
 
 typedef struct {

@@ -18,13 +18,17 @@ typedef struct {
     List *partitions;    /* the OIDs of those that it reads, which the query does not name */
 } DamsonTranslation;
 
+typedef enum {
+    DAMSON_STATEMENT, /* all of one */
+    DAMSON_SOURCE,    /* of the rows that a write takes one by one */
+    /* Its targets are left to PostgreSQL, which evaluates them only for the rows that it keeps. */
+    DAMSON_SUBQUERY
+} DamsonQueryRole;
+
 /* Leaves `query` unchanged. `params` may be NULL. The program for an INSERT, UPDATE or DELETE has
  * no results: it writes the rows itself, to its last table. */
-DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params);
-
-/* The same, but leaves the targets' expressions to PostgreSQL, which evaluates them only for the
- * rows that the query around it keeps. */
-DamsonTranslation damson_translate_subquery(const Query *query, ParamListInfo params);
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params,
+                                         DamsonQueryRole role);
 
 typedef struct DamsonTranslator DamsonScanTranslator;
 

@@ -62,7 +62,13 @@ typedef struct {
     Oid table;
     AttrNumber attribute;
     DmColumn column;
+    double table_rows;
+    bool needs_figures; /* it was never analyzed, and its stripes have not been asked */
+    DmColumnSample from_stripes;
 } DamsonSampledColumn;
+
+/* Which of the functions that only the coordinator may call the engine can have it call. */
+typedef enum { DAMSON_NO_LOCAL_CALLS, DAMSON_STABLE_CALLS, DAMSON_VOLATILE_CALLS } DamsonLocalCalls;
 
 typedef struct {
     const CommonTableExpr *cte;
@@ -88,10 +94,14 @@ typedef struct DamsonTranslator {
     PlannerInfo *root; /* for folding constants and recording dependencies */
     DamsonLevel *level;
     DmExprList sublink_values; /* what PARAM_SUBLINKs stand for */
+    List *row_subqueries;      /* of SET (a, b) = ... */
+    DmExprList *assigned_rows; /* their values, once they are translated */
     bool is_guarded;           /* PostgreSQL might not evaluate the expression at hand */
     bool is_behind_barrier;    /* in a view that hides rows */
     bool leaves_targets;       /* to the query around it, which may not need them for all rows */
     bool qualifies_names;
+    bool has_choices; /* that depend on estimates */
+    DamsonLocalCalls local_calls;
     int depth;
     DM_LIST(DamsonSampledColumn) sampled;
     DM_LIST(DamsonSharedCte) ctes; /* in step with the plan's shared subplans */
@@ -161,6 +171,11 @@ uint32_t damson_add_table(DamsonTranslator *t, Oid table, LOCKMODE lock, const c
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table);
 DmExpr *damson_table_column(DamsonTranslator *t, DamsonRows *scan, AttrNumber attribute);
 DmExpr *damson_address_column(DamsonTranslator *t, DamsonRows *scan, uint32_t source);
+
+/* statistics.c */
+void damson_describe_column(DamsonTranslator *t, const DamsonRows *scan, AttrNumber attribute,
+                            DmColumn column);
+void damson_describe_unanalyzed(DamsonTranslator *t);
 bool damson_sample_column(void *translator, DmColumn column, DmColumnSample *sample);
 
 /* table_sample.c */
@@ -178,6 +193,12 @@ void damson_note_pruning_term(DamsonTranslator *t, Node *term, DmExpr *condition
 List *damson_unpruned_partitions(DamsonTranslator *t, const RangeTblEntry *parent,
                                  const DmNode *scan);
 AttrNumber damson_partition_attribute(Oid parent, Oid partition, uint32_t attribute);
+
+/* partition_bounds.c. Only bounds on columns that the scan has by then. */
+void damson_add_partition_bounds(DamsonTranslator *t, DamsonRows *partition, Oid root);
+
+/* local_calls.c */
+DamsonLocalCalls damson_allowed_local_calls(Query *query, bool is_run_to_end);
 
 /* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left
  * for its users to compute. An outer join can make only columns NULL, so it must have those of its
@@ -241,8 +262,9 @@ DmExpr *damson_kernel_aggregate(DamsonTranslator *t, DmNode *node, Oid function,
 /* Which of the distinct values an aggregate's column takes, or -1. */
 int damson_distinct_position(const DamsonGrouping *grouping, DmColumn column);
 
-/* sublink.c. The second takes a whole term of a WHERE, and returns false if it is no subquery. */
+/* sublink.c. The last takes a whole term of a WHERE, and returns false if it is no subquery. */
 DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link);
+DmExpr *damson_assigned_value(DamsonTranslator *t, const Param *param); /* of SET (a, b) = ... */
 bool damson_join_sublink(DamsonTranslator *t, Node *term);
 
 /* host_expr.c */

@@ -120,9 +120,13 @@ Query *damson_write_source(DamsonTranslator *t, const Query *write)
     const char *obstacle = obstacle_to_bulk(write, &target);
     ListCell *cell;
     foreach (cell, write->targetList) {
-        if (lfirst_node(TargetEntry, cell)->resjunk)
-            obstacle = "a subquery that sets several columns";
+        const TargetEntry *entry = lfirst(cell);
+        if (entry->resjunk && IsA(entry->expr, SubLink))
+            t->row_subqueries = lappend(t->row_subqueries, entry->expr);
+        else if (entry->resjunk)
+            obstacle = "this kind of target";
     }
+    t->assigned_rows = palloc0(sizeof(DmExprList) * list_length(t->row_subqueries));
     if (obstacle)
         damson_decline(t, "%s", obstacle);
 

@@ -73,3 +73,14 @@ WITH s AS (SELECT x FROM b), u AS (SELECT x FROM s UNION ALL SELECT x FROM s)
     SELECT count(*) FROM u WHERE x > (SELECT avg(x) FROM u);
 WITH s AS (SELECT 1 AS n) SELECT (WITH s AS (SELECT count(*) AS n FROM b) SELECT n FROM s), n FROM s;
 WITH unused AS (SELECT 1 / x FROM b) SELECT count(*) FROM a;
+
+-- Subqueries that give a row
+CREATE TABLE pair (id int, a int, b text) /*by id*/;
+INSERT INTO pair SELECT i, nullif(i % 4, 0), chr(97 + i % 3) FROM generate_series(1, 12) i;
+SELECT id, (a, b) = (SELECT a, b FROM pair o WHERE o.id = p.id + 4), (a, b) < (SELECT min(a) + 1, max(b) FROM pair),
+    (a, b) <> (SELECT a, b FROM pair WHERE id < 0) FROM pair p ORDER BY id;
+SELECT id FROM pair WHERE (a, b) = (SELECT a, b FROM pair);
+UPDATE pair p SET (b, a) = (SELECT b || o.id, a * 10 FROM pair o WHERE o.id > p.id + 2 ORDER BY o.id LIMIT 1);
+UPDATE pair p SET (id, a) = (SELECT p.id + 100, count(*) FROM pair o WHERE o.a = p.a), (b) = (SELECT max(b) FROM pair) WHERE id % 2 = 0;
+UPDATE pair p SET (a, b) = (SELECT a, b FROM pair o WHERE o.id > p.id);
+SELECT * FROM pair ORDER BY id;

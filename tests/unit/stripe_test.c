@@ -140,10 +140,10 @@ static void check_group_bounds(const DmStripe *stripe, uint32_t group, const DmV
             max = DM_MAX(max, integer_at(expected, row));
         }
     }
-    CHECK(dm_stripe_group_overlaps(stripe, group, 0, min, min) == (min <= max));
-    CHECK(dm_stripe_group_overlaps(stripe, group, 0, max, max) == (min <= max));
-    CHECK(min == INT64_MIN || !dm_stripe_group_overlaps(stripe, group, 0, INT64_MIN, min - 1));
-    CHECK(max == INT64_MAX || !dm_stripe_group_overlaps(stripe, group, 0, max + 1, INT64_MAX));
+    int64_t low;
+    int64_t high;
+    dm_stripe_group_bounds(stripe, group, 0, &low, &high);
+    CHECK(min <= max ? low == min && high == max : low > high);
 }
 
 /* Returns the number of groups. */
