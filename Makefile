@@ -45,6 +45,8 @@ test-unit:
 	$(call unit_tests,build/asan,address$(comma)undefined)
 	$(call unit_tests,build/tsan,thread)
 
+# The tests kill processes, never the machine, so waiting for the disk would prove nothing.
+test-sql: PYTHON := eatmydata $(PYTHON)
 test-sql: all
 	@scripts/install-packages test
 	@cmake --build $(BUILD) --target damson_faults >&2

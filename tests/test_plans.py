@@ -25,7 +25,7 @@ TABLES = """
     ANALYZE"""
 GATHER, FROM_ONE = "Gather 3:1", "Gather 1:1"
 REDISTRIBUTE, BROADCAST = "Redistribute 3:3", "Broadcast 3:3"
-WINDOW = "SELECT rank() OVER (ORDER BY id + length(current_query())) FROM tiny"
+WINDOW = "SELECT rank() OVER (ORDER BY id + length(current_query())) FROM tiny LIMIT 20"
 
 
 @pytest.fixture(scope="module")
@@ -148,7 +148,7 @@ def test_no_motions_without_segments(db0):
 
 @pytest.mark.parametrize("query, work, reason", [
     (WINDOW, "sort", "the volatile function"),
-    ("SELECT max(pg_get_userbyid(id)::text) FROM tiny", "group", "the local function"),
+    ("SELECT max(current_query()) FILTER (WHERE id > 0) FROM tiny", "group", "a volatile function"),
     ("SELECT * FROM tiny JOIN a USING (id) FOR UPDATE", "join", "row locks"),
 ])
 def test_fallback_can_be_forbidden(db, query, work, reason):
