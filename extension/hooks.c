@@ -25,6 +25,7 @@
 #include "execute/planner.h"
 #include "execute/refresh.h"
 #include "gang/dispatch.h"
+#include "jobs/queue.h"
 #include "table/events.h"
 #include "table/index_fetch.h"
 #include "txn/txn.h"
@@ -189,6 +190,7 @@ void _PG_init(void)
     dm_set_error_handler(damson_report);
     damson_read_cluster_file();
     damson_define_dispatch_settings();
+    damson_jobs_init();
     damson_define_settings();
     damson_txn_init();
     damson_table_init();

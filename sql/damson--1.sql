@@ -214,3 +214,71 @@ ORDER BY 2, 3, 1
 $$;
 REVOKE ALL ON FUNCTION damson._catalog, damson._segment_catalogs, damson._inspect, damson.check
     FROM PUBLIC;
+
+-- The jobs and their history, and orders to them. extension/jobs/record.c knows these layouts.
+CREATE SEQUENCE damson._job_ids;
+CREATE TABLE damson._jobs (
+    has_ended boolean NOT NULL,
+    id bigint NOT NULL,
+    state integer NOT NULL,
+    kind text NOT NULL,
+    relid oid NOT NULL,
+    table_schema text,
+    table_name text,
+    query text NOT NULL,
+    role oid NOT NULL,
+    session_role oid NOT NULL,
+    settings bytea NOT NULL,
+    phase integer NOT NULL,
+    progress bytea NOT NULL,
+    is_past_return boolean NOT NULL,
+    schema_state integer NOT NULL,
+    schema_states text NOT NULL,
+    rows_done bigint NOT NULL,
+    rows_expected bigint NOT NULL,
+    snapshot text,
+    submitted_at timestamptz NOT NULL,
+    started_at timestamptz,
+    turn_at timestamptz,
+    ended_at timestamptz,
+    depends_on bigint,
+    priority integer NOT NULL,
+    last_error text,
+    error_count integer NOT NULL,
+    notices bytea NOT NULL,
+    error bytea NOT NULL
+) USING heap;
+CREATE INDEX _jobs_key ON damson._jobs (has_ended, id);
+CREATE TABLE damson._job_orders (
+    job_id bigint NOT NULL,
+    given_at timestamptz NOT NULL,
+    kind integer NOT NULL,
+    priority integer NOT NULL
+) USING heap;
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._jobs
+    EXECUTE FUNCTION damson._guard();
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._job_orders
+    EXECUTE FUNCTION damson._guard();
+
+CREATE VIEW damson.ddl_jobs WITH (security_barrier) AS
+SELECT id, kind, table_schema, table_name, query, pg_get_userbyid(role) AS submitter,
+       (ARRAY['queued', 'running', 'paused', 'rolling back', 'done', 'cancelled',
+              'failed'])[state + 1] AS state,
+       (ARRAY['none', 'delete only', 'write only', 'reorganization',
+              'public'])[schema_state + 1] AS schema_state,
+       string_to_array(schema_states, ',') AS schema_states, rows_done, rows_expected, snapshot,
+       submitted_at, started_at, ended_at, depends_on, priority, last_error, error_count
+FROM damson._jobs
+WHERE pg_has_role(role, 'USAGE') OR pg_has_role('pg_read_all_stats', 'USAGE')
+    OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = relid), 'USAGE');
+GRANT SELECT ON damson.ddl_jobs TO PUBLIC;
+
+-- They check the caller's privileges themselves.
+CREATE FUNCTION damson.cancel_job(id bigint) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_cancel_job';
+CREATE FUNCTION damson.pause_job(id bigint) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_pause_job';
+CREATE FUNCTION damson.resume_job(id bigint) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_resume_job';
+CREATE FUNCTION damson.set_job_priority(id bigint, priority integer) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_set_job_priority';

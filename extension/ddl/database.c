@@ -19,6 +19,7 @@
 #include "ddl/database.h"
 #include "gang/gang.h"
 #include "gang/members.h"
+#include "jobs/crew.h"
 
 /* Keeps a lock on a name apart from those on a database with that number. */
 #define NAME_LOCK_SUBID 1
@@ -63,8 +64,16 @@ static void tolerate_own_schema(CreateSchemaStmt *tree)
         tree->if_not_exists = true;
 }
 
+static bool needs_empty_database(Node *tree)
+{
+    return IsA(tree, CreatedbStmt) || IsA(tree, DropdbStmt) || IsA(tree, AlterDatabaseStmt) ||
+           (IsA(tree, RenameStmt) && ((RenameStmt *) tree)->renameType == OBJECT_DATABASE);
+}
+
 void damson_before_database_statement(Node *tree)
 {
+    if (needs_empty_database(tree))
+        damson_dismiss_runners();
     if (IsA(tree, CreateSchemaStmt))
         tolerate_own_schema((CreateSchemaStmt *) tree);
     else if (IsA(tree, CreatedbStmt) && damson_node_segment_count() > 0)

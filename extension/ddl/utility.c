@@ -11,6 +11,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
+#include "ddl/change_job.h"
 #include "ddl/constraints.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
@@ -18,11 +19,13 @@
 #include "ddl/refusals.h"
 #include "ddl/replay.h"
 #include "ddl/retype.h"
+#include "ddl/routing.h"
 #include "ddl/scope.h"
 #include "ddl/utility.h"
 #include "ddl/view.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
+#include "jobs/guard.h"
 #include "table/shell.h"
 
 /* A running utility statement, and what it has done so far. */
@@ -162,6 +165,12 @@ static void before_transaction_statement(const TransactionStmt *tree)
         damson_gang_acquire();
 }
 
+static bool may_meet_jobs(Node *tree)
+{
+    return damson_node_segment_id() < 0 && !creating_extension &&
+           (damson_changes_cluster(tree) || IsA(tree, ReindexStmt));
+}
+
 void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, const char *source,
                             bool read_only_tree, ProcessUtilityContext context,
                             ParamListInfo parameters, QueryEnvironment *environment,
@@ -173,6 +182,11 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
             completion);
         return;
     }
+    bool is_guarded = context != PROCESS_UTILITY_SUBCOMMAND && may_meet_jobs(planned->utilityStmt);
+    if (is_guarded && damson_route_statement(planned, source, context == PROCESS_UTILITY_TOPLEVEL))
+        return;
+    if (is_guarded && current == NULL)
+        damson_guard_begin();
     bool copies = read_only_tree && damson_changes_cluster(planned->utilityStmt);
     Statement statement = {.enclosing = current,
                            .memory = CurrentMemoryContext,
@@ -192,6 +206,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         run(statement.planned, source, read_only_tree, context, parameters, environment,
             destination, completion);
         damson_refuse_published(tree);
+        if (is_guarded)
+            damson_guard_end();
         publish(&statement);
     }
     PG_FINALLY();
@@ -276,5 +292,6 @@ void damson_ddl_init(void)
 {
     RegisterSubXactCallback(unpublish, NULL);
     damson_register_label_provider();
+    damson_register_job_kind(&damson_change_job); /* last: it accepts everything */
     damson_set_request_handler(DAMSON_REQUEST_UTILITY, damson_run_replayed);
 }

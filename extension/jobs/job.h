@@ -14,6 +14,7 @@
 
 #include "lib/stringinfo.h"
 #include "nodes/pg_list.h"
+#include "utils/snapshot.h"
 
 typedef enum {
     DAMSON_SCHEMA_NONE,
@@ -42,6 +43,7 @@ typedef struct {
     int64 rows_done;
     int64 rows_expected;
     const char *snapshot; /* for the view: see damson_job_note_snapshot */
+    bool is_past_return;  /* it can no longer be cancelled */
 } DamsonJob;
 
 typedef struct {
@@ -67,8 +69,15 @@ void damson_register_job_kind(const DamsonJobKind *kind);
  * own snapshot. The caller has taken the locks that it needs with damson_job_lock. */
 void damson_job_run_sql(const char *sql);
 
+/* The same for a raw tree of the job's own statement. The segments get the job's text. */
+void damson_job_run_statement(const DamsonJob *job, Node *statement);
+
+/* Calls `attempt` in a subtransaction that is then rolled back, notices and all. What it allocates
+ * stays. Returns false if it raised `tolerated`, an SQLSTATE or 0. */
+bool damson_job_rehearse(void (*attempt)(void *argument), void *argument, int tolerated);
+
 /* Records the snapshot that the backfill reads. */
-void damson_job_note_snapshot(DamsonJob *job, const struct SnapshotData *snapshot);
+void damson_job_note_snapshot(DamsonJob *job, const SnapshotData *snapshot);
 
 /* Tests hold a job with two hidden settings of the submitter (see tests/jobs.py):
  *   damson.debug_pause_jobs = 'write only, reorganization'  pauses it on entering these states, or

@@ -20,9 +20,16 @@ void damson_job_wait_for_lockers(const List *tables, LOCKMODE mode);
  * them all. Autovacuum and upkeep give way to it. */
 void damson_job_lock(const List *tables, LOCKMODE mode);
 
+/* For a step that holds up clients, and may need locks that it could not foresee. From here on it
+ * waits only briefly for one, and otherwise is rolled back and called again. */
+void damson_job_be_impatient(void);
+
 /* Whether another session of this database, not a job's, has a snapshot that may not see every
  * transaction that has committed by now. The second waits until those snapshots are gone. */
 bool damson_job_has_older_snapshots(void);
 void damson_job_wait_for_snapshots(void);
+
+/* Returns whether they have gone in time. */
+bool damson_job_outwait_snapshots(int patience_ms);
 
 #endif

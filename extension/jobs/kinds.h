@@ -1,0 +1,21 @@
+/* kinds.h: which statements become jobs, and of which kind. */
+#ifndef DAMSON_JOB_KINDS_H
+#define DAMSON_JOB_KINDS_H
+
+#include "jobs/job.h"
+
+/* The permanent Damson table, or partitioned table with such partitions, that a raw statement
+ * changes, if it can be a job and the caller owns that table. Else InvalidOid. Takes no lock. */
+Oid damson_job_target(Node *statement);
+
+/* NULL if none accepts it. Locks the table only meanwhile. */
+const DamsonJobKind *damson_choose_job_kind(Node *statement, Oid table);
+
+const DamsonJobKind *damson_job_kind(const char *name);
+
+/* The raw tree of one statement. */
+Node *damson_parse_statement(const char *sql);
+
+const char *damson_schema_state_name(DamsonSchemaState state);
+
+#endif
