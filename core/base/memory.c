@@ -12,6 +12,7 @@
 #define HUGE_PAGE_BYTES ((size_t) 2 << 20)
 #define LARGEST_CACHED_BYTES ((size_t) 64 << 20)
 #define CACHE_CAPACITY_BYTES ((size_t) 512 << 20)
+#define LEAST_CACHE_BYTES ((size_t) 4 << 20)
 #define CLASS_COUNT 64
 
 typedef struct CachedBlock {
@@ -30,7 +31,8 @@ void dm_budget_charge(DmBudget *budget, uint64_t bytes)
     if (!budget)
         return;
     uint64_t used_bytes = atomic_fetch_add(&budget->used_bytes, bytes) + bytes;
-    if (used_bytes > budget->limit_bytes) {
+    if (used_bytes > budget->limit_bytes &&
+        used_bytes - budget->limit_bytes > budget->spare_bytes) {
         DmError error;
         dm_budget_refund(budget, bytes);
         dm_error_set(&error, DM_OUT_OF_MEMORY, "query needs more memory than allowed");
@@ -99,10 +101,21 @@ static void *take_cached(size_t bytes)
     return block;
 }
 
+/* Blocks of other sizes would otherwise stay on top of all that the budget allows. */
+static void make_way_in_cache(const DmBudget *budget)
+{
+    uint64_t used_bytes = budget->used_bytes;
+    uint64_t left_bytes = budget->limit_bytes - DM_MIN(used_bytes, budget->limit_bytes);
+    if (left_bytes < CACHE_CAPACITY_BYTES)
+        dm_block_cache_trim(DM_MAX(left_bytes, LEAST_CACHE_BYTES));
+}
+
 void *dm_block_acquire(DmBudget *budget, size_t bytes)
 {
     dm_budget_charge(budget, bytes);
     void *block = take_cached(bytes);
+    if (!block && budget)
+        make_way_in_cache(budget);
     if (!block)
         block = bytes >= HUGE_PAGE_BYTES ? map_huge(bytes) : aligned_alloc(64, bytes);
     if (!block) {

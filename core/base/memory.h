@@ -1,7 +1,7 @@
 /* memory.h: blocks of memory, charged to a budget and kept for reuse.
  *
  * Touching a fresh page costs several times as much as reusing one, so released blocks go to a
- * cache that outlives queries.
+ * cache that outlives queries. The cache makes way as a budget fills up.
  *
  * Threads: any thread may call anything. */
 #ifndef DM_MEMORY_H
@@ -14,11 +14,12 @@
 /* What one query may hold on one node. */
 typedef struct {
     uint64_t limit_bytes;
+    uint64_t spare_bytes; /* on top of the limit, for what cannot spill */
     _Atomic uint64_t used_bytes;
     _Atomic uint64_t peak_bytes;
 } DmBudget;
 
-/* A NULL budget has no limit. Charging past the limit raises DM_OUT_OF_MEMORY. */
+/* A NULL budget has no limit. Charging past the limit and the spare raises DM_OUT_OF_MEMORY. */
 void dm_budget_charge(DmBudget *budget, uint64_t bytes);
 void dm_budget_refund(DmBudget *budget, uint64_t bytes);
 

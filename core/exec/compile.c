@@ -1,4 +1,5 @@
 #include "exec/operators.h"
+#include "exec/room.h"
 #include "exec/scheduler.h"
 #include "plan/bind.h"
 
@@ -82,6 +83,7 @@ void dm_operator_release(DmOperator *op)
 {
     op->released_bytes = DM_MAX(op->released_bytes, dm_operator_held_bytes(op));
     for (uint32_t worker = 0; worker < op->worker_count; worker++) {
+        dm_give_up_room(op, &op->locals[worker]);
         dm_arena_release(&op->locals[worker].scratch);
         dm_arena_release(&op->locals[worker].input);
         dm_arena_release(&op->locals[worker].kept);

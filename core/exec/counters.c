@@ -3,7 +3,9 @@
 
 #include "exec/motion.h"
 #include "exec/operators.h"
+#include "exec/room.h"
 #include "exec/scheduler.h"
+#include "exec/spill_file.h"
 
 DmOperator *dm_switch_clock(DmWorker *worker, DmOperator *op)
 {
@@ -30,7 +32,8 @@ uint64_t dm_operator_held_bytes(const DmOperator *op)
 {
     uint64_t bytes = 0;
     for (const DmLocal *local = op->locals; local < op->locals + op->worker_count; local++)
-        bytes += local->scratch.held_bytes + local->input.held_bytes + local->kept.held_bytes;
+        bytes += local->scratch.held_bytes + local->input.held_bytes + local->kept.held_bytes +
+                 dm_borrowed_bytes(local);
     return bytes;
 }
 
@@ -44,6 +47,22 @@ static void add(DmCounters *total, const DmCounters *own)
     total->skipped_groups += own->skipped_groups;
     total->skipped_partitions += own->skipped_partitions;
     total->hot_key_rows += own->hot_key_rows;
+    total->spilled_rows += own->spilled_rows;
+    total->spilled_bytes += own->spilled_bytes;
+}
+
+static uint64_t memory_of(const DmOperator *op)
+{
+    uint64_t when_spilling = 0;
+    for (uint32_t worker = 0; worker < op->worker_count; worker++)
+        when_spilling += op->locals[worker].counters.memory_bytes;
+    uint64_t at_end = dm_operator_held_bytes(op);
+    return DM_MAX(when_spilling, DM_MAX(op->released_bytes, at_end));
+}
+
+uint64_t dm_query_file_bytes(const DmQuery *query)
+{
+    return dm_spill_file_bytes(query->spill);
 }
 
 void dm_query_read_counters(const DmQuery *query, DmCounters *counters)
@@ -51,7 +70,7 @@ void dm_query_read_counters(const DmQuery *query, DmCounters *counters)
     memcpy(counters, query->filter_counters, query->config.plan->node_count * sizeof *counters);
     DM_EACH (op, query->operators) {
         DmCounters *total = &counters[(*op)->node->id];
-        total->memory_bytes += DM_MAX((*op)->released_bytes, dm_operator_held_bytes(*op));
+        total->memory_bytes += memory_of(*op);
         total->has_overflowed = dm_has_overflowed(query, (*op)->node);
         for (uint32_t worker = 0; worker < (*op)->worker_count; worker++)
             add(total, &(*op)->locals[worker].counters);

@@ -19,6 +19,7 @@
 #include "vector/eval.h"
 
 typedef struct DmOperator DmOperator;
+typedef struct DmLoan DmLoan;
 
 typedef struct {
     DmQuery *query;
@@ -44,6 +45,9 @@ typedef struct {
     DmArena kept;    /* until the operator is released */
     void *state;
     DmCounters counters;
+    uint64_t claimed_bytes; /* for these three see room.h */
+    DmLoan *loans;
+    DmLoan *returned_loans;
     char keeps_workers_off_each_others_cache_lines[64];
 } DmLocal;
 
@@ -59,6 +63,7 @@ struct DmOperator {
     DmLocal *locals;
     uint32_t worker_count;
     uint64_t released_bytes; /* the most that its locals held when they were released */
+    _Atomic uint64_t claimed_bytes;
 };
 
 typedef struct DmInbox {

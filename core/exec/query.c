@@ -7,6 +7,7 @@
 
 #include "exec/operators.h"
 #include "exec/scheduler.h"
+#include "exec/spill_file.h"
 #include "plan/bind.h"
 
 #define WORKER_STACK_BYTES ((size_t) 16 << 20)
@@ -17,6 +18,8 @@ DmQuery *dm_query_create(const DmQueryConfig *config)
     DmQuery *query = DM_NEW(plan->arena, DmQuery);
     query->config = *config;
     query->budget.limit_bytes = config->memory_limit_bytes;
+    query->budget.spare_bytes = config->spare_bytes;
+    query->spill = dm_spill_create(&query->config, &query->budget);
     query->wake_descriptor = -1;
     query->lock = (pthread_mutex_t) PTHREAD_MUTEX_INITIALIZER;
     query->changed = (pthread_cond_t) PTHREAD_COND_INITIALIZER;
@@ -240,6 +243,7 @@ void dm_query_destroy(DmQuery *query)
             (*op)->close(*op);
         dm_operator_release(*op);
     }
+    dm_spill_close(query->spill);
     free_batches(query->lent_rows);
     free_batches(query->first_rows);
     if (query->wake_descriptor >= 0)

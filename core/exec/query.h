@@ -29,7 +29,11 @@ typedef struct {
     DmPlan *plan;    /* bound */
     int32_t segment; /* -1 on the coordinator */
     uint32_t thread_count;
-    uint64_t memory_limit_bytes;
+    uint64_t memory_limit_bytes; /* operators spill to stay within it */
+    uint64_t spare_bytes;        /* what cannot spill may take this much more */
+    const char *spill_folder;    /* is made if it is missing */
+    uint64_t spill_limit_bytes;  /* of all the query's files */
+    uint64_t hash_seed;          /* should be unknown to whoever chose the data */
     bool is_timed;
     const DmTableFiles *tables; /* indexed by the scans' sources */
     DmMeshConfig mesh;          /* only the token and the addresses; unused without Motions */
@@ -61,12 +65,24 @@ typedef struct {
     uint32_t next_origin;
 } DmHostRows;
 
+/* For a window whose rows are on disk. The host calls these on its own thread, and they may raise.
+ */
+typedef struct DmHostStream {
+    /* Sets the next `args` and `count`. Returns false at the end. */
+    bool (*read)(struct DmHostStream *stream);
+    /* Takes the request's `rows`, at most a batch. The host may then reset the request's arena. */
+    void (*write)(struct DmHostStream *stream);
+    const DmVector *args;
+    uint32_t count;
+} DmHostStream;
+
 typedef struct DmHostRequest {
     DmHostTask task;
     const DmExpr *expr;
     const DmNode *node;
     DmHotPages *pages;
     DmHostRows *rows;
+    DmHostStream *stream; /* NULL if `args` are all, and `rows` are to be */
     DmAction action;
     DmType type;
     const DmVector *args;
@@ -108,12 +124,14 @@ typedef struct {
     uint64_t rows;
     uint64_t removed_rows;       /* by its conditions, or by the runtime filter */
     uint64_t nanoseconds;        /* of all workers, without its inputs' time; only if timed */
-    uint64_t memory_bytes;       /* what it held when it ended */
+    uint64_t memory_bytes;       /* what it held when it ended, or when it spilled */
     uint64_t sent_bytes;         /* to other nodes */
     uint64_t read_groups;        /* of a scan's stripes */
     uint64_t skipped_groups;     /* the same */
     uint64_t skipped_partitions; /* 1 if the scan's own was */
     uint64_t hot_key_rows;       /* joined where they were */
+    uint64_t spilled_rows;       /* each time that one was written */
+    uint64_t spilled_bytes;      /* after compression */
     bool has_overflowed;         /* of a broadcast and its standby Motions */
     DmKeyForm key_form;
 } DmCounters;
@@ -143,6 +161,7 @@ void dm_query_stop(DmQuery *query);
 /* Once it has finished: fills an array that is indexed by the plan nodes' ids. */
 void dm_query_read_counters(const DmQuery *query, DmCounters *counters);
 uint64_t dm_query_peak_bytes(const DmQuery *query);
+uint64_t dm_query_file_bytes(const DmQuery *query); /* of its temporary files */
 
 /* Cancels the workers if they are still running, joins them, and frees all that they held. */
 void dm_query_destroy(DmQuery *query);

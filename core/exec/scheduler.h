@@ -9,7 +9,9 @@
  * 3. The node that is furthest behind waits only for what the others have already queued (1), or
  *    for credit from inboxes that they are serving (2).
  * 4. A worker that waits for a hot key's matches serves the same inboxes as in (2). The question's
- *    own inbox is among them, on every node that has reached the join's probe side. */
+ *    own inbox is among them, on every node that has reached the join's probe side.
+ * 5. Spilling changes none of this. The phases that read spilled rows back are there on every node,
+ *    and have no tasks where nothing spilled. */
 #ifndef DM_SCHEDULER_H
 #define DM_SCHEDULER_H
 
@@ -57,12 +59,15 @@ struct DmQuery {
     DmChannelEnds *channels;
     DmScope *top_scope;
     DmCounters *filter_counters; /* by id; workers change them atomically */
+    struct DmSpill *spill;
+    uint32_t claimant_count;
     DmSeat *seats;
     uint32_t thread_count; /* started so far; the host's thread only */
     int wake_descriptor;
     DmResultBatch *lent_rows; /* the host's thread only */
 
     DmBudget budget;
+    _Atomic uint64_t claimed_bytes; /* by all operators; see room.h */
     _Atomic(DmMesh *) mesh;
     atomic_bool failed; /* set under the lock, after `error` */
 

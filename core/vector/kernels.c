@@ -59,16 +59,18 @@ DM_INLINE uint64_t mix(uint64_t x)
     return x ^ x >> 32;
 }
 
-static void hash32(const int32_t *keys, uint32_t count, bool is_first, uint64_t *hashes)
+static void hash32(const int32_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes)
 {
+    uint64_t start = seed ? *seed : 0;
     for (uint32_t row = 0; row < count; row++)
-        hashes[row] = mix((is_first ? DM_HASH_SEED : hashes[row]) + (uint64_t) keys[row]);
+        hashes[row] = mix((seed ? start : hashes[row]) + (uint64_t) keys[row]);
 }
 
-static void hash64(const uint64_t *keys, uint32_t count, bool is_first, uint64_t *hashes)
+static void hash64(const uint64_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes)
 {
+    uint64_t start = seed ? *seed : 0;
     for (uint32_t row = 0; row < count; row++)
-        hashes[row] = mix((is_first ? DM_HASH_SEED : hashes[row]) + keys[row]);
+        hashes[row] = mix((seed ? start : hashes[row]) + keys[row]);
 }
 
 DM_INLINE uint64_t magnitude(int64_t value)

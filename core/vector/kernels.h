@@ -37,9 +37,9 @@ typedef struct {
                                uint32_t count, DmRow *kept);
     uint32_t (*select_bytes)(const uint8_t *bytes, uint8_t wanted, uint32_t count, DmRow *kept);
 
-    /* Mixes a key into each hash, or starts the hashes with it. */
-    void (*hash32)(const int32_t *keys, uint32_t count, bool is_first, uint64_t *hashes);
-    void (*hash64)(const uint64_t *keys, uint32_t count, bool is_first, uint64_t *hashes);
+    /* Mixes a key into each hash, or with a `seed` starts the hashes with it. */
+    void (*hash32)(const int32_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes);
+    void (*hash64)(const uint64_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes);
 
     /* Arithmetic wraps. From the magnitudes, the caller proves that it did not. */
     DmArithmeticKernel add;

@@ -139,27 +139,29 @@ static uint32_t select_bytes(const uint8_t *bytes, uint8_t wanted, uint32_t coun
     return kept_count + renumber(kept, rest, row);
 }
 
-DM_INLINE void mix_in(Lanes64 keys, bool is_first, uint64_t *hashes)
+DM_INLINE void mix_in(Lanes64 keys, bool is_first, uint64_t seed, uint64_t *hashes)
 {
-    Lanes64 x = (is_first ? keys + DM_HASH_SEED : keys + load(hashes)) * DM_HASH_FIRST_FACTOR;
+    Lanes64 x = (is_first ? keys + seed : keys + load(hashes)) * DM_HASH_FIRST_FACTOR;
     x = (x ^ x >> 32) * DM_HASH_SECOND_FACTOR;
     store(hashes, x ^ x >> 32);
 }
 
-static void hash32(const int32_t *keys, uint32_t count, bool is_first, uint64_t *hashes)
+static void hash32(const int32_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes)
 {
+    uint64_t start = seed ? *seed : 0;
     uint32_t row = 0;
     for (; row + LANES64 <= count; row += LANES64)
-        mix_in((Lanes64) widen(keys + row), is_first, hashes + row);
-    dm_plain_kernels.hash32(keys + row, count - row, is_first, hashes + row);
+        mix_in((Lanes64) widen(keys + row), seed != NULL, start, hashes + row);
+    dm_plain_kernels.hash32(keys + row, count - row, seed, hashes + row);
 }
 
-static void hash64(const uint64_t *keys, uint32_t count, bool is_first, uint64_t *hashes)
+static void hash64(const uint64_t *keys, uint32_t count, const uint64_t *seed, uint64_t *hashes)
 {
+    uint64_t start = seed ? *seed : 0;
     uint32_t row = 0;
     for (; row + LANES64 <= count; row += LANES64)
-        mix_in(load(keys + row), is_first, hashes + row);
-    dm_plain_kernels.hash64(keys + row, count - row, is_first, hashes + row);
+        mix_in(load(keys + row), seed != NULL, start, hashes + row);
+    dm_plain_kernels.hash64(keys + row, count - row, seed, hashes + row);
 }
 
 DM_INLINE Lanes64 magnitude(Lanes64 values)

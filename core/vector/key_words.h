@@ -7,7 +7,4 @@
 /* The words that placement.h defines, which are a stored format. NULL rows get arbitrary ones. */
 void dm_key_words(const DmVector *key, uint32_t count, uint64_t *words);
 
-/* Gives the NULL rows their word. */
-void dm_mark_null_words(const DmVector *key, uint32_t count, uint64_t *words);
-
 #endif

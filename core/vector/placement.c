@@ -46,7 +46,7 @@ void dm_key_words(const DmVector *key, uint32_t count, uint64_t *restrict words)
     }
 }
 
-void dm_mark_null_words(const DmVector *key, uint32_t count, uint64_t *restrict words)
+static void mark_null_words(const DmVector *key, uint32_t count, uint64_t *restrict words)
 {
     const uint8_t *nulls = key->nulls;
     for (uint32_t row = 0; nulls && row < count; row++)
@@ -57,7 +57,7 @@ static void mix_in(const DmVector *key, uint32_t count, uint64_t *hashes)
 {
     uint64_t words[DM_BATCH_ROWS];
     dm_key_words(key, count, words);
-    dm_mark_null_words(key, count, words);
+    mark_null_words(key, count, words);
     for (uint32_t row = 0; row < count; row++) {
         uint64_t x = hashes[row] + words[row] + UINT64_C(0x9e3779b97f4a7c15);
         x = (x ^ x >> 30) * UINT64_C(0xbf58476d1ce4e5b9);

@@ -24,6 +24,8 @@ static DmCounters total_of(const DamsonRun *run, uint32 id)
         total.skipped_groups += own->skipped_groups;
         total.skipped_partitions += own->skipped_partitions;
         total.hot_key_rows += own->hot_key_rows;
+        total.spilled_rows += own->spilled_rows;
+        total.spilled_bytes += own->spilled_bytes;
         total.has_overflowed |= own->has_overflowed;
         total.key_form = Max(total.key_form, own->key_form);
     }
@@ -162,5 +164,9 @@ void damson_explain_measurements(const DamsonRun *run, DmDescriber *describer, c
         print_count("Bytes Moved", NULL, total.sent_bytes, state);
     if (holds_rows(node) || !is_text(state))
         print_count("Memory", "kB", total.memory_bytes / 1024, state);
+    if (total.spilled_rows > 0) {
+        print_count("Rows Spilled", NULL, total.spilled_rows, state);
+        print_count("Disk Written", "kB", (total.spilled_bytes + 1023) / 1024, state);
+    }
     print_spread(run, node, state);
 }

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "pgstat.h"
 #include "storage/ipc.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
@@ -9,6 +10,7 @@
 
 #include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "execute/limits.h"
 #include "execute/run.h"
 #include "gang/gang.h"
 #include "plan/bind.h"
@@ -83,15 +85,16 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     run->host = damson_host_create(run->program, snapshot);
     MemoryContextSwitchTo(caller);
 
-    run->query = dm_query_create(&(DmQueryConfig){
+    DmQueryConfig config = {
         .plan = run->plan,
         .segment = segment,
         .thread_count = damson_thread_count(),
-        .memory_limit_bytes = (uint64) damson_memory_limit_kb * 1024,
         .is_timed = run->measuring == DAMSON_TIMED,
         .tables = run->tables->files,
         .mesh = *mesh,
-    });
+    };
+    damson_set_memory_limits(&config);
+    run->query = dm_query_create(&config);
     dlist_push_head(&live_runs, &run->live);
     dm_query_start(run->query);
 }
@@ -151,6 +154,8 @@ static void finish(DamsonRun *run)
         dm_query_read_counters(run->query, run->counters);
     }
     run->peak_bytes = dm_query_peak_bytes(run->query);
+    if (dm_query_file_bytes(run->query) > 0)
+        pgstat_report_tempfile(dm_query_file_bytes(run->query));
     run->has_finished = true;
     end_query(run);
 }

@@ -9,7 +9,7 @@
 
 #include "gang/settings.h"
 
-/* PostgreSQL's settings that change a result, or what a statement means. */
+/* PostgreSQL's settings that change a result, or what a statement means or may use. */
 static const char *const builtin_settings[] = {
     "DateStyle",
     "IntervalStyle",
@@ -32,6 +32,7 @@ static const char *const builtin_settings[] = {
     "row_security",
     "search_path",
     "standard_conforming_strings",
+    "temp_file_limit",
     "timezone_abbreviations",
     "transform_null_equals",
     "xmlbinary",

@@ -20,6 +20,9 @@ typedef struct {
     uint32_t thread_count;
     bool is_timed;
     uint64_t memory_limit_bytes; /* 0 for none */
+    uint64_t spare_bytes;
+    uint64_t spill_limit_bytes; /* 0 for none */
+    uint64_t hash_seed;
     Event event;
     uint32_t event_turn; /* the hosts take turns until then */
     uint32_t victim;     /* of DESTROY */
@@ -61,6 +64,11 @@ static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
         .thread_count = conditions->thread_count,
         .memory_limit_bytes =
             conditions->memory_limit_bytes ? conditions->memory_limit_bytes : UINT64_MAX,
+        .spare_bytes = conditions->spare_bytes,
+        .spill_folder = P_tmpdir,
+        .spill_limit_bytes =
+            conditions->spill_limit_bytes ? conditions->spill_limit_bytes : UINT64_MAX,
+        .hash_seed = conditions->hash_seed + number,
         .is_timed = conditions->is_timed,
         .tables = database->files[number],
         .mesh = {.token = {7}, .listen_address = "127.0.0.1", .coordinator_address = "127.0.0.1"},

@@ -1,0 +1,11 @@
+/* limits.h: what a query may use of this node's memory and disk. */
+#ifndef DAMSON_LIMITS_H
+#define DAMSON_LIMITS_H
+
+#include "exec/query.h"
+
+/* Fills in the limits, the folder for spilling and the hash seed, from the session's settings.
+ * Lowers the thread count if the memory is too little for so many. */
+void damson_set_memory_limits(DmQueryConfig *config);
+
+#endif
