@@ -54,7 +54,7 @@ CREATE FUNCTION damson._tid_of(oid, bigint) RETURNS tid
     LANGUAGE c STABLE STRICT AS 'MODULE_PATHNAME', 'damson_tid_of_row';
 
 CREATE FUNCTION damson._placement(relid oid, OUT distribution text, OUT distributed_by text[],
-                                  OUT order_by text[])
+                                  OUT order_by text[], OUT segment_count integer)
     RETURNS SETOF record LANGUAGE c STABLE STRICT ROWS 1
     AS 'MODULE_PATHNAME', 'damson_placement_of';
 CREATE VIEW damson.tables AS
@@ -146,7 +146,7 @@ WITH member (class, id, part, definition) AS (
     SELECT tableoid, oid, 0, concat_ws(' ', relowner::regrole, relacl, relrowsecurity,
         pg_get_indexdef(oid), pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid),
         (SELECT amname FROM pg_am WHERE oid = relam),
-        (SELECT label FROM pg_seclabel
+        (SELECT regexp_replace(label, ',segments=[0-9]+}$', '}') FROM pg_seclabel
          WHERE (classoid, objoid, provider) = (pg_class.tableoid, pg_class.oid, 'damson')))
     FROM pg_class WHERE oid NOT IN (SELECT indexrelid FROM pg_index WHERE NOT indisvalid)
     UNION ALL

@@ -222,7 +222,8 @@ def test_an_interrupted_creation_is_finished(folder, victims, moment):
 def test_a_dump_restores_into_a_fresh_cluster(pair, folder):
     pg_config = os.environ.get("PG_CONFIG", "pg_config")
     bindir = subprocess.check_output([pg_config, "--bindir"], text=True).strip()
-    facts = """SELECT (SELECT array_agg(label ORDER BY objoid::regclass::text) FROM pg_seclabel),
+    facts = """SELECT (SELECT array_agg(replace(label, ',segments=' || n, '') ORDER BY objname)
+                       FROM pg_seclabels, (SELECT count(*) AS n FROM damson.segments) cluster),
                       count(*), sum(a), max(b), max(name) FROM sale JOIN shop ON a % 2 = id"""
     with pair.database() as name, pair.connect(name) as old:
         old.execute("""

@@ -19,7 +19,8 @@ SELECT format('%s %s %s %s %s %s %s', relname, relkind, relpersistence, relowner
 UNION ALL SELECT format('%s %s %s %s %s %s', relname, attnum, attname, attnotnull,
                         format_type(atttypid, atttypmod), attcollation::regcollation)
           FROM pg_attribute JOIN rel ON rel.oid = attrelid WHERE attnum > 0
-UNION ALL SELECT format('%s %s', relname, label) FROM pg_seclabel JOIN rel ON rel.oid = objoid
+UNION ALL SELECT format('%s %s', relname, regexp_replace(label, ',segments=.', ''))
+    FROM pg_seclabel JOIN rel ON rel.oid = objoid
 UNION ALL SELECT format('%s %s %s', typname, typtype, typowner::regrole)
           FROM pg_type WHERE typnamespace IN (TABLE here)
 UNION ALL SELECT format('%s %s %s', typname, enumsortorder, enumlabel)
@@ -53,7 +54,14 @@ def assert_alike(cluster, db):
 
 
 def label(db, table="t"):
-    return scalar(db, "SELECT label FROM pg_seclabel WHERE objoid = %s::regclass", [table])
+    """Without its count of segments, which must be the cluster's."""
+    text = scalar(db, "SELECT label FROM pg_seclabel WHERE objoid = %s::regclass", [table])
+    count = scalar(db, "SELECT count(*) FROM damson.segments")
+    schema = scalar(db, "SELECT (pg_identify_object('pg_class'::regclass, %s::regclass, 0)).schema",
+                    [table])
+    ending = f",segments={count}}}" if count and not schema.startswith("pg_temp") else "}"
+    assert text.endswith(ending)
+    return text.removesuffix(ending) + "}"
 
 
 def stored_rows(cluster, db, table="t"):

@@ -478,8 +478,9 @@ def test_partitioned_tables(twins):
         CREATE TABLE rest PARTITION OF sale DEFAULT;
         CREATE TABLE late (amount int, month int NOT NULL, id int NOT NULL) /*by id*/;
         INSERT INTO late VALUES (1, 4, 1), (1, 5, 2)""")
-    assert scalar(twins.db, "SELECT label FROM pg_seclabel WHERE objoid = 'early'::regclass") == (
-        "{version=1,distribution=hashed,distributed_by=id}")
+    assert scalar(twins.db, "SELECT label FROM pg_seclabel WHERE objoid = 'early'::regclass") in (
+        "{version=1,distribution=hashed,distributed_by=id}",
+        "{version=1,distribution=hashed,distributed_by=id,segments=3}")
     attach = "ALTER TABLE sale ATTACH PARTITION late FOR VALUES FROM (4) TO ({})"
     assert twins.check_error(attach.format(5)) == "23514"
     twins.execute(attach.format(6))

@@ -39,8 +39,8 @@ static void push_split(DmOperator *op, DmWorker *worker, uint32_t count)
     dm_placement_hash(dm_eval_all(worker, op->node->keys, count, scratch), op->node->keys.count,
                       count, hashes);
     for (uint32_t row = 0; row < count; row++) {
-        bool leaves =
-            dm_placement_segment(hashes[row], op->plan->segment_count) != ((Modify *) op)->segment;
+        bool leaves = dm_placement_segment(hashes[row], dm_table_segments(op->plan, op->node)) !=
+                      ((Modify *) op)->segment;
         rows[leaves][counts[leaves]++] = (DmRow) row;
     }
     if (counts[0] > 0)

@@ -44,7 +44,9 @@ static DmPath send_new_rows(DmPlacer *placer, DmPath input, const DmNode *insert
         return dm_path_move(placer, input, DM_BROADCAST, (DmExprList){0});
     bool may_stay = insert->keys.count == 0 ? input.distribution.spread == DM_PARTITIONED
                                             : is_hashed_on(input.distribution, insert->keys);
-    return may_stay ? input : dm_path_move(placer, input, DM_REDISTRIBUTE, insert->keys);
+    return may_stay && !insert->table_segments
+               ? input
+               : dm_path_move(placer, input, DM_REDISTRIBUTE, insert->keys);
 }
 
 DmPath dm_place_modify(DmPlacer *placer, DmPath input, DmNode *modify)

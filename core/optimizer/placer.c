@@ -32,7 +32,8 @@ static DmPath place_scan(DmPlacer *placer, DmNode *scan)
     if (parts)
         return dm_place(placer, dm_push_down(placer->plan, dm_node_filter(placer->plan, parts,
                                                                           scan->conditions)));
-    DmDistribution distribution = dm_hashed_on(placer->plan, scan->keys);
+    DmDistribution distribution =
+        dm_hashed_on(placer->plan, scan->table_segments ? (DmExprList){0} : scan->keys);
     distribution.spread = scan->spread;
     apply_selectivity(placer, scan);
     return (DmPath){scan, distribution};

@@ -55,6 +55,8 @@ static const DmExpr *value_sought(const DmNode *scan, const DmExpr *key)
 
 static int32_t segment_of_lookup(const DmPlan *plan, const DmNode *scan)
 {
+    if (scan->table_segments == 1)
+        return 0;
     if (scan->keys.count == 0)
         return ALL_SEGMENTS;
     DmVector *values = DM_ARRAY(plan->arena, DmVector, scan->keys.count);
@@ -67,7 +69,7 @@ static int32_t segment_of_lookup(const DmPlan *plan, const DmNode *scan)
     }
     uint64_t hash;
     dm_placement_hash(values, scan->keys.count, 1, &hash);
-    return (int32_t) dm_placement_segment(hash, plan->segment_count);
+    return (int32_t) dm_placement_segment(hash, dm_table_segments(plan, scan));
 }
 
 static bool starts_slice(const DmNode *node)
@@ -121,9 +123,12 @@ void dm_plan_bind(DmPlan *plan, const DmVector *params, uint32_t param_count, ui
         assign_crew(&binder, *shared, (DmCrew){0, local ? 0 : plan->segment_count});
     }
     bind_params(&binder, plan->root);
-    bool writes_copies = plan->root->spread == DM_REPLICATED;
-    assign_crew(&binder, plan->root,
-                writes_copies ? (DmCrew){0, plan->segment_count} : senders_of(&binder, plan->root));
+    DmNode *root = plan->root;
+    bool is_dealt_rows =
+        root->spread == DM_REPLICATED || (root->table_segments && root->action == DM_INSERT);
+    assign_crew(&binder, root,
+                is_dealt_rows ? (DmCrew){0, dm_table_segments(plan, root)}
+                              : senders_of(&binder, root));
 }
 
 static bool tree_involves(const DmNode *node, int32_t segment)

@@ -150,6 +150,8 @@ struct DmNode {
     DmExpr *offset; /* the same */
     DM_LIST(DmRuntimeFilter) runtime_filters;
     uint32_t source; /* which table, which shared subplan, or a Motion's channel */
+    /* Scan, modify: if not 0, the table's rows are on only this many of the plan's segments. */
+    uint32_t table_segments;
     /* A join's channels between its own segments, or 0: for far runtime filters, and for skew. */
     uint32_t key_set_channel;
     uint32_t hot_key_channel;
@@ -212,6 +214,11 @@ static inline bool dm_waits_for_segments(const DmPlan *plan, const DmNode *share
 static inline bool dm_node_has_host_stage(const DmNode *node)
 {
     return node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW;
+}
+
+static inline uint32_t dm_table_segments(const DmPlan *plan, const DmNode *node)
+{
+    return node->table_segments ? node->table_segments : plan->segment_count;
 }
 
 /* Starts with its input's spread and rows. `input` may be NULL. */

@@ -182,6 +182,7 @@ static void pass_node(Wire *wire, DmNode **place)
          node->kind == DM_NODE_MOTION        ? plan->motion_count
          : node->kind == DM_NODE_SHARED_SCAN ? plan->shared.count
                                              : UINT32_MAX);
+    PASS(wire, node->table_segments, DM_MAX(plan->segment_count, 1));
     PASS(wire, node->key_set_channel, DM_MAX(plan->motion_count, 1));
     PASS(wire, node->hot_key_channel, DM_MAX(plan->motion_count, 1));
     PASS_FLAG(wire, node->is_standby);

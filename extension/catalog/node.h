@@ -1,4 +1,7 @@
-/* node.h: this server's place in its cluster, from the cluster file in its data directory. */
+/* node.h: this server's place in its cluster, from the cluster file in its data directory.
+ *
+ * The list of segments is shared by all processes, and can change at any moment unless a lock of
+ * cluster_lock.h is held. A table's own count says where its rows are: see placement.h. */
 #ifndef DAMSON_NODE_H
 #define DAMSON_NODE_H
 
@@ -7,12 +10,24 @@
 /* -1 on a coordinator. */
 int damson_node_segment_id(void);
 
-/* How many segments this node dispatches to: 0 on a segment, and on a coordinator that has none.
- * A node with 0 holds its tables' rows itself; on any other they are empty shells. */
+/* How many segments have this node's catalog: 0 on a segment, and on a coordinator that has none.
+ */
 int damson_node_segment_count(void);
 
-/* A libpq connection string without a database. It holds a password. */
-const char *damson_node_conninfo(int segment);
+/* How many of them a new table gets. The others are being drained. */
+int damson_node_default_count(void);
+
+/* A palloc'd libpq connection string without a database. It holds a password. */
+char *damson_node_conninfo(int segment);
+
+/* Changes when another server takes the segment's number. */
+uint32 damson_node_serial(int segment);
+
+/* These rewrite the cluster file and take effect at once: no rollback undoes them. The caller holds
+ * the catalog still. The first two end any draining. */
+void damson_node_add_segment(const char *conninfo);
+void damson_node_remove_segment(void);
+void damson_node_set_default_count(int count);
 
 /* At server start. Without a cluster file the node is a coordinator that has no segments. */
 void damson_read_cluster_file(void);

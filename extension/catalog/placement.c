@@ -1,7 +1,8 @@
 /* placement.c: a table's placement, from its options to its security label and back.
  *
  * The label is a stored format: a text array of the options, written out in full, after a version.
- *   {version=1,distribution=hashed,"distributed_by=a, b",order_by=day} */
+ *   {version=1,distribution=hashed,"distributed_by=a, b",order_by=day,segments=3}
+ * The count of segments comes last, and only if the rows are not on this node. */
 #include "postgres.h"
 
 #include "access/reloptions.h"
@@ -25,6 +26,7 @@
 #include "catalog/placement.h"
 
 #define LABEL_VERSION "1"
+#define COUNT_PREFIX ",segments="
 
 typedef enum { OPTION_DISTRIBUTION, OPTION_KEYS, OPTION_ORDER, OPTION_COUNT } Option;
 
@@ -34,10 +36,12 @@ static const char *const distribution_names[] = {
 
 typedef struct {
     Oid relid;
+    bool is_complete; /* else it has only the count of segments */
     DamsonPlacement placement;
 } CacheEntry;
 
 static HTAB *cache;
+static CacheEntry *last_used;
 static uint64 invalidation_count;
 
 bool damson_is_table(Oid relid)
@@ -192,13 +196,23 @@ static void choose_default_key(Relation table, bool must_hash, DamsonPlacement *
     placement->distribution = DAMSON_RANDOM;
 }
 
+/* The stand-in of a rewrite takes the place of its table. */
+static int count_for_new(Relation table)
+{
+    if (RelationUsesLocalBuffers(table) || table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+        return 0;
+    return OidIsValid(table->rd_rel->relrewrite)
+               ? damson_stored_segment_count(table->rd_rel->relrewrite)
+               : damson_node_default_count();
+}
+
 DamsonPlacement *damson_placement_from_options(Relation table, List *options)
 {
     const char *values[OPTION_COUNT] = {0};
     collect_options(options, values);
 
     DamsonPlacement *placement = palloc0(sizeof *placement);
-    placement->segment_count = RelationUsesLocalBuffers(table) ? 0 : damson_node_segment_count();
+    placement->segment_count = count_for_new(table);
     if (values[OPTION_DISTRIBUTION])
         placement->distribution = parse_distribution(values[OPTION_DISTRIBUTION]);
     if (values[OPTION_KEYS] && placement->distribution != DAMSON_HASHED)
@@ -216,9 +230,38 @@ DamsonPlacement *damson_placement_from_options(Relation table, List *options)
     return placement;
 }
 
+/* Where the label's count starts, or NULL. */
+static const char *find_count(const char *label, int *count)
+{
+    const char *last = strrchr(label, ',');
+    int end = 0;
+    if (last && sscanf(last, COUNT_PREFIX "%3d}%n", count, &end) == 1 && end > 0 && !last[end] &&
+        *count > 0 && *count <= DAMSON_MAX_SEGMENTS)
+        return last;
+    *count = 0;
+    return NULL;
+}
+
+static int count_in(const char *label)
+{
+    int count;
+    find_count(label, &count);
+    return count;
+}
+
+char *damson_label_with_count(const char *label, int segment_count)
+{
+    const char *end = find_count(label, &(int){0});
+    if (end == NULL && ((end = strrchr(label, '}')) == NULL || end[1]))
+        return pstrdup(label);
+    int length = (int) (end - label);
+    return segment_count > 0 ? psprintf("%.*s" COUNT_PREFIX "%d}", length, label, segment_count)
+                             : psprintf("%.*s}", length, label);
+}
+
 List *damson_label_options(const char *label)
 {
-    Datum array = OidInputFunctionCall(F_ARRAY_IN, pstrdup(label), TEXTOID, -1);
+    Datum array = OidInputFunctionCall(F_ARRAY_IN, damson_label_with_count(label, 0), TEXTOID, -1);
     return list_delete_first(untransformRelOptions(array));
 }
 
@@ -229,7 +272,9 @@ DamsonPlacement *damson_placement_from_label(Relation table, const char *label)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
                 errmsg("invalid placement label for table \"%s\"", RelationGetRelationName(table)),
                 errdetail("This release reads labels that start with \"%s\".", prefix));
-    return damson_placement_from_options(table, damson_label_options(label));
+    DamsonPlacement *placement = damson_placement_from_options(table, damson_label_options(label));
+    placement->segment_count = count_in(label);
+    return placement;
 }
 
 static Datum format_columns(Relation table, Option option, const AttrNumber *columns, int count)
@@ -257,7 +302,8 @@ char *damson_placement_label(Relation table, const DamsonPlacement *placement)
         entries[count++] =
             format_columns(table, OPTION_ORDER, placement->order, placement->order_count);
     ArrayType *array = construct_array(entries, count, TEXTOID, -1, false, TYPALIGN_INT);
-    return OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array));
+    return damson_label_with_count(OidOutputFunctionCall(F_ARRAY_OUT, PointerGetDatum(array)),
+                                   placement->segment_count);
 }
 
 void damson_store_placement(Relation table, const DamsonPlacement *placement)
@@ -271,6 +317,7 @@ void damson_store_placement(Relation table, const DamsonPlacement *placement)
 static void forget_placement(Datum unused, Oid relid)
 {
     invalidation_count++;
+    last_used = NULL;
     if (OidIsValid(relid)) {
         hash_search(cache, &relid, HASH_REMOVE, NULL);
         return;
@@ -288,32 +335,68 @@ static void create_cache(void)
     CacheRegisterRelcacheCallback(forget_placement, (Datum) 0);
 }
 
+static CacheEntry *find_entry(Oid relid)
+{
+    if (cache == NULL)
+        create_cache();
+    if (last_used == NULL || last_used->relid != relid)
+        last_used = hash_search(cache, &relid, HASH_FIND, NULL);
+    return last_used;
+}
+
+static void remember(CacheEntry entry, uint64 invalidations_before)
+{
+    if (invalidation_count == invalidations_before)
+        *(CacheEntry *) hash_search(cache, &entry.relid, HASH_ENTER, NULL) = entry;
+}
+
+/* A table has none only while it is being created. */
+static char *label_of(Oid relid)
+{
+    return GetSecurityLabel(&(ObjectAddress){RelationRelationId, relid, 0}, DAMSON_NAME);
+}
+
 DamsonPlacement *damson_placement(Relation table)
 {
     Oid relid = RelationGetRelid(table);
-    if (cache == NULL)
-        create_cache();
-    CacheEntry *entry = hash_search(cache, &relid, HASH_FIND, NULL);
-    if (entry)
+    const CacheEntry *entry = find_entry(relid);
+    if (entry && entry->is_complete)
         return memcpy(palloc(sizeof entry->placement), &entry->placement, sizeof entry->placement);
 
-    /* A table has no label only while it is being created. */
     uint64 invalidations_before = invalidation_count;
-    const char *label =
-        GetSecurityLabel(&(ObjectAddress){RelationRelationId, relid, 0}, DAMSON_NAME);
+    const char *label = label_of(relid);
     DamsonPlacement *placement = label ? damson_placement_from_label(table, label)
                                        : damson_placement_from_options(table, NIL);
-    if (invalidation_count == invalidations_before) {
-        entry = hash_search(cache, &relid, HASH_ENTER, NULL);
-        entry->placement = *placement;
-    }
+    remember((CacheEntry){relid, true, *placement}, invalidations_before);
     return placement;
+}
+
+int damson_table_segment_count(Relation table)
+{
+    Oid relid = RelationGetRelid(table);
+    if (damson_node_segment_id() >= 0)
+        return 0;
+    const CacheEntry *entry = find_entry(relid);
+    if (entry)
+        return entry->placement.segment_count;
+
+    uint64 invalidations_before = invalidation_count;
+    const char *label = label_of(relid);
+    int count = label ? count_in(label) : count_for_new(table);
+    remember((CacheEntry){relid, .placement.segment_count = count}, invalidations_before);
+    return count;
+}
+
+int damson_stored_segment_count(Oid relid)
+{
+    const char *label = label_of(relid);
+    return label ? count_in(label) : 0;
 }
 
 bool damson_is_distributed(Oid relid)
 {
     Relation table = table_open(relid, NoLock);
-    bool is_distributed = damson_placement(table)->segment_count > 0;
+    bool is_distributed = damson_table_segment_count(table) > 0;
     table_close(table, NoLock);
     return is_distributed;
 }

@@ -7,8 +7,10 @@
 #include "funcapi.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "check/check.h"
 #include "check/shard.h"
@@ -49,8 +51,10 @@ static void serve(const char *payload, size_t payload_bytes, StringInfo reply)
     Relation table = damson_open_table(&reader, AccessShareLock);
     memcpy(&placement, dm_get_bytes(&reader, sizeof placement), sizeof placement);
     const DamsonPlacement *own = damson_placement(table);
-    if (own->key_count == placement.key_count &&
-        memcmp(own->keys, placement.keys, own->key_count * sizeof *own->keys) == 0)
+    if (damson_node_segment_id() >= placement.segment_count)
+        damson_inspect_empty_shard(table, reply);
+    else if (own->key_count == placement.key_count &&
+             memcmp(own->keys, placement.keys, own->key_count * sizeof *own->keys) == 0)
         damson_inspect_shard(table, &placement, reply);
     table_close(table, AccessShareLock);
 }
@@ -60,7 +64,7 @@ void damson_check_init(void)
     damson_set_request_handler(DAMSON_REQUEST_CHECK, serve);
 }
 
-/* `segment` is -1 for a node without segments. */
+/* `segment` is -1 for the coordinator. */
 static void return_findings(FunctionCallInfo fcinfo, int segment, const char *findings,
                             size_t bytes)
 {
@@ -75,8 +79,11 @@ static void return_findings(FunctionCallInfo fcinfo, int segment, const char *fi
     }
 }
 
-static void ask_segments(FunctionCallInfo fcinfo, int count, const DmBuffer *payload)
+static void ask_segments(FunctionCallInfo fcinfo, const DmBuffer *payload)
 {
+    int count = damson_keep_segments();
+    if (count == 0)
+        return;
     DamsonRequest request = {.kind = DAMSON_REQUEST_CHECK,
                              .snapshot = GetActiveSnapshot(),
                              .payload = payload->data,
@@ -96,8 +103,7 @@ PG_FUNCTION_INFO_V1(damson_segment_catalogs);
 Datum damson_segment_catalogs(PG_FUNCTION_ARGS)
 {
     InitMaterializedSRF(fcinfo, 0);
-    if (damson_node_segment_count() > 0)
-        ask_segments(fcinfo, damson_node_segment_count(), &(DmBuffer){0});
+    ask_segments(fcinfo, &(DmBuffer){0});
     return (Datum) 0;
 }
 
@@ -115,11 +121,12 @@ Datum damson_inspect_table(PG_FUNCTION_ARGS)
         StringInfo findings = makeStringInfo();
         damson_inspect_shard(table, placement, findings);
         return_findings(fcinfo, damson_node_segment_id(), findings->data, findings->len);
-    } else {
+    }
+    if (!RelationUsesLocalBuffers(table)) {
         DmBuffer payload = {.arena = damson_arena(CurrentMemoryContext)};
         damson_put_table(&payload, table);
         dm_put_bytes(&payload, placement, sizeof *placement);
-        ask_segments(fcinfo, placement->segment_count, &payload);
+        ask_segments(fcinfo, &payload);
     }
     table_close(table, AccessShareLock);
     return (Datum) 0;

@@ -140,3 +140,16 @@ void damson_inspect_shard(Relation table, const DamsonPlacement *placement, Stri
                                     (unsigned long long) tally.digest));
     }
 }
+
+static void ignore_rows(void *target, DmVector *vectors, uint32 count, DmArena *arena)
+{
+}
+
+void damson_inspect_empty_shard(Relation table, StringInfo findings)
+{
+    uint64 rows = tally_rows(table, NULL, ignore_rows).rows;
+    if (rows > 0)
+        damson_add_finding(findings, "misplaced rows",
+                           psprintf("it has %llu rows of a table that is not on this segment",
+                                    (unsigned long long) rows));
+}

@@ -13,4 +13,7 @@ void damson_add_finding(StringInfo findings, const char *subject, const char *de
  * "misplaced rows", and for a copy of a replicated table "contents". */
 void damson_inspect_shard(Relation table, const DamsonPlacement *placement, StringInfo findings);
 
+/* For a segment that the table is not on. */
+void damson_inspect_empty_shard(Relation table, StringInfo findings);
+
 #endif

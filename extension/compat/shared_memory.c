@@ -5,7 +5,7 @@
 
 #include "compat/shared_memory.h"
 
-#define MAX_AREAS 8
+#define MAX_AREAS 16
 
 static struct {
     const char *name;

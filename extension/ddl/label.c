@@ -29,6 +29,19 @@ static bool has_rows_here(Relation table)
     return stripe_count > 0 || RelationGetNumberOfBlocks(table) > 0;
 }
 
+void damson_keep_segment_count(SecLabelStmt *tree)
+{
+    Relation table;
+    if (tree->label == NULL || (tree->objtype != OBJECT_TABLE && tree->objtype != OBJECT_MATVIEW) ||
+        (tree->provider && strcmp(tree->provider, DAMSON_NAME) != 0))
+        return;
+    Oid relid =
+        get_object_address(tree->objtype, tree->object, &table, ShareUpdateExclusiveLock, false)
+            .objectId;
+    tree->label = damson_label_with_count(tree->label, damson_stored_segment_count(relid));
+    relation_close(table, NoLock);
+}
+
 /* This is how a dump restores a placement. Each node checks its own rows. */
 static void check_label(const ObjectAddress *object, const char *label)
 {
@@ -44,6 +57,10 @@ static void check_label(const ObjectAddress *object, const char *label)
     Relation table = relation_open(object->objectId, AccessExclusiveLock);
     const DamsonPlacement *placement = damson_placement_from_label(table, label);
     const char *wanted = damson_placement_label(table, placement);
+    if (placement->segment_count != damson_stored_segment_count(object->objectId))
+        ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+                errmsg("a label cannot change the number of a table's segments"),
+                errhint("Use \"damson expand\" or \"damson shrink\"."));
     damson_check_unique_indexes(table, placement);
     if (damson_is_table(object->objectId) &&
         strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&

@@ -2,9 +2,13 @@
 #ifndef DAMSON_LABEL_H
 #define DAMSON_LABEL_H
 
-#include "nodes/pg_list.h"
+#include "nodes/parsenodes.h"
 
 void damson_register_label_provider(void);
+
+/* Gives the statement's label the count that the table has, since a dump may come from a cluster of
+ * another size. */
+void damson_keep_segment_count(SecLabelStmt *tree);
 
 /* Call before the drop or the new name of one of the relation's columns becomes visible. */
 List *damson_note_column_change(List *changes, Oid relid);

@@ -13,7 +13,7 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
-#include "catalog/node.h"
+#include "catalog/cluster_lock.h"
 #include "ddl/add_column.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
@@ -72,11 +72,12 @@ void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaul
                              .writes = true,
                              .payload = payload.data,
                              .payload_bytes = payload.len};
+    int count = damson_keep_segments();
     damson_gang_acquire();
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < count; segment++)
         damson_gang_send(segment, &request);
     damson_gang_wait();
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < count; segment++) {
         size_t bytes;
         const char *names = damson_gang_reply(segment, &bytes);
         damson_flag_young_indexes(names, bytes);

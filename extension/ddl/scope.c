@@ -312,3 +312,30 @@ DamsonScope damson_scope(Node *tree)
         return (DamsonScope){.form = DAMSON_REPLAY_TEXT, .follows_first_object = true};
     }
 }
+
+static bool is_concurrent(Node *tree)
+{
+    if (IsA(tree, AlterTableStmt)) {
+        const AlterTableCmd *change = linitial(((AlterTableStmt *) tree)->cmds);
+        return change->subtype == AT_DetachPartition &&
+               castNode(PartitionCmd, change->def)->concurrent;
+    }
+    return (IsA(tree, IndexStmt) && ((IndexStmt *) tree)->concurrent) ||
+           (IsA(tree, DropStmt) && ((DropStmt *) tree)->concurrent);
+}
+
+DamsonCatalogChange damson_catalog_change(Node *tree)
+{
+    if (!damson_changes_cluster(tree) || IsA(tree, TruncateStmt))
+        return DAMSON_NO_CHANGE;
+    const IntoClause *into = damson_creation_target(tree);
+    const RangeVar *created = into                    ? into->rel
+                              : IsA(tree, CreateStmt) ? ((CreateStmt *) tree)->relation
+                                                      : NULL;
+    if (created)
+        return created->relpersistence == RELPERSISTENCE_TEMP ? DAMSON_NO_CHANGE : DAMSON_CHANGE;
+    if (!IsA(tree, CreatedbStmt) && !IsA(tree, DropdbStmt) &&
+        damson_scope(tree).form == DAMSON_REPLAY_NOTHING)
+        return DAMSON_NO_CHANGE;
+    return is_concurrent(tree) ? DAMSON_LONG_CHANGE : DAMSON_CHANGE;
+}

@@ -26,6 +26,15 @@ bool damson_changes_cluster(Node *tree);
 /* On the coordinator, before the statement runs. */
 DamsonScope damson_scope(Node *tree);
 
+/* How a statement bears on the catalog that a new segment copies. Also for a node without segments.
+ */
+typedef enum {
+    DAMSON_NO_CHANGE,
+    DAMSON_CHANGE,
+    DAMSON_LONG_CHANGE, /* over several transactions */
+} DamsonCatalogChange;
+DamsonCatalogChange damson_catalog_change(Node *tree);
+
 /* After a TRUNCATE, whose locks have fixed what its names mean. Returns whether a table is left. */
 bool damson_skip_other_tables(Node *tree, DamsonScope *scope);
 

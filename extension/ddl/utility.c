@@ -8,6 +8,7 @@
 #include "miscadmin.h"
 #include "utils/guc.h"
 
+#include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
@@ -35,6 +36,7 @@ typedef struct Statement {
     PlannedStmt *planned;
     const char *source;
     bool is_subcommand;
+    DamsonCatalogChange change;
     DamsonScope scope;
     List *placement_options;
     bool changes_types;
@@ -125,10 +127,28 @@ static void refuse_on_segment(Node *tree)
                 errhint("Connect to the coordinator, which changes every node together."));
 }
 
+/* This comes before anything asks whether there are segments. */
+static void lock_cluster(Statement *statement)
+{
+    if (damson_node_segment_id() >= 0 || statement->is_subcommand || creating_extension ||
+        XactReadOnly)
+        return;
+    statement->change = damson_catalog_change(statement->planned->utilityStmt);
+    if (statement->change == DAMSON_CHANGE)
+        damson_begin_catalog_change();
+    else if (statement->change == DAMSON_LONG_CHANGE && IsInTransactionBlock(true))
+        statement->change = DAMSON_NO_CHANGE; /* it fails, and a savepoint would keep the lock */
+    else if (statement->change == DAMSON_LONG_CHANGE)
+        damson_begin_long_catalog_change();
+}
+
 static void begin_statement(Statement *statement)
 {
     Node *tree = statement->planned->utilityStmt;
     refuse_on_segment(tree);
+    lock_cluster(statement);
+    if (IsA(tree, SecLabelStmt) && damson_changes_cluster(tree))
+        damson_keep_segment_count((SecLabelStmt *) tree);
     damson_refuse_unsupported(tree);
     statement->changes_types = damson_prepare_type_changes(tree);
     /* A concurrent refresh makes a table of its own, and every node runs an extension's script. */
@@ -216,6 +236,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         damson_set_replayed(was_replayed);
     }
     PG_END_TRY();
+    if (statement.change == DAMSON_LONG_CHANGE)
+        damson_end_long_catalog_change();
     if (statement.settings_level > 0)
         AtEOXact_GUC(true, statement.settings_level);
     damson_after_database_statement(tree, statement.has_changed_catalog);
@@ -223,6 +245,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
 
 static void start_table_receiver(DestReceiver *receiver, int operation, TupleDesc columns)
 {
+    if (damson_node_segment_id() < 0 && !damson_creation_target(current->planned->utilityStmt))
+        damson_begin_catalog_change();
     current->start_receiver(receiver, operation, columns);
     /* EXPLAIN ANALYZE EXECUTE shows only now that it creates a table. */
     if (damson_node_segment_count() > 0 && !creating_extension &&

@@ -46,7 +46,8 @@ static DmTableFiles list_rows(const DamsonTableAccess *access, Oid table_id, int
 
 static void find_scans(DamsonTableAccess *access, const DmNode *node, int32 segment)
 {
-    if (node->kind == DM_NODE_SCAN && dm_crew_includes(node->crew, segment))
+    if (node->kind == DM_NODE_SCAN && dm_crew_includes(node->crew, segment) &&
+        segment < (int32) dm_table_segments(access->plan, node))
         access->files[node->source] = OidIsValid(table_of(access, node))
                                           ? list_rows(access, table_of(access, node), segment)
                                           : (DmTableFiles){.hot_page_count = 1};

@@ -167,7 +167,7 @@ void damson_connection_open(DamsonConnection *connection, int segment)
 {
     PQclear(connection->result);
     PQclear(connection->failure);
-    *connection = (DamsonConnection){.segment = segment};
+    *connection = (DamsonConnection){.segment = segment, .serial = damson_node_serial(segment)};
     connection->pg = damson_start_connecting(segment, get_database_name(MyDatabaseId),
                                              psprintf(DAMSON_GANG_NAME "%d", MyProcPid));
     PG_TRY();
@@ -316,9 +316,9 @@ static void renew_kept_set(void)
     if (kept_set)
         FreeWaitEventSet(kept_set);
     kept_set = NULL;
-    kept_set = CreateWaitEventSet(TopMemoryContext, damson_node_segment_count() + 2);
+    kept_set = CreateWaitEventSet(TopMemoryContext, DAMSON_MAX_SEGMENTS + 2);
     add_process_events(kept_set);
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < DAMSON_MAX_SEGMENTS; segment++)
         if (open_connections[segment])
             AddWaitEventToSet(kept_set, WL_SOCKET_READABLE, PQsocket(open_connections[segment]->pg),
                               NULL, open_connections[segment]);

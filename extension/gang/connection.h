@@ -10,7 +10,8 @@
 
 typedef struct {
     int segment;
-    PGconn *pg; /* NULL when closed */
+    uint32 serial; /* of the server: see damson_node_serial */
+    PGconn *pg;    /* NULL when closed */
     int pending_batches;
     int pending_vital;
     bool has_unsent;

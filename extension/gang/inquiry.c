@@ -15,6 +15,7 @@
 
 typedef struct {
     PGconn *pg;
+    uint32 serial;
     short awaited; /* the socket's events, or 0 if it has nothing to do */
     PGresult *answer;
     char fault[256];
@@ -24,7 +25,8 @@ struct DamsonInquiry {
     MemoryContextCallback on_reset;
     const char *database;
     int patience_ms;
-    Line lines[FLEXIBLE_ARRAY_MEMBER];
+    int line_count; /* those that are in use */
+    Line lines[DAMSON_MAX_SEGMENTS];
 };
 
 static void drop(Line *line, const char *fault)
@@ -42,13 +44,13 @@ static void drop(Line *line, const char *fault)
 
 static void drop_all(void *inquiry)
 {
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < DAMSON_MAX_SEGMENTS; segment++)
         drop(&((DamsonInquiry *) inquiry)->lines[segment], "");
 }
 
 DamsonInquiry *damson_inquiry_begin(const char *database, int patience_ms)
 {
-    DamsonInquiry *inquiry = palloc0(sizeof *inquiry + damson_node_segment_count() * sizeof(Line));
+    DamsonInquiry *inquiry = palloc0(sizeof *inquiry);
     inquiry->on_reset = (MemoryContextCallback){.func = drop_all, .arg = inquiry};
     inquiry->database = pstrdup(database);
     inquiry->patience_ms = patience_ms;
@@ -64,7 +66,7 @@ static void drive(DamsonInquiry *inquiry, void (*step)(Line *))
         struct pollfd sockets[DAMSON_MAX_SEGMENTS];
         Line *lines[DAMSON_MAX_SEGMENTS];
         nfds_t count = 0;
-        for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        for (int segment = 0; segment < inquiry->line_count; segment++) {
             Line *line = lines[count] = &inquiry->lines[segment];
             if (line->awaited)
                 sockets[count++] = (struct pollfd){PQsocket(line->pg), line->awaited, 0};
@@ -99,10 +101,17 @@ static void ignore_notice(void *unused, const PGresult *notice)
 
 void damson_inquiry_connect(DamsonInquiry *inquiry)
 {
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    int count = damson_node_segment_count();
+    while (inquiry->line_count > count)
+        drop(&inquiry->lines[--inquiry->line_count], "It has left the cluster.");
+    inquiry->line_count = count;
+    for (int segment = 0; segment < count; segment++) {
         Line *line = &inquiry->lines[segment];
+        if (line->serial != damson_node_serial(segment))
+            drop(line, "");
         if (line->pg)
             continue;
+        line->serial = damson_node_serial(segment);
         line->pg = damson_start_connecting(segment, inquiry->database, "damson inquiry");
         line->awaited = POLLOUT;
         PQsetNoticeReceiver(line->pg, ignore_notice, NULL);
@@ -131,7 +140,7 @@ static void step_answer(Line *line)
 
 void damson_inquiry_ask(DamsonInquiry *inquiry, int segment, const char *sql)
 {
-    for (int at = 0; at < damson_node_segment_count(); at++) {
+    for (int at = 0; at < inquiry->line_count; at++) {
         Line *line = &inquiry->lines[at];
         if (line->pg == NULL || (segment != DAMSON_ALL_SEGMENTS && segment != at))
             continue;

@@ -20,7 +20,8 @@ void damson_inquiry_connect(DamsonInquiry *inquiry);
 /* Runs one statement on one segment, or on DAMSON_ALL_SEGMENTS at once. */
 void damson_inquiry_ask(DamsonInquiry *inquiry, int segment, const char *sql);
 
-/* In text form, until the next question. NULL if the segment was dropped. */
+/* In text form, until the next question. NULL if the segment was dropped, or has joined the
+ * cluster since the inquiry connected. */
 const PGresult *damson_inquiry_answer(const DamsonInquiry *inquiry, int segment);
 
 /* Why a segment was dropped. */

@@ -11,18 +11,22 @@
 #include "gang/members.h"
 
 static DamsonMember members[DAMSON_MAX_SEGMENTS];
+static int member_count; /* that this session has used. Some may have left the cluster */
 
 DamsonMember *damson_member(int segment)
 {
-    if (segment < 0 || segment >= damson_node_segment_count())
-        elog(ERROR, "there is no segment %d", segment);
+    if (segment < 0 || segment >= Max(member_count, damson_node_segment_count()))
+        ereport(ERROR, errcode(ERRCODE_CONFIG_FILE_ERROR),
+                errmsg("there is no segment %d", segment),
+                errhint("Check the coordinator's file \"damson.cluster\"."));
+    member_count = Max(member_count, segment + 1);
     return &members[segment];
 }
 
 int damson_members_where(bool (*test)(const DamsonMember *), DamsonConnection **connections)
 {
     int count = 0;
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < member_count; segment++)
         if (test(&members[segment]))
             connections[count++] = &members[segment].connection;
     return count;
@@ -35,7 +39,7 @@ bool damson_member_has_joined(const DamsonMember *member)
 
 static void disconnect_all(int code, Datum unused)
 {
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < member_count; segment++)
         damson_connection_close(&members[segment].connection, "The session has ended.");
 }
 
@@ -83,6 +87,8 @@ DamsonConnection *damson_member_connect(int segment)
     if (!damson_member_has_joined(member)) {
         if (connection->failure)
             damson_connection_close(connection, "A command failed outside a transaction.");
+        if (connection->serial != damson_node_serial(segment))
+            damson_connection_close(connection, "Another server has taken its place.");
         damson_connection_check(connection);
         if (connection->pg == NULL)
             open_connection(connection, segment);
@@ -128,7 +134,7 @@ void damson_member_join(DamsonMember *member, bool writes)
 
 void damson_members_commit_subtransaction(int level)
 {
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < member_count; segment++) {
         DamsonMember *member = &members[segment];
         if (member->depth >= level) {
             member->depth = level - 1;
@@ -141,7 +147,7 @@ static void cancel_from_level(int level)
 {
     DamsonConnection *running[DAMSON_MAX_SEGMENTS];
     int count = 0;
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < member_count; segment++) {
         DamsonMember *member = &members[segment];
         if (member->depth >= level && member->awaited) {
             running[count++] = &member->connection;
@@ -155,7 +161,7 @@ static void cancel_from_level(int level)
 void damson_members_abort_subtransaction(int level)
 {
     cancel_from_level(level);
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < member_count; segment++) {
         DamsonMember *member = &members[segment];
         if (member->depth < level)
             continue;
@@ -179,7 +185,7 @@ void damson_member_detach(DamsonMember *member)
 
 void damson_members_leave(const char *command)
 {
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < member_count; segment++) {
         DamsonMember *member = &members[segment];
         if (!damson_member_has_joined(member))
             continue;

@@ -204,5 +204,5 @@ static const TableAmRoutine routine = {
 
 Datum damson_table_handler(PG_FUNCTION_ARGS)
 {
-    PG_RETURN_POINTER(damson_node_segment_count() > 0 ? damson_shell_routine(&routine) : &routine);
+    PG_RETURN_POINTER(damson_node_segment_id() < 0 ? damson_shell_routine(&routine) : &routine);
 }

@@ -7,10 +7,11 @@
 #include "utils/rel.h"
 
 #include "catalog/node.h"
+#include "catalog/placement.h"
 
 static inline bool damson_is_shell(Relation table)
 {
-    return damson_node_segment_count() > 0 && !RelationUsesLocalBuffers(table);
+    return damson_table_segment_count(table) > 0;
 }
 
 /* Raises for a shell, which must never be taken for an empty table. */

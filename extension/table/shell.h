@@ -13,7 +13,7 @@
 
 #include "access/tableam.h"
 
-/* For a coordinator that has segments. Temporary tables, and the callbacks that touch no row, are
+/* For a coordinator. Tables whose rows are here, and the callbacks that touch no row, are
  * left to `local`. */
 const TableAmRoutine *damson_shell_routine(const TableAmRoutine *local);
 

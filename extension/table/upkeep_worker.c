@@ -21,7 +21,6 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
-#include "catalog/node.h"
 #include "catalog/placement.h"
 #include "table/estimate.h"
 #include "table/heap_fork.h"
@@ -51,7 +50,7 @@ static BackgroundWorker describe_worker(const char *name, const char *function)
 
 void damson_register_upkeep_launcher(void)
 {
-    if (damson_node_segment_count() > 0 || IsBinaryUpgrade)
+    if (IsBinaryUpgrade)
         return;
     BackgroundWorker launcher =
         describe_worker("damson upkeep launcher", "damson_upkeep_launcher_main");
@@ -165,7 +164,8 @@ static Oid shared_table(HeapTuple row, Oid method)
 static bool is_enabled(Relation table)
 {
     const StdRdOptions *options = (const StdRdOptions *) table->rd_options;
-    return options == NULL || options->autovacuum.enabled;
+    return damson_table_segment_count(table) == 0 &&
+           (options == NULL || options->autovacuum.enabled);
 }
 
 /* Truncation gives way to readers, so it may have to be tried again. */

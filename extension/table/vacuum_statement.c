@@ -1,13 +1,13 @@
 #include "postgres.h"
 
 #include "access/table.h"
-#include "catalog/namespace.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "gang/cancel.h"
@@ -38,11 +38,6 @@ static void run_and_record(List **vacuumed, void (*run)(void *call), void *call)
     }
     PG_END_TRY();
     damson_correct_distinct();
-}
-
-static bool is_shell(Oid relid)
-{
-    return damson_node_segment_count() > 0 && !isAnyTempNamespace(get_rel_namespace(relid));
 }
 
 static void finish_here(const DamsonVacuumed *table)
@@ -77,7 +72,7 @@ static void begin_command(StringInfo command, const VacuumStmt *statement)
 static void run_on_segments(const char *command)
 {
     DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
-    int count = damson_node_segment_count();
+    int count = damson_keep_segments();
     for (int segment = 0; segment < count; segment++)
         connections[segment] = damson_member_connect(segment);
     InvalidateCatalogSnapshot();
@@ -135,7 +130,7 @@ static void finish_tables(const VacuumStmt *statement, List *vacuumed)
     ListCell *cell;
     foreach (cell, vacuumed) {
         const DamsonVacuumed *table = lfirst(cell);
-        if (!is_shell(table->relid)) {
+        if (damson_stored_segment_count(table->relid) == 0) {
             finish_here(table);
             vacuumed = foreach_delete_current(vacuumed, cell);
         }

@@ -60,8 +60,9 @@ Datum damson_placement_of(PG_FUNCTION_ARGS)
     const DamsonPlacement *placement = damson_placement(table);
     Datum values[] = {CStringGetTextDatum(damson_distribution_name(placement->distribution)),
                       column_names(table, placement->keys, placement->key_count),
-                      column_names(table, placement->order, placement->order_count)};
-    bool nulls[] = {false, placement->key_count == 0, placement->order_count == 0};
+                      column_names(table, placement->order, placement->order_count),
+                      Int32GetDatum(placement->segment_count)};
+    bool nulls[] = {false, placement->key_count == 0, placement->order_count == 0, false};
     tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
     table_close(table, AccessShareLock);
     return (Datum) 0;

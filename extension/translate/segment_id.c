@@ -1,12 +1,14 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "fmgr.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/fmgroids.h"
 
 #include "catalog/node.h"
 #include "catalog/own_function.h"
@@ -48,6 +50,28 @@ static bool is_call_of(const Node *node, const char *name, int tid_args)
            list_length(call->args) == tid_args && call->funcid == own_function(name, tid_args);
 }
 
+/* The segment of a row of a table that has some partitions on the coordinator. */
+static Node *null_in(const List *partitions, int index, Node *segment)
+{
+    CaseExpr *choice = makeNode(CaseExpr);
+    ListCell *cell;
+    choice->casetype = INT4OID;
+    choice->defresult = (Expr *) segment;
+    choice->location = -1;
+    foreach (cell, partitions) {
+        CaseWhen *local = makeNode(CaseWhen);
+        List *sides = list_make2(makeVar(index, TableOidAttributeNumber, OIDOID, -1, InvalidOid, 0),
+                                 makeConst(OIDOID, -1, InvalidOid, sizeof(Oid),
+                                           ObjectIdGetDatum(lfirst_oid(cell)), false, true));
+        local->expr = (Expr *) makeFuncExpr(F_OIDEQ, BOOLOID, sides, InvalidOid, InvalidOid,
+                                            COERCE_EXPLICIT_CALL);
+        local->result = (Expr *) makeNullConst(INT4OID, -1, InvalidOid);
+        local->location = -1;
+        choice->args = lappend(choice->args, local);
+    }
+    return (Node *) choice;
+}
+
 static Node *resolved_call(const Query *query)
 {
     const List *from = query->jointree->fromlist;
@@ -57,13 +81,23 @@ static Node *resolved_call(const Query *query)
     const RangeTblEntry *entry = rt_fetch(index, query->rtable);
     if (entry->rtekind != RTE_RELATION || !damson_has_only_stored_rows(entry->relid))
         refuse_call();
-    if (!damson_is_distributed(entry->relid))
+    List *local = NIL;
+    bool has_shell = false;
+    ListCell *cell;
+    foreach (cell, find_all_inheritors(entry->relid, AccessShareLock, NULL)) {
+        if (damson_is_distributed(lfirst_oid(cell)))
+            has_shell = true;
+        else if (damson_is_table(lfirst_oid(cell)))
+            local = lappend_oid(local, lfirst_oid(cell));
+    }
+    if (!has_shell)
         return (Node *) makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
                                   Int32GetDatum(damson_node_segment_id()),
                                   damson_node_segment_id() < 0, true);
     Var *ctid = makeVar(index, SelfItemPointerAttributeNumber, TIDOID, -1, InvalidOid, 0);
-    return (Node *) makeFuncExpr(own_function("_segment_of", 1), INT4OID, list_make1(ctid),
-                                 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+    Node *segment = (Node *) makeFuncExpr(own_function("_segment_of", 1), INT4OID, list_make1(ctid),
+                                          InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+    return local ? null_in(local, index, segment) : segment;
 }
 
 static bool has_call(Node *node, void *context)

@@ -105,6 +105,26 @@ static void set_key(DamsonTranslator *t, DamsonRows *scan, const DamsonPlacement
                   damson_table_column(t, scan, placement->keys[key]));
 }
 
+/* Of a replicated table that some of the plan's segments lack, the first copy alone is read. */
+static void set_spread(DamsonTranslator *t, DamsonRows *scan, const DamsonPlacement *placement)
+{
+    uint32_t count = placement->segment_count;
+    bool is_replicated = placement->distribution == DAMSON_REPLICATED;
+    if (!is_replicated)
+        t->most_segments = Max(t->most_segments, count);
+    else if (t->fewest_copies == 0 || count < t->fewest_copies)
+        t->fewest_copies = count;
+    if (t->plan->segment_count == 0)
+        return; /* the plan will be made again */
+
+    if (count < t->plan->segment_count)
+        scan->node->table_segments = is_replicated ? 1 : count;
+    scan->node->spread =
+        is_replicated && !scan->node->table_segments ? DM_REPLICATED : DM_PARTITIONED;
+    if (placement->distribution == DAMSON_HASHED)
+        set_key(t, scan, placement);
+}
+
 DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
 {
     DamsonRows scan = {.node = dm_node_create(t->plan, DM_NODE_SCAN, NULL), .table = table};
@@ -116,14 +136,7 @@ DamsonRows damson_scan_table(DamsonTranslator *t, const RangeTblEntry *table)
 
     scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
     scan.node->source = damson_add_table(t, table->relid, table->rellockmode, label_of(table));
-    if (placement->segment_count == 0)
-        return scan;
-    if ((uint32_t) placement->segment_count != t->plan->segment_count)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("reading a table that is on only some segments is not supported yet"));
-    scan.node->spread =
-        placement->distribution == DAMSON_REPLICATED ? DM_REPLICATED : DM_PARTITIONED;
-    if (placement->distribution == DAMSON_HASHED)
-        set_key(t, &scan, placement);
+    if (placement->segment_count > 0)
+        set_spread(t, &scan, placement);
     return scan;
 }

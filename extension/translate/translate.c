@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/table.h"
 #include "lib/stringinfo.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -9,6 +10,7 @@
 #include "utils/memutils.h"
 
 #include "catalog/node.h"
+#include "catalog/placement.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
 #include "plan/wire.h"
@@ -30,14 +32,14 @@ void damson_decline(DamsonTranslator *t, const char *format, ...)
     longjmp(*t->on_refusal, 1);
 }
 
-static DamsonTranslator *create_translator(PlannerInfo *root)
+static DamsonTranslator *create_translator(PlannerInfo *root, uint32_t segment_count)
 {
     DamsonTranslator *t = palloc0(sizeof *t);
     DmArena *arena = damson_arena(CurrentMemoryContext);
     t->root = root;
     t->plan = DM_NEW(arena, DmPlan);
     t->plan->arena = arena;
-    t->plan->segment_count = damson_node_segment_count();
+    t->plan->segment_count = segment_count;
     return t;
 }
 
@@ -188,19 +190,21 @@ static void translate_query(DamsonTranslator *t, void *argument)
         check_depth(t, *shared, 0);
 }
 
-DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params,
-                                         DamsonQueryRole role)
+/* Leaves in `segment_count` the number that the query's tables call for. */
+static DamsonTranslation translate_for(const Query *query, ParamListInfo params,
+                                       DamsonQueryRole role, uint32_t *segment_count)
 {
     PlannerInfo *root = makeNode(PlannerInfo);
     root->glob = makeNode(PlannerGlobal);
     root->glob->boundParams = params;
     root->parse = copyObjectImpl(query);
-    DamsonTranslator *t = create_translator(root);
+    DamsonTranslator *t = create_translator(root, *segment_count);
     DamsonTranslation translation = {0};
     t->leaves_targets = role == DAMSON_SUBQUERY;
     t->local_calls = damson_allowed_local_calls(root->parse, role == DAMSON_STATEMENT);
     t->qualifies_names = list_length(query->rtable) > 1 || query->hasSubLinks;
     if (attempt(t, translate_query, &(QueryJob){root->parse, &translation}) && optimize(t)) {
+        *segment_count = t->most_segments ? t->most_segments : t->fewest_copies;
         translation.program = t->program;
         translation.partitions = t->partitions;
         translation.rows = t->plan->root->rows;
@@ -210,6 +214,19 @@ DamsonTranslation damson_translate_query(const Query *query, ParamListInfo param
     }
     dm_arena_release(t->plan->arena);
     return translation;
+}
+
+/* A plan uses no segment but those of its tables, so that it outlives changes to the cluster. Which
+ * partitions it reads is known only once it is made. */
+DamsonTranslation damson_translate_query(const Query *query, ParamListInfo params,
+                                         DamsonQueryRole role)
+{
+    for (uint32_t count = damson_node_segment_count();;) {
+        uint32_t assumed = count;
+        DamsonTranslation translation = translate_for(query, params, role, &count);
+        if (count == assumed)
+            return translation;
+    }
 }
 
 typedef struct {
@@ -251,7 +268,9 @@ static void take_clauses(DamsonTranslator *t, DmNode **node, List **clauses)
 DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const RelOptInfo *table,
                                                     List **clauses)
 {
-    DamsonTranslator *t = create_translator(root);
+    Relation relation = table_open(planner_rt_fetch(table->relid, root)->relid, NoLock);
+    DamsonTranslator *t = create_translator(root, damson_table_segment_count(relation));
+    table_close(relation, NoLock);
     DmArena *arena = t->plan->arena;
     t->level = DM_NEW(arena, DamsonLevel);
     t->level->query = root->parse;

@@ -109,6 +109,10 @@ typedef struct DamsonTranslator {
     DM_LIST(DamsonComposedScan) composed;
     DM_LIST(DamsonFedTerm) pruning_terms;
     List *partitions; /* the OIDs of those that it has locked */
+    /* The plan's count of segments should be the largest among the tables that are split or
+     * written, or else the smallest among the replicated ones. 0 if there are none. */
+    uint32_t most_segments;
+    uint32_t fewest_copies;
     jmp_buf *on_refusal;
     const char *refusal;
 } DamsonTranslator;

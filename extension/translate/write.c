@@ -178,6 +178,9 @@ static DmNode *modify_node(DamsonTranslator *t, const Target *target, DmNode *in
     node->action = action;
     node->values = values;
     node->source = list_length(t->program.tables) - 1;
+    t->most_segments = Max(t->most_segments, (uint32_t) placement->segment_count);
+    if ((uint32_t) placement->segment_count < t->plan->segment_count)
+        node->table_segments = placement->segment_count;
     node->spread = placement->segment_count == 0                  ? DM_ON_COORDINATOR
                    : placement->distribution == DAMSON_REPLICATED ? DM_REPLICATED
                                                                   : DM_PARTITIONED;

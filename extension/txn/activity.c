@@ -82,7 +82,7 @@ Datum damson_posts(PG_FUNCTION_ARGS)
 {
     ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
     InitMaterializedSRF(fcinfo, 0);
-    for (int number = 0; damson_node_segment_count() > 0 && number < MaxBackends; number++) {
+    for (int number = 0; damson_node_segment_id() < 0 && number < MaxBackends; number++) {
         DamsonPost post = damson_read_post(number);
         if (post.pid == 0)
             continue;

@@ -118,6 +118,13 @@ void damson_raise_fence(int segment)
     SpinLockRelease(&locked->lock);
 }
 
+void damson_note_new_segment(int segment)
+{
+    Segment *locked = lock_segment(segment);
+    locked->facts.forgotten = locked->newest_writer = 0;
+    SpinLockRelease(&locked->lock);
+}
+
 uint64 damson_settled_below(void)
 {
     return pg_atomic_read_u64(&board->settled_below);

@@ -34,6 +34,9 @@ void damson_note_writer(int segment, uint64 xid);
 void damson_note_epoch(int segment, uint64 epoch);
 void damson_raise_fence(int segment);
 
+/* Before a new server takes the number: it has forgotten nothing. */
+void damson_note_new_segment(int segment);
+
 /* No segment holds a committed transaction prepared that is below this xid or of another run. 0 if
  * that is not known yet. */
 uint64 damson_settled_below(void);

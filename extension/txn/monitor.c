@@ -103,14 +103,17 @@ void damson_monitor_main(Datum unused)
     kept.memory = AllocSetContextCreate(TopMemoryContext, "Damson inquiry", ALLOCSET_SMALL_SIZES);
     TimestampTz last_round = 0;
     int period_ms = 0;
-    for (;; damson_worker_rest(TICK_MS)) {
-        if (kept.inquiry && has_passed(kept.began, INQUIRY_LIFE_MS)) {
+    for (bool has_segments;; damson_worker_rest(has_segments ? TICK_MS : -1)) {
+        DamsonCall call = damson_take_monitor_call();
+        has_segments = damson_node_segment_count() > 0; /* the first to join calls */
+        if (kept.inquiry && (!has_segments || has_passed(kept.began, INQUIRY_LIFE_MS))) {
             MemoryContextReset(kept.memory);
             kept.inquiry = NULL;
         }
+        if (!has_segments)
+            continue;
         StartTransactionCommand();
         const List *waiters = damson_roster_waiters(DeadlockTimeout);
-        DamsonCall call = damson_take_monitor_call();
         if (call != DAMSON_NO_CALL)
             period_ms = Min(period_ms, call == DAMSON_CALL_NOW ? 0 : BUSY_PERIOD_MS);
         if (has_passed(last_round, waiters ? Min(period_ms, URGENT_PERIOD_MS) : period_ms)) {

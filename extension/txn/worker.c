@@ -26,7 +26,8 @@ void damson_register_permanent_worker(const char *name, const char *function)
 {
     BackgroundWorker worker = damson_describe_worker(name, function);
     worker.bgw_restart_time = 1;
-    RegisterBackgroundWorker(&worker);
+    if (!IsBinaryUpgrade)
+        RegisterBackgroundWorker(&worker);
 }
 
 void damson_start_working(const char *database)
