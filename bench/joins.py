@@ -113,6 +113,7 @@ def _run_skew(damson: System, options: argparse.Namespace) -> bool:
 
 
 def run_joins(folder: Path, options: argparse.Namespace) -> bool:
-    """On a cluster of its own, since skew needs several segments."""
-    with systems.damson(folder, max(LEAST_SEGMENTS, options.segments), options.timeout) as damson:
+    """Skew needs several segments."""
+    segments = max(LEAST_SEGMENTS, options.segments)
+    with systems.damson(folder / "damson", segments, options.timeout) as damson:
         return _run_star(damson, options) & _run_skew(damson, options)
