@@ -1,12 +1,13 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c load/*.c load/reader/*.c)
 string(REGEX MATCH "[0-9]+" pg_major "${PG_version}")
 set(bindir ${CMAKE_INSTALL_PREFIX}/bin)
 
 add_executable(damson ${sources})
+target_include_directories(damson PRIVATE .)
 target_include_directories(damson SYSTEM PRIVATE ${PG_includedir})
 target_compile_definitions(damson PRIVATE
   DAMSON_VERSION="${PROJECT_VERSION}" INSTALL_BINDIR="${bindir}" PG_MAJOR=${pg_major}
   PG_BINDIR="${PG_bindir}" PG_PKGLIBDIR="${PG_pkglibdir}" PG_SHAREDIR="${PG_sharedir}")
-target_link_libraries(damson PRIVATE ${LIBPQ})
+target_link_libraries(damson PRIVATE ${LIBPQ} z zstd)
 
 install(TARGETS damson DESTINATION ${bindir})

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #include "cluster.h"
+#include "load/options.h"
 
 enum { NOT_GIVEN = -1 };
 
@@ -14,6 +15,7 @@ typedef struct {
     int first_port;     /* or NOT_GIVEN */
     bool json;
     char **rest; /* the folder and the words after it, for commands that pass them on */
+    LoadOptions load;
 } Options;
 
 /* Fails unless the folder holds a cluster whose creation has finished. */
@@ -24,5 +26,6 @@ void command_stop(const Options *options);
 void command_status(const Options *options);
 void command_url(const Options *options);
 void command_psql(const Options *options);
+void command_load(const Options *options);
 
 #endif

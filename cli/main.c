@@ -19,14 +19,31 @@ static const char usage[] =
     "  damson status DIR [--json]  list the nodes\n"
     "  damson url DIR              print the coordinator's URL, password included\n"
     "  damson psql DIR [ARGS]      run psql on the coordinator\n"
+    "  damson load DIR TABLE [FILE...] [OPTIONS]\n"
+    "                              load CSV or TSV files, or standard input, in one transaction\n"
     "  damson --help | --version\n"
+    "\n"
+    "A command that only needs a connection takes a postgresql:// URL in place of DIR.\n"
     "\n"
     "Options of a new cluster:\n"
     "  --segments N  how many segments; with 0, the default, the coordinator holds the data\n"
     "  --port P      the coordinator's port, with the segments on the next ones\n"
-    "                (default: the first free ones from 5500)\n";
+    "                (default: the first free ones from 5500)\n"
+    "\n"
+    "Options of load:\n"
+    "  --create            make the table from the files, and print its definition\n"
+    "  --encoding NAME     the files' encoding, such as WIN1252 (default: UTF8)\n"
+    "  --delimiter C       the separator, if the header does not show it\n"
+    "  --decimal C         the decimal mark: a comma or a point\n"
+    "  --date-order ORDER  dmy, mdy or ymd\n"
+    "  --null TEXT         what stands for a missing value\n"
+    "  --escapes           backslashes escape, as in exports of PostgreSQL and MySQL\n"
+    "  --no-header         the fields are the table's columns, in order\n"
+    "  --allow-missing     leave NULL the columns that a header lacks\n"
+    "  --reject-limit N    load the good rows if at most N are bad (default: 0)\n"
+    "  --rejects FILE      keep the bad rows there, with their line and reason\n";
 
-typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_JSON, TAKES_REST } Takes;
+typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_JSON, TAKES_REST, TAKES_FILES } Takes;
 
 typedef struct {
     const char *name;
@@ -34,15 +51,10 @@ typedef struct {
     void (*run)(const Options *options);
 } Command;
 
-static void command_load(const Options *options)
-{
-    fail("\"load\" is not built yet\nUse \\copy in \"damson psql\".");
-}
-
 static const Command commands[] = {
     {"start", TAKES_SHAPE, command_start},  {"stop", TAKES_NOTHING, command_stop},
     {"status", TAKES_JSON, command_status}, {"url", TAKES_NOTHING, command_url},
-    {"psql", TAKES_REST, command_psql},     {"load", TAKES_REST, command_load},
+    {"psql", TAKES_REST, command_psql},     {"load", TAKES_FILES, command_load},
 };
 
 static const Command *find_command(const char *name)
@@ -53,16 +65,11 @@ static const Command *find_command(const char *name)
     fail_usage("unknown command \"%s\"", name);
 }
 
-/* Takes "NAME N" or "NAME=N", leaving *word at the last word that it used. */
 static bool take_number(char ***word, const char *name, int min, int max, int *value)
 {
-    size_t length = strlen(name);
-    const char *given = **word;
-    if (strncmp(given, name, length) != 0 || (given[length] != '\0' && given[length] != '='))
+    const char *text;
+    if (!take_value(word, name, &text))
         return false;
-    const char *text = given[length] == '=' ? given + length + 1 : *++*word;
-    if (!text)
-        fail_usage("%s needs a value", name);
     if (!parse_int(text, min, max, value))
         fail_usage("%s must be a whole number from %d to %d, not \"%s\"", name, min, max, text);
     return true;
@@ -77,7 +84,7 @@ static bool take_option(const Command *command, char ***word, Options *options)
         options->json = true;
         return true;
     }
-    return false;
+    return command->takes == TAKES_FILES && load_take_option(word, &options->load);
 }
 
 static void answer_help(const char *word)
@@ -91,11 +98,16 @@ static void answer_help(const char *word)
 static Options parse_options(const Command *command, char **words)
 {
     Options options = {.segment_count = NOT_GIVEN, .first_port = NOT_GIVEN};
+    size_t operand_count = 1;
     for (char **word = words; *word; word++) {
         answer_help(*word);
-        if ((*word)[0] == '-') {
+        if ((*word)[0] == '-' && (*word)[1] != '\0') {
             if (!take_option(command, &word, &options))
                 fail_usage("\"%s\" has no option \"%s\"", command->name, *word);
+            continue;
+        }
+        if (options.folder && command->takes == TAKES_FILES) {
+            options.rest[operand_count++] = *word;
             continue;
         }
         if (options.folder)
@@ -107,6 +119,8 @@ static Options parse_options(const Command *command, char **words)
     }
     if (!options.folder || options.folder[0] == '\0')
         fail_usage("\"%s\" needs the cluster's folder", command->name);
+    if (command->takes == TAKES_FILES)
+        options.rest[operand_count] = NULL;
     return options;
 }
 
@@ -142,7 +156,7 @@ int main(int argc, char **argv)
     const Command *command = find_command(argv[1]);
     Options options = parse_options(command, argv + 2);
     if (!is_url(options.folder))
-        forget_other_servers(command->run == command_psql);
+        forget_other_servers(command->run == command_psql || command->run == command_load);
     command->run(&options);
     if (fflush(stdout) != 0)
         fail("could not write the output: %s", strerror(errno));

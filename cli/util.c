@@ -62,6 +62,18 @@ bool parse_int(const char *text, int min, int max, int *value)
     return true;
 }
 
+bool take_value(char ***word, const char *name, const char **value)
+{
+    size_t length = strlen(name);
+    const char *given = **word;
+    if (strncmp(given, name, length) != 0 || (given[length] != '\0' && given[length] != '='))
+        return false;
+    *value = given[length] == '=' ? given + length + 1 : *++*word;
+    if (!*value)
+        fail_usage("%s needs a value", name);
+    return true;
+}
+
 bool path_exists(const char *path)
 {
     return access(path, F_OK) == 0;

@@ -16,6 +16,9 @@ PRINTF_LIKE char *format(const char *template, ...);
 /* False unless `text` is all digits and within the bounds. */
 bool parse_int(const char *text, int min, int max, int *value);
 
+/* Takes the option "NAME VALUE" or "NAME=VALUE", leaving *word at the last word that it used. */
+bool take_value(char ***word, const char *name, const char **value);
+
 bool path_exists(const char *path);
 
 /* The first few kilobytes of a file, or NULL with errno set. The caller may free it. */

@@ -328,7 +328,8 @@ def test_an_unreadable_layout(folder, layout, cause):
     ("start DIR --port=5x", 'from 1 to 65535, not "5x"'),
     ("start DIR --port 65535 --segments 1", "leaves no room"),
     ("stop DIR", "is not a Damson cluster"),
-    ("load DIR sale sale.csv", "not built yet"),
+    ("load DIR", "needs a table"),
+    ("start postgresql://127.0.0.1/shop", "not a URL"),
 ])
 def test_bad_arguments(folder, words, cause):
     assert cause in refusal(*(folder if word == "DIR" else word for word in words.split()))
