@@ -25,3 +25,8 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 120)
 endforeach()
+
+file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)
+add_library(tested_reader OBJECT ${reader_sources})
+target_include_directories(tested_reader PUBLIC ${PROJECT_SOURCE_DIR}/cli/load)
+target_link_libraries(reader_test PRIVATE tested_reader z zstd)
