@@ -15,7 +15,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage test test-unit test-sql test-slow soak lint bench demo clean
+.PHONY: all configure install stage package test test-unit test-sql test-slow soak lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -30,6 +30,11 @@ install: all
 
 stage: all
 	@scripts/stage $(BUILD) $(STAGE)
+
+package:
+	@$(MAKE) all PREFIX=/usr
+	@scripts/install-packages package
+	@packaging/build-deb $(BUILD) build
 
 test: test-unit test-sql
 
