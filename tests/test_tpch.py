@@ -7,6 +7,7 @@ import functools
 import pytest
 
 from bench import comparison, tpch
+from bench.timing import Outcome
 from harness import open_folder, scalar, text_rows
 
 SCALE = 0.05
@@ -92,7 +93,7 @@ def test_the_seed_decides_the_data(tmp_path):
 def test_the_benchmark_notices_a_wrong_answer():
     def verdict(ours, duckdb, heap):
         answers = {"Damson": ours, "DuckDB": duckdb, "PostgreSQL": heap}
-        return comparison.complaint({name: comparison.Outcome(1, rows) for name, rows in answers.items()})
+        return comparison.complaint({name: Outcome(1, rows) for name, rows in answers.items()})
 
     exact = [("A  ", "0.33333333333333333333", None)]
     floating = [("A", "0.3333333333333333", None)]

@@ -181,6 +181,16 @@ static bool fits_assisted(const DmExpr *expr)
     }
 }
 
+static bool fits_regex(const DmExpr *expr)
+{
+    for (uint32_t i = 1; i < expr->args.count; i++)
+        if (!dm_is_constant(dm_arg(expr, i)) || dm_arg(expr, i)->is_null)
+            return false;
+    return kind_at(expr, 0) == DM_STRING && kind_at(expr, 1) == DM_INT64 &&
+           args_alike(expr, 2, DM_STRING) &&
+           expr->type.kind == (expr->op == DM_OP_REGEX_TEST ? DM_BOOL : DM_STRING);
+}
+
 static bool fits_dates(const DmExpr *expr)
 {
     bool gives_timestamp = expr->op == DM_OP_DATE_TO_TIMESTAMP || expr->op == DM_OP_MIDNIGHT;
@@ -303,6 +313,9 @@ static bool substring_can_fail(const DmExpr *expr)
 #define ASSISTED(name, least, most, work, fails) \
     {name, least, most, fits_assisted, fails, .evaluate = dm_evaluate_assisted, \
      .attempt = (work), .calls_host = true}
+#define REGEX(name, args, work) \
+    {name, args, args, fits_regex, .evaluate = dm_evaluate_assisted, \
+     .prepare = dm_prepare_regex, .attempt = (work), .calls_host = true}
 #define JUNCTION(name) \
     {name, 0, MANY, fits_logic, .evaluate = dm_evaluate_junction, .select = dm_select_junction}
 
@@ -394,6 +407,10 @@ const DmOperator dm_operators[DM_OP_COUNT] = {
     [DM_OP_DATE_TRUNC]   = ASSISTED("date_trunc", 2, 2, dm_attempt_date_trunc, always),
     [DM_OP_DATE_PART]    = ASSISTED("date_part", 2, 2, dm_attempt_date_part, NULL),
     [DM_OP_ADD_INTERVAL] = ASSISTED("add_interval", 4, 4, dm_attempt_add_interval, always),
+
+    [DM_OP_REGEX_TEST]    = REGEX("regex_test", 3, dm_attempt_regex_test),
+    [DM_OP_REGEX_PART]    = REGEX("regex_part", 3, dm_attempt_regex_part),
+    [DM_OP_REGEX_REPLACE] = REGEX("regex_replace", 4, dm_attempt_regex_replace),
 };
 /* clang-format on */
 

@@ -84,7 +84,7 @@ typedef enum {
     DM_OP_EXTRACT, /* of a date, as a DM_NUMERIC; `id` is a DmDateField */
 
     /* Assisted: for an unusual first argument the host evaluates `id`, which takes that alone. The
-     * other arguments are bigint constants. */
+     * other arguments are constants: bigints, unless noted. */
     DM_OP_UPPER,
     DM_OP_LOWER,
     DM_OP_PRINT,    /* an integer or a numeric, as text */
@@ -93,11 +93,14 @@ typedef enum {
     DM_OP_FLOOR,    /* these four take a numeric or a double */
     DM_OP_CEILING,
     DM_OP_SIGN,
-    DM_OP_TRUNCATE,     /* (number) or (numeric, scale) */
-    DM_OP_FIT_NUMERIC,  /* (numeric, precision, scale), giving a numeric or a decimal */
-    DM_OP_DATE_TRUNC,   /* (date or timestamp, DmTimeField), giving a timestamp */
-    DM_OP_DATE_PART,    /* the same, giving a numeric or a double */
-    DM_OP_ADD_INTERVAL, /* (date or timestamp, months, days, microseconds), giving a timestamp */
+    DM_OP_TRUNCATE,      /* (number) or (numeric, scale) */
+    DM_OP_FIT_NUMERIC,   /* (numeric, precision, scale), giving a numeric or a decimal */
+    DM_OP_DATE_TRUNC,    /* (date or timestamp, DmTimeField), giving a timestamp */
+    DM_OP_DATE_PART,     /* the same, giving a numeric or a double */
+    DM_OP_ADD_INTERVAL,  /* (date or timestamp, months, days, microseconds), giving a timestamp */
+    DM_OP_REGEX_TEST,    /* (text, DmRegexFlags, a constant pattern); see regex.h */
+    DM_OP_REGEX_PART,    /* the same, giving the first group if there is one, or else the match */
+    DM_OP_REGEX_REPLACE, /* the same, and a constant replacement */
 
     DM_OP_COUNT
 } DmOp;

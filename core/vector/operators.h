@@ -110,6 +110,10 @@ DmEvaluate dm_evaluate_assisted;
 DmAttempt dm_attempt_print, dm_attempt_parse, dm_attempt_to_float, dm_attempt_rounding,
     dm_attempt_fit_numeric, dm_attempt_date_trunc, dm_attempt_date_part, dm_attempt_add_interval;
 
+/* regex_match.c */
+DmPrepare dm_prepare_regex;
+DmAttempt dm_attempt_regex_test, dm_attempt_regex_part, dm_attempt_regex_replace;
+
 /* date.c */
 DmCompute dm_compute_date_shift, dm_compute_date_difference, dm_compute_date_to_timestamp,
     dm_compute_timestamp_to_date, dm_compute_extract;

@@ -36,8 +36,7 @@ static Node *param_for(Node *subject)
     return damson_leaf_param(subject, &leaves);
 }
 
-/* All arguments but the one at `position` must be constants. */
-static DmExpr *assisted(DamsonTranslator *t, DmOp op, const FuncExpr *call, int position)
+DmExpr *damson_assisted(DamsonTranslator *t, DmOp op, const FuncExpr *call, int position)
 {
     FuncExpr *body = copyObjectImpl(call);
     ListCell *cell;
@@ -64,7 +63,7 @@ static Datum constant_arg(const FuncExpr *call, int position)
 }
 
 /* In Turkish, for one, an ASCII letter's other case need not be ASCII. */
-static bool changes_ascii_plainly(Oid function, Oid collation)
+bool damson_changes_ascii_plainly(Oid function, Oid collation)
 {
     char all[0x80] = {0};
     char expected[0x80] = {0};
@@ -87,7 +86,7 @@ static DmExpr *by_time_field(DamsonTranslator *t, DmOp op, const FuncExpr *call)
         bool is_of_clock = field >= DM_TIME_HOUR && field <= DM_TIME_SECOND;
         if (call->funcid == F_EXTRACT_TEXT_DATE && is_of_clock)
             return NULL; /* an error */
-        DmExpr *kernel = assisted(t, op, call, 1);
+        DmExpr *kernel = damson_assisted(t, op, call, 1);
         add_setting(t, kernel, field, time_fields[field]);
         return kernel;
     }
@@ -101,7 +100,7 @@ static DmExpr *add_interval(DamsonTranslator *t, const FuncExpr *call, int64 sig
     const Interval *interval = DatumGetIntervalP(constant_arg(call, 1));
     if (interval->time == PG_INT64_MIN)
         return NULL;
-    DmExpr *kernel = assisted(t, DM_OP_ADD_INTERVAL, call, 0);
+    DmExpr *kernel = damson_assisted(t, DM_OP_ADD_INTERVAL, call, 0);
     add_setting(t, kernel, sign * interval->month, NULL);
     add_setting(t, kernel, sign * interval->day, NULL);
     add_setting(t, kernel, sign * interval->time, NULL);
@@ -110,7 +109,7 @@ static DmExpr *add_interval(DamsonTranslator *t, const FuncExpr *call, int64 sig
 
 static DmExpr *truncate_numeric(DamsonTranslator *t, const FuncExpr *call)
 {
-    DmExpr *kernel = assisted(t, DM_OP_TRUNCATE, call, 0);
+    DmExpr *kernel = damson_assisted(t, DM_OP_TRUNCATE, call, 0);
     if (!kernel)
         return NULL;
     int32 scale = DatumGetInt32(constant_arg(call, 1));
@@ -122,7 +121,7 @@ static DmExpr *truncate_numeric(DamsonTranslator *t, const FuncExpr *call)
 static DmExpr *fit_numeric(DamsonTranslator *t, const FuncExpr *call)
 {
     int32 typmod = exprTypmod((const Node *) call) - VARHDRSZ;
-    DmExpr *kernel = typmod < 0 ? NULL : assisted(t, DM_OP_FIT_NUMERIC, call, 0);
+    DmExpr *kernel = typmod < 0 ? NULL : damson_assisted(t, DM_OP_FIT_NUMERIC, call, 0);
     if (!kernel)
         return NULL;
     add_setting(t, kernel, typmod >> 16, NULL);
@@ -135,29 +134,30 @@ DmExpr *damson_assisted_kernel(DamsonTranslator *t, const FuncExpr *call)
     switch (call->funcid) {
     case F_UPPER_TEXT:
     case F_LOWER_TEXT:
-        if (!changes_ascii_plainly(call->funcid, call->inputcollid))
+        if (!damson_changes_ascii_plainly(call->funcid, call->inputcollid))
             return NULL;
-        return assisted(t, call->funcid == F_UPPER_TEXT ? DM_OP_UPPER : DM_OP_LOWER, call, 0);
+        return damson_assisted(t, call->funcid == F_UPPER_TEXT ? DM_OP_UPPER : DM_OP_LOWER, call,
+                               0);
     case F_FLOOR_NUMERIC:
     case F_FLOOR_FLOAT8:
-        return assisted(t, DM_OP_FLOOR, call, 0);
+        return damson_assisted(t, DM_OP_FLOOR, call, 0);
     case F_CEIL_NUMERIC:
     case F_CEIL_FLOAT8:
     case F_CEILING_NUMERIC:
     case F_CEILING_FLOAT8:
-        return assisted(t, DM_OP_CEILING, call, 0);
+        return damson_assisted(t, DM_OP_CEILING, call, 0);
     case F_SIGN_NUMERIC:
     case F_SIGN_FLOAT8:
-        return assisted(t, DM_OP_SIGN, call, 0);
+        return damson_assisted(t, DM_OP_SIGN, call, 0);
     case F_TRUNC_FLOAT8:
-        return assisted(t, DM_OP_TRUNCATE, call, 0);
+        return damson_assisted(t, DM_OP_TRUNCATE, call, 0);
     case F_TRUNC_NUMERIC_INT4:
         return truncate_numeric(t, call);
     case F_NUMERIC_NUMERIC_INT4:
         return fit_numeric(t, call);
     case F_FLOAT4_NUMERIC:
     case F_FLOAT8_NUMERIC:
-        return assisted(t, DM_OP_TO_FLOAT, call, 0);
+        return damson_assisted(t, DM_OP_TO_FLOAT, call, 0);
     case F_DATE_TRUNC_TEXT_TIMESTAMP:
         return by_time_field(t, DM_OP_DATE_TRUNC, call);
     case F_EXTRACT_TEXT_DATE:
@@ -171,7 +171,7 @@ DmExpr *damson_assisted_kernel(DamsonTranslator *t, const FuncExpr *call)
     case F_TIMESTAMP_MI_INTERVAL:
         return add_interval(t, call, -1);
     default:
-        return NULL;
+        return damson_regex_kernel(t, call);
     }
 }
 

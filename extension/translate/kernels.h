@@ -32,8 +32,13 @@ static inline const Const *damson_known_constant(const Node *expr)
 /* kernels.c. DM_OP_COUNT if it is none that the engine knows. */
 DmOp damson_op_named_by(Oid operator_id);
 
-/* assisted.c */
+/* assisted.c. For the second, all arguments but the one at `position` must be constants. */
 DmExpr *damson_assisted_kernel(DamsonTranslator *t, const FuncExpr *call);
+DmExpr *damson_assisted(DamsonTranslator *t, DmOp op, const FuncExpr *call, int position);
+bool damson_changes_ascii_plainly(Oid function, Oid collation);
+
+/* regex.c */
+DmExpr *damson_regex_kernel(DamsonTranslator *t, const FuncExpr *call);
 
 /* comparisons.c */
 DmExpr *damson_comparison_kernel(DamsonTranslator *t, const OpExpr *call, DmOp op);
