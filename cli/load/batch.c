@@ -69,13 +69,37 @@ static bool is_full(const Batch *batch)
                                                     MEMORY_BYTES;
 }
 
-static void stream_rows(Batch *batch)
+static void begin_copy(Batch *batch)
+{
+    if (batch->is_kept)
+        session_run(batch->copy.session, "SAVEPOINT piece");
+    copy_begin(&batch->copy);
+}
+
+static bool end_copy(Batch *batch, Problem *problem)
+{
+    bool loaded = copy_end(&batch->copy, problem);
+    if (batch->is_kept)
+        session_run(batch->copy.session,
+                    loaded ? "RELEASE piece" : "ROLLBACK TO piece; RELEASE piece");
+    return loaded;
+}
+
+static Span unsent_rows(const Batch *batch)
+{
+    return span_from((Span){batch->rows.data, batch->rows.length},
+                     batch->is_kept ? batch->sent_bytes : 0);
+}
+
+static void send_rows(Batch *batch)
 {
     if (batch->sent_bytes == 0)
-        copy_begin(&batch->copy);
-    copy_send(&batch->copy, (Span){batch->rows.data, batch->rows.length});
-    batch->sent_bytes += batch->rows.length;
-    batch->rows.length = 0;
+        begin_copy(batch);
+    Span rows = unsent_rows(batch);
+    copy_send(&batch->copy, rows);
+    batch->sent_bytes += rows.length;
+    if (!batch->is_kept)
+        batch->rows.length = 0;
 }
 
 static bool follows_last_row(const Batch *batch, const char *file, uint64_t line)
@@ -91,8 +115,8 @@ void batch_add(Batch *batch, const char *file, uint64_t line, Span original)
     if (batch->is_kept || !follows_last_row(batch, file, line))
         add_origin(batch, &batch->origins, file, line, original);
     batch->row_count++;
-    if (!batch->is_kept && batch->rows.length >= SEND_BYTES)
-        stream_rows(batch);
+    if (unsent_rows(batch).length >= SEND_BYTES)
+        send_rows(batch);
     if (is_full(batch))
         batch_finish(batch);
 }
@@ -125,12 +149,8 @@ static void reject_waiting(Batch *batch, size_t *done, size_t row)
     }
 }
 
-static void finish_stream(Batch *batch)
+static _Noreturn void fail_at_origin(const Batch *batch, Problem problem)
 {
-    Problem problem;
-    stream_rows(batch);
-    if (copy_end(&batch->copy, &problem))
-        return;
     const Origin *first = origins_in(&batch->origins);
     const Origin *origin = first + count_in(&batch->origins) - 1;
     if (problem.line == 0 || problem.line > batch->row_count) {
@@ -150,21 +170,19 @@ static bool try_piece(Batch *batch, size_t first, size_t count, Problem *problem
 {
     const Origin *origins = origins_in(&batch->origins);
     size_t start = first > 0 ? origins[first - 1].text_end : 0;
-    session_run(batch->copy.session, "SAVEPOINT piece");
-    copy_begin(&batch->copy);
+    begin_copy(batch);
     copy_send(&batch->copy,
               (Span){batch->rows.data + start, origins[first + count - 1].text_end - start});
-    bool loaded = copy_end(&batch->copy, problem);
-    session_run(batch->copy.session, loaded ? "RELEASE piece" : "ROLLBACK TO piece; RELEASE piece");
-    return loaded;
+    return end_copy(batch, problem);
 }
 
 /* The row that the server names is only a suspect: it is rejected once it has failed alone, after
  * all rows before it. Where the suspicion was wrong, the piece is halved. */
-static void finish_kept(Batch *batch, size_t *waiting_done)
+static void send_in_pieces(Batch *batch, uint64_t named_row, size_t *waiting_done)
 {
     const size_t nobody = SIZE_MAX;
-    size_t piece = batch->row_count, suspect = nobody;
+    size_t piece = (batch->row_count + 1) / 2;
+    size_t suspect = named_row >= 1 && named_row <= batch->row_count ? named_row - 1 : nobody;
     for (size_t next = 0; next < batch->row_count;) {
         size_t end = suspect == nobody ? next + piece : suspect == next ? next + 1 : suspect;
         size_t count = (end < batch->row_count ? end : batch->row_count) - next;
@@ -192,10 +210,14 @@ static void finish_kept(Batch *batch, size_t *waiting_done)
 void batch_finish(Batch *batch)
 {
     size_t waiting_done = 0;
-    if (batch->is_kept)
-        finish_kept(batch, &waiting_done);
-    else if (batch->row_count > 0)
-        finish_stream(batch);
+    Problem problem;
+    if (batch->row_count > 0)
+        send_rows(batch);
+    if (batch->row_count > 0 && !end_copy(batch, &problem)) {
+        if (!batch->is_kept)
+            fail_at_origin(batch, problem);
+        send_in_pieces(batch, problem.line, &waiting_done);
+    }
     reject_waiting(batch, &waiting_done, batch->row_count);
     batch->row_count = batch->sent_bytes = 0;
     batch->rows.length = batch->origins.length = 0;

@@ -1,8 +1,8 @@
 /* batch.h: the rows of one COPY statement, and the lines that they came from.
  *
- * Usually rows stream to the server, whose error tells the row. Where a bad row must not end the
- * load, or the server may name the wrong one, the batch is kept, and sent again in pieces under a
- * savepoint until the row stands alone. */
+ * Rows stream to the server, whose error tells the row. Where a bad row must not end the load, or
+ * the server may name the wrong one, they go under a savepoint and are also kept. After an error
+ * they are then sent again in pieces, until the bad row stands alone. */
 #ifndef LOAD_BATCH_H
 #define LOAD_BATCH_H
 

@@ -67,6 +67,9 @@ static const char *skip_line_end(const char *next, const char *end)
 
 static uint64_t count_line_ends(const char *next, const char *end)
 {
+    Span text = {next, (size_t) (end - next)};
+    if (!span_has(text, '\n') && !span_has(text, '\r'))
+        return 0;
     uint64_t count = 0;
     while (next < end) {
         count += is_line_end(*next);
@@ -125,6 +128,10 @@ static void scan_unquoted(Scan *scan, Field *field)
 static const char *find_closing_quote(const Scan *scan, const char *next, bool *has_escape)
 {
     for (; next < scan->end; next++) {
+        if (!scan->records->has_escapes)
+            next = memchr(next, '"', (size_t) (scan->end - next));
+        if (!next)
+            break;
         if (*next == '"' && next[1] != '"')
             return next;
         if (*next == '"' || (*next == '\\' && scan->records->has_escapes)) {
