@@ -28,6 +28,7 @@
 #include "jobs/queue.h"
 #include "table/events.h"
 #include "table/index_fetch.h"
+#include "table/sizes.h"
 #include "txn/txn.h"
 
 PG_MODULE_MAGIC;
@@ -46,6 +47,7 @@ typedef struct {
 } UtilityCall;
 
 static planner_hook_type next_planner;
+static needs_fmgr_hook_type next_forbids_inlining;
 static set_rel_pathlist_hook_type next_set_paths;
 static get_relation_info_hook_type next_relation_info;
 static ExecutorStart_hook_type next_executor_start;
@@ -58,7 +60,14 @@ static shmem_startup_hook_type next_create_memory;
 
 static PlannedStmt *plan(Query *query, const char *text, int options, ParamListInfo parameters)
 {
+    damson_redirect_size_calls(query);
     return damson_plan_statement(next_planner, query, text, options, parameters);
+}
+
+static bool forbids_inlining(Oid function)
+{
+    return (next_forbids_inlining && next_forbids_inlining(function)) ||
+           damson_function_asks_size(function);
 }
 
 static void set_paths(PlannerInfo *root, RelOptInfo *relation, Index index, RangeTblEntry *entry)
@@ -165,6 +174,8 @@ static void install_hooks(void)
     shmem_startup_hook = create_memory;
     next_planner = planner_hook ? planner_hook : standard_planner;
     planner_hook = plan;
+    next_forbids_inlining = needs_fmgr_hook;
+    needs_fmgr_hook = forbids_inlining;
     next_set_paths = set_rel_pathlist_hook;
     set_rel_pathlist_hook = set_paths;
     next_relation_info = get_relation_info_hook;

@@ -77,6 +77,22 @@ CREATE VIEW damson.shards AS
     WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson');
 GRANT SELECT ON damson.tables, damson.shards TO PUBLIC;
 
+-- The planner replaces calls of pg_relation_size and its relatives by these.
+CREATE FUNCTION damson._relation_size(regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_relation_size_of';
+CREATE FUNCTION damson._relation_size(regclass, text) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_relation_size_of';
+CREATE FUNCTION damson._table_size(regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_table_size_of';
+CREATE FUNCTION damson._indexes_size(regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_indexes_size_of';
+CREATE FUNCTION damson._total_relation_size(regclass) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_total_relation_size_of';
+CREATE FUNCTION damson._database_size(oid) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_database_size_of';
+CREATE FUNCTION damson._database_size(name) RETURNS bigint
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_named_database_size_of';
+
 CREATE FUNCTION damson._dispatch(envelope bytea, payload bytea) RETURNS bytea
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_dispatch';
 REVOKE ALL ON FUNCTION damson._dispatch FROM PUBLIC;

@@ -131,7 +131,7 @@ def test_one_vacuum_gives_all_the_space_back(cluster, quiet):
     assert total_on_nodes(cluster, db, "SELECT reltuples FROM pg_class "
                           "WHERE relname = 't_pkey'") == 3200
     assert total_on_nodes(cluster, db, """
-        SELECT pg_relation_size(oid) + pg_relation_size(reltoastrelid)
+        SELECT (pg_stat_file(pg_relation_filepath(oid))).size + pg_relation_size(reltoastrelid)
                + pg_relation_size('damson._marks') FROM pg_class WHERE relname = 't'""") == 0
 
     settled = files()
@@ -335,8 +335,8 @@ def test_the_background_job_seals_compacts_and_frees(cluster, quiet):
     with short_naps(cluster):
         eventually(lambda: figures(db)[:3] == (3000 + 11000 * nodes, 0, 0))
         eventually(lambda: not old_files & files())
-        eventually(lambda: total_on_nodes(cluster, db, "SELECT pg_relation_size('t')")
-                   < 4 * 8192 * nodes)
+        heap_bytes = "SELECT size FROM pg_stat_file(pg_relation_filepath('t'))"
+        eventually(lambda: total_on_nodes(cluster, db, heap_bytes) < 4 * 8192 * nodes)
     assert scalar(db, "SELECT sum(dead_rows) FROM damson.shards") == 6000
 
 

@@ -22,6 +22,7 @@
 #include "table/sample.h"
 #include "table/shell_call.h"
 #include "table/shell_serve.h"
+#include "table/sizes.h"
 #include "table/stripe_files.h"
 #include "table/upkeep_worker.h"
 #include "table/vacuum_statement.h"
@@ -55,6 +56,7 @@ void damson_table_init(void)
     damson_set_request_handler(DAMSON_REQUEST_SAMPLE, damson_answer_sample);
     damson_set_request_handler(DAMSON_REQUEST_SHARD, damson_answer_shard);
     damson_set_request_handler(DAMSON_REQUEST_SHELL, damson_serve_shell);
+    damson_set_request_handler(DAMSON_REQUEST_SIZE, damson_answer_size);
     damson_register_upkeep_launcher();
     RegisterXactCallback(on_transaction, NULL);
     RegisterSubXactCallback(on_savepoint, NULL);

@@ -224,6 +224,23 @@ DamsonIds damson_list_stripe_folders(void)
     return list_numbers(ROOT_FOLDER, 10, "");
 }
 
+int64 damson_stripe_folder_bytes(Oid database)
+{
+    DamsonIds ids = damson_list_stripe_files(database);
+    int64 bytes = 0;
+    for (uint32 at = 0; at < ids.count; at++) {
+        char path[MAXPGPATH];
+        struct stat status;
+        file_path(path, database, ids.items[at]);
+        if (stat(path, &status) == 0)
+            bytes += status.st_size;
+        else if (errno != ENOENT)
+            ereport(ERROR, errcode_for_file_access(),
+                    errmsg("could not stat file \"%s\": %m", path));
+    }
+    return bytes;
+}
+
 static uint8 kind_of(XLogReaderState *reader)
 {
     return XLogRecGetInfo(reader) & XLR_RMGR_INFO_MASK;

@@ -38,4 +38,6 @@ void damson_log_conflict(TransactionId deleter);
 DamsonIds damson_list_stripe_files(Oid database);
 DamsonIds damson_list_stripe_folders(void);
 
+int64 damson_stripe_folder_bytes(Oid database);
+
 #endif
