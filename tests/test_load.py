@@ -137,7 +137,8 @@ def test_archives_pipes_and_several_files(every_loader):
     ("date", "04/03/2025|25/03/2025", [], "2025-03-04|2025-03-25"),
     ("date", "04/03/2025|03/25/2025", [], "2025-04-03|2025-03-25"),
     ("date", "03.03.2025|20250304|2025年3月5日", [], "2025-03-03|2025-03-04|2025-03-05"),
-    ("date", "04/03/25|4-Mar-69|4-Mar-70", ["--date-order=mdy"], "2025-04-03|2069-03-04|1970-03-04"),
+    ("date", "04/03/25|4-Mar-69|4-Mar-70", ["--date-order=mdy"],
+     "2025-04-03|2069-03-04|1970-03-04"),
     ("date", "25/03/04|25-Mar-04", ["--date-order", "ymd"], "2025-03-04|2025-03-04"),
     ("date", "Sept. 1st, 2025|1 de mayo de 2025|1 AOÛT 2025", [],
      "2025-09-01|2025-05-01|2025-08-01"),
@@ -185,7 +186,7 @@ AMBIGUOUS = {
     "stray quote": (HEADER + '2,"a,,1,t\n' + GOOD + '3,"b",,1,t\n', 2, "not closed"),
     "workbook": (b"PK\x03\x04\x14\x00", 1, "Excel workbook"),
     "cut gzip": (gzip.compress((HEADER + GOOD).encode())[:-4], 3, "truncated"),
-    "gzip with a wrong sum": (gzip.compress((HEADER + GOOD).encode())[:-8] + bytes(8), 1, "damaged"),
+    "wrong gzip sum": (gzip.compress((HEADER + GOOD).encode())[:-8] + bytes(8), 1, "damaged"),
 }
 
 
@@ -244,7 +245,8 @@ def test_damaged_and_empty_files(loader):
 def test_an_endless_row_is_refused(loader, start):
     loader.table()
     command = [os.environ["DAMSON"], "load", loader.cluster.folder, f"{loader.schema}.t"]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, bufsize=0) as load:
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stderr=pipe, bufsize=0) as load:
         with pytest.raises(BrokenPipeError):
             load.stdin.write(HEADER.encode() + start)
             for _ in range(64):
