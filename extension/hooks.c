@@ -26,6 +26,7 @@
 #include "execute/refresh.h"
 #include "gang/dispatch.h"
 #include "jobs/queue.h"
+#include "rewrite/rewrite.h"
 #include "table/events.h"
 #include "table/index_fetch.h"
 #include "table/sizes.h"
@@ -205,6 +206,7 @@ void _PG_init(void)
     damson_define_settings();
     damson_txn_init();
     damson_table_init();
+    damson_rewrite_init();
     damson_ddl_init();
     damson_check_init();
     damson_register_custom_scan();

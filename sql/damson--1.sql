@@ -31,11 +31,45 @@ CREATE TABLE damson._marks (
 ) USING heap WITH (autovacuum_vacuum_scale_factor = 0.05);
 CREATE INDEX _marks_key ON damson._marks (filenode, tablespace, key);
 
+-- These three serve online rewrites. extension/rewrite/README.md explains them.
+-- The rows that writers have changed. extension/table/capture.c knows this layout.
+CREATE TABLE damson._changes (
+    filenode oid NOT NULL,
+    tablespace oid NOT NULL,
+    key bigint NOT NULL,
+    first_row bigint NOT NULL,
+    row_count integer NOT NULL,
+    version integer NOT NULL,
+    rows bytea NOT NULL
+) USING heap;
+CREATE INDEX _changes_key ON damson._changes (filenode, tablespace, key);
+
+-- Where a shadow copy has the table's rows. extension/rewrite/origins.c knows this layout.
+CREATE TABLE damson._origins (
+    filenode oid NOT NULL,
+    tablespace oid NOT NULL,
+    key bigint NOT NULL,
+    first_copy bigint NOT NULL,
+    version integer NOT NULL,
+    rows bytea NOT NULL
+) USING heap;
+ALTER TABLE damson._origins ALTER rows SET STORAGE PLAIN;
+CREATE INDEX _origins_key ON damson._origins (filenode, tablespace, key);
+
+CREATE TABLE damson._shadows (job bigint NOT NULL, relid oid NOT NULL, plan bytea NOT NULL)
+    USING heap;
+
 CREATE FUNCTION damson._guard() RETURNS trigger
     LANGUAGE c AS 'MODULE_PATHNAME', 'damson_guard_side_table';
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._stripes
     EXECUTE FUNCTION damson._guard();
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._marks
+    EXECUTE FUNCTION damson._guard();
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._changes
+    EXECUTE FUNCTION damson._guard();
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._origins
+    EXECUTE FUNCTION damson._guard();
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._shadows
     EXECUTE FUNCTION damson._guard();
 
 CREATE FUNCTION damson._segments(OUT segment_id integer, OUT host text, OUT port integer)
@@ -60,7 +94,7 @@ CREATE FUNCTION damson._placement(relid oid, OUT distribution text, OUT distribu
 CREATE VIEW damson.tables AS
     SELECT n.nspname AS table_schema, c.relname AS table_name, p.*
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, damson._placement(c.oid) p
-    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson')
+    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson') AND n.nspname !~ '^pg_damson_'
         AND (pg_has_role(c.relowner, 'USAGE')
              OR has_table_privilege(c.oid, 'DELETE, TRUNCATE, TRIGGER')
              OR has_any_column_privilege(c.oid, 'SELECT, INSERT, UPDATE, REFERENCES'));
@@ -74,7 +108,7 @@ CREATE FUNCTION damson._shards(relid oid, OUT segment_id integer, OUT row_count 
 CREATE VIEW damson.shards AS
     SELECT n.nspname AS table_schema, c.relname AS table_name, s.*
     FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace, damson._shards(c.oid) s
-    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson');
+    WHERE c.relam = (SELECT oid FROM pg_am WHERE amname = 'damson') AND n.nspname !~ '^pg_damson_';
 GRANT SELECT ON damson.tables, damson.shards TO PUBLIC;
 
 -- The planner replaces calls of pg_relation_size and its relatives by these.
@@ -92,6 +126,10 @@ CREATE FUNCTION damson._database_size(oid) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_database_size_of';
 CREATE FUNCTION damson._database_size(name) RETURNS bigint
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_named_database_size_of';
+
+-- Moves a table, with its partitions, to the first segments of the cluster, as a job.
+CREATE PROCEDURE damson._move("table" regclass, segment_count integer)
+    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_move_table';
 
 CREATE FUNCTION damson._dispatch(envelope bytea, payload bytea) RETURNS bytea
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_dispatch';
@@ -209,7 +247,8 @@ LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 WITH fact AS MATERIALIZED (
     SELECT segment_id, finding, 'table ' || oid::regclass AS object, detail
     FROM (SELECT c.oid FROM pg_class c JOIN pg_am ON pg_am.oid = relam
-          WHERE amname = 'damson' AND relkind IN ('r', 'm') AND relpersistence <> 't' OFFSET 0) t,
+          WHERE amname = 'damson' AND relkind IN ('r', 'm') AND relpersistence <> 't'
+              AND relnamespace::regnamespace::text !~ '^pg_damson_' OFFSET 0) t,
          damson._inspect(oid))
 SELECT segment_id, 'catalog differs', object,
        CASE WHEN theirs.definition IS NULL THEN 'it is missing on the segment'

@@ -378,7 +378,6 @@ def test_what_is_not_built_is_refused(db):
         "ALTER TABLE h SET ACCESS METHOD damson": "SET ACCESS METHOD",
         "ALTER TABLE t SET TABLESPACE pg_default": "a tablespace",
         "ALTER TABLE t SET UNLOGGED": "UNLOGGED",
-        "ALTER TABLE t SET (distributed_by = 'b')": "a change of placement or order",
     }
     assert {statement: refusal(db, statement) for statement in cases} == {
         statement: f"0A000 {feature} is not supported yet for Damson tables"

@@ -123,7 +123,7 @@ def test_a_concurrent_refresh_leaves_the_view_readable(db):
     assert scalar(db, "SELECT count(*) FROM v") == 2
 
 
-def test_a_default_that_segments_cannot_compute_is_refused(db3):
+def test_a_default_that_segments_cannot_compute_is_refused_in_a_block(db3):
     db3.execute(with_storage("""
         CREATE TABLE t (a int) /*by a*/;
         CREATE TABLE copied (a int) /*replicated*/;
@@ -131,7 +131,7 @@ def test_a_default_that_segments_cannot_compute_is_refused(db3):
         CREATE DOMAIN stamp AS timestamptz DEFAULT now()"""))
     for change in ["t ADD b serial", "t ADD b int GENERATED ALWAYS AS IDENTITY", "t ADD b stamp",
                    "t ADD b int DEFAULT nextval('numbers')", "copied ADD b real DEFAULT random()"]:
-        with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
+        with pytest.raises(psycopg.errors.FeatureNotSupported) as raised, db3.transaction():
             db3.execute(f"ALTER TABLE {change}")
         assert raised.value.diag.message_hint, change
 

@@ -191,7 +191,7 @@ def test_what_the_segments_cannot_check_is_refused(db3):
         "CREATE TABLE u (id int REFERENCES banned) PARTITION BY LIST (id) USING damson",
         "CREATE TABLE u (id int, day int UNIQUE) PARTITION BY LIST (day) USING damson",
     ]:
-        with pytest.raises(psycopg.errors.FeatureNotSupported) as raised:
+        with pytest.raises(psycopg.errors.FeatureNotSupported) as raised, db3.transaction():
             db3.execute(statement)
         assert raised.value.diag.message_hint, statement
 

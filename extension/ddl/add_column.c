@@ -18,12 +18,13 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
+#include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 
 #define FILL_HINT "Add the column without a default, set its default, and fill it with UPDATE."
 
-static Constraint *find_constraint(const ColumnDef *column, ConstrType kind)
+Constraint *damson_column_constraint(const ColumnDef *column, ConstrType kind)
 {
     ListCell *cell;
     foreach (cell, column->constraints)
@@ -42,6 +43,11 @@ static bool is_serial(const TypeName *type)
     return false;
 }
 
+bool damson_column_has_sequence(const ColumnDef *column)
+{
+    return is_serial(column->typeName) || damson_column_constraint(column, CONSTR_IDENTITY);
+}
+
 static bool depends_on_node(Oid function, void *unused)
 {
     return func_volatile(function) != PROVOLATILE_IMMUTABLE && function != F_RANDOM &&
@@ -55,18 +61,24 @@ static bool needs_coordinator(Node *node, void *unused)
             expression_tree_walker(node, needs_coordinator, NULL));
 }
 
+bool damson_needs_coordinator(Node *value)
+{
+    return needs_coordinator(value, NULL);
+}
+
 /* Each segment rewrites its rows, and evaluates the default for each. */
 static void check_volatile_default(Oid relid, Node *value)
 {
     ListCell *cell;
     if (needs_coordinator(value, NULL))
-        damson_refuse("ADD COLUMN with this volatile default", FILL_HINT);
+        damson_refuse("ADD COLUMN with this volatile default", DAMSON_ONLINE_HINT);
     foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL)) {
         if (!damson_is_table(lfirst_oid(cell)))
             continue;
         Relation table = table_open(lfirst_oid(cell), NoLock);
         if (damson_placement(table)->distribution == DAMSON_REPLICATED)
-            damson_refuse("a volatile default for the rows of a replicated table", FILL_HINT);
+            damson_refuse("a volatile default for the rows of a replicated table",
+                          DAMSON_ONLINE_HINT);
         table_close(table, NoLock);
     }
 }
@@ -103,16 +115,17 @@ static A_Const *evaluate(Expr *value)
 /* PostgreSQL evaluates it once more for the coordinator, and within one statement gets the same. */
 static A_Const *fix_default(Oid relid, const ColumnDef *column)
 {
-    if (is_serial(column->typeName) || find_constraint(column, CONSTR_IDENTITY))
+    if (damson_column_has_sequence(column))
         damson_refuse("ADD COLUMN with values from a sequence", FILL_HINT);
-    if (find_constraint(column, CONSTR_GENERATED))
+    if (damson_column_constraint(column, CONSTR_GENERATED))
         return NULL;
     Oid type;
     int32 typmod;
     typenameTypeIdAndMod(NULL, column->typeName, &type, &typmod);
-    const Constraint *given = find_constraint(column, CONSTR_DEFAULT);
+    bool has_rows = damson_alter_mode() == DAMSON_ALTER_AS_USUAL;
+    const Constraint *given = damson_column_constraint(column, CONSTR_DEFAULT);
     if (!given) {
-        if (contain_mutable_functions(get_typdefault(type)))
+        if (has_rows && contain_mutable_functions(get_typdefault(type)))
             damson_refuse("ADD COLUMN with a domain's default that is not immutable",
                           "Give the column a DEFAULT of its own.");
         return NULL;
@@ -122,7 +135,8 @@ static A_Const *fix_default(Oid relid, const ColumnDef *column)
     Expr *planned = expression_planner((Expr *) value);
     if (!contain_volatile_functions((Node *) planned))
         return evaluate(planned);
-    check_volatile_default(relid, (Node *) planned);
+    if (has_rows)
+        check_volatile_default(relid, (Node *) planned);
     return NULL;
 }
 
@@ -166,7 +180,7 @@ void damson_use_fixed_defaults(AlterTableStmt *tree, const List *values)
         if (!lfirst(value))
             continue;
         const ColumnDef *column = castNode(ColumnDef, change->def);
-        Constraint *given = find_constraint(column, CONSTR_DEFAULT);
+        Constraint *given = damson_column_constraint(column, CONSTR_DEFAULT);
         AlterTableCmd *restore = makeNode(AlterTableCmd);
         restore->subtype = AT_ColumnDefault;
         restore->name = column->colname;

@@ -15,4 +15,13 @@ List *damson_fix_defaults(Node *tree);
 /* On a segment: has the statement fill its columns with those, and then set its own defaults. */
 void damson_use_fixed_defaults(AlterTableStmt *tree, const List *values);
 
+/* NULL if the new column has none of that kind. */
+Constraint *damson_column_constraint(const ColumnDef *column, ConstrType kind);
+
+/* Whether it is a serial or identity column. */
+bool damson_column_has_sequence(const ColumnDef *column);
+
+/* Whether a segment could give the expression a value that the coordinator could not. */
+bool damson_needs_coordinator(Node *value);
+
 #endif

@@ -12,6 +12,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 
@@ -123,8 +124,12 @@ static void check_options(List *options)
 {
     ListCell *cell;
     foreach (cell, options)
-        if (damson_is_placement_option(lfirst_node(DefElem, cell)->defname))
-            damson_refuse("a change of placement or order", DAMSON_COPY_HINT);
+        if (damson_is_placement_change(lfirst(cell)))
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("cannot change a table's placement or order here"),
+                    errdetail("That needs an online rewrite of a permanent table."),
+                    errhint("Run it as the table's owner, in a statement of its own, outside a "
+                            "transaction block."));
 }
 
 static void check_change_of_damson_table(const AlterTableCmd *change)

@@ -15,15 +15,18 @@
 #include "catalog/codec.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 #include "ddl/retype.h"
 #include "table/shell.h"
 
-static bool are_held_alike(const DamsonCodec *a, const DamsonCodec *b)
+bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmod)
 {
-    return a->opaque == b->opaque && a->engine_type.kind == b->engine_type.kind &&
-           a->engine_type.scale == b->engine_type.scale && a->engine_type.pad == b->engine_type.pad;
+    DamsonCodec a = damson_codec(a_type, a_typmod);
+    DamsonCodec b = damson_codec(b_type, b_typmod);
+    return a.opaque == b.opaque && a.engine_type.kind == b.engine_type.kind &&
+           a.engine_type.scale == b.engine_type.scale && a.engine_type.pad == b.engine_type.pad;
 }
 
 static Node *refer_to(char *name)
@@ -40,15 +43,14 @@ static void rewrite_if_needed(Oid relid, char *name, ColumnDef *change)
     AttrNumber number = get_attnum(relid, name);
     if (number <= 0 || (change->raw_default && IsA(change->raw_default, A_Const)))
         return;
-    Oid type;
-    int32 typmod;
+    Oid old_type, type;
+    int32 old_typmod, typmod;
     Oid collation;
-    get_atttypetypmodcoll(relid, number, &type, &typmod, &collation);
-    DamsonCodec before = damson_codec(type, typmod);
+    get_atttypetypmodcoll(relid, number, &old_type, &old_typmod, &collation);
     typenameTypeIdAndMod(NULL, change->typeName, &type, &typmod);
-    DamsonCodec after = damson_codec(type, typmod);
-    if (are_held_alike(&before, &after) ||
-        (change->raw_default == NULL && !IsBinaryCoercible(before.type, after.type)))
+    if (damson_are_held_alike(old_type, old_typmod, type, typmod) ||
+        (change->raw_default == NULL && !IsBinaryCoercible(damson_codec(old_type, old_typmod).type,
+                                                           damson_codec(type, typmod).type)))
         return;
 
     CoalesceExpr *same = makeNode(CoalesceExpr);
@@ -63,7 +65,7 @@ static void check_not_in_key(Oid relid, const char *name)
     const DamsonPlacement *placement = damson_placement(table);
     for (int key = 0; key < placement->key_count; key++)
         if (placement->keys[key] == get_attnum(relid, name))
-            damson_refuse("a change of the distribution key's type", DAMSON_COPY_HINT);
+            damson_refuse("a change of the distribution key's type", DAMSON_ONLINE_HINT);
     table_close(table, NoLock);
 }
 
@@ -96,7 +98,7 @@ static void check_segments_can_do(Oid relid, AlterTableCmd *command)
         coerce_to_target_type(NULL, value, exprType(value), typenameTypeId(NULL, change->typeName),
                               -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
     if (cast && (contain_mutable_functions(value) || damson_may_read_tables(cast)))
-        damson_refuse("a conversion that is not immutable", DAMSON_COPY_HINT);
+        damson_refuse("a conversion that is not immutable", DAMSON_ONLINE_HINT);
     table_close(table, NoLock);
 }
 
@@ -114,7 +116,8 @@ bool damson_prepare_type_changes(Node *tree)
         Oid relid = AlterTableLookupRelation(statement, AccessExclusiveLock);
         if (!damson_involves_placement(relid))
             return false;
-        if (damson_node_segment_count() > 0 && get_rel_persistence(relid) != RELPERSISTENCE_TEMP)
+        if (damson_node_segment_count() > 0 && get_rel_persistence(relid) != RELPERSISTENCE_TEMP &&
+            damson_alter_mode() == DAMSON_ALTER_AS_USUAL)
             check_segments_can_do(relid, change);
         rewrite_if_needed(relid, change->name, castNode(ColumnDef, change->def));
         changes_type = true;

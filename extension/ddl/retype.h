@@ -11,4 +11,6 @@
  * is rewritten. Returns whether it changes the type of a column of Damson rows at all. */
 bool damson_prepare_type_changes(Node *tree);
 
+bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmod);
+
 #endif

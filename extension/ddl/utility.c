@@ -16,6 +16,7 @@
 #include "ddl/constraints.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
+#include "ddl/emptied.h"
 #include "ddl/label.h"
 #include "ddl/refusals.h"
 #include "ddl/replay.h"
@@ -40,6 +41,7 @@ typedef struct Statement {
     DamsonScope scope;
     List *placement_options;
     bool changes_types;
+    bool is_rehearsed;
     List *fixed_defaults;
     int settings_level;
 
@@ -66,6 +68,8 @@ static void replay(Statement *statement)
     const DamsonScope *scope = &statement->scope;
     if (scope->only_damson_tables &&
         !damson_skip_other_tables(statement->planned->utilityStmt, &statement->scope))
+        return;
+    if (statement->is_rehearsed)
         return;
     if (scope->needs_new_relation && !OidIsValid(statement->created_relation))
         return;
@@ -149,6 +153,9 @@ static void begin_statement(Statement *statement)
     lock_cluster(statement);
     if (IsA(tree, SecLabelStmt) && damson_changes_cluster(tree))
         damson_keep_segment_count((SecLabelStmt *) tree);
+    if (IsA(tree, AlterTableStmt) &&
+        (damson_alter_mode() != DAMSON_ALTER_AS_USUAL || damson_node_segment_id() >= 0))
+        damson_drop_placement_changes((AlterTableStmt *) tree);
     damson_refuse_unsupported(tree);
     statement->changes_types = damson_prepare_type_changes(tree);
     /* A concurrent refresh makes a table of its own, and every node runs an extension's script. */
@@ -215,6 +222,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
                            .is_subcommand = context == PROCESS_UTILITY_SUBCOMMAND};
     Node *tree = statement.planned->utilityStmt;
     begin_statement(&statement);
+    statement.is_rehearsed = damson_alter_mode() == DAMSON_ALTER_REHEARSED;
+    damson_set_alter_mode(DAMSON_ALTER_AS_USUAL);
     damson_before_database_statement(tree);
     statement.settings_level = begin_concurrent_refresh(&statement);
 

@@ -107,10 +107,20 @@ static bool has_damson_rows(Oid table)
     return false;
 }
 
+/* Of the changes to a materialized view, only one of its options may have to copy it. */
+static bool sets_view_options(Node *statement, Oid table)
+{
+    if (!IsA(statement, AlterTableStmt) || get_rel_relkind(table) != RELKIND_MATVIEW)
+        return false;
+    const AlterTableCmd *first = linitial(((AlterTableStmt *) statement)->cmds);
+    return damson_is_table(table) &&
+           (first->subtype == AT_SetRelOptions || first->subtype == AT_ResetRelOptions);
+}
+
 Oid damson_job_target(Node *statement)
 {
     Oid table = named_table(statement);
-    return OidIsValid(table) && has_damson_rows(table) &&
+    return OidIsValid(table) && (has_damson_rows(table) || sets_view_options(statement, table)) &&
                    !isAnyTempNamespace(get_rel_namespace(table)) &&
                    pg_class_ownercheck(table, GetUserId())
                ? table

@@ -8,6 +8,7 @@
 
 #include "access/heapam.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/pg_am.h"
 #include "catalog/storage.h"
 #include "fmgr.h"
@@ -16,7 +17,7 @@
 #include "utils/rel.h"
 
 #include "table/analyze.h"
-#include "table/directory.h"
+#include "table/capture.h"
 #include "table/estimate.h"
 #include "table/index_build.h"
 #include "table/index_fetch.h"
@@ -87,6 +88,8 @@ static void tuple_complete_speculative(Relation table, TupleTableSlot *slot, uin
 {
     GetHeapamTableAmRoutine()->tuple_complete_speculative(table, slot, token, succeeded);
     damson_tally_rows(table, succeeded);
+    if (succeeded)
+        damson_capture_row(table, DAMSON_ROW_ADDED, &slot->tts_tid, GetCurrentCommandId(true));
 }
 
 static void drop_rows(Relation table, bool keep_counter)

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 
 #include "table/bulk_change.h"
+#include "table/capture.h"
 #include "table/estimate.h"
 #include "table/indexer.h"
 #include "table/local.h"
@@ -184,6 +185,7 @@ static void mark_block(DamsonBulkChange *change, const Batch *batch, const Targe
     else
         add_single_marks(change->table, batch, targets, count, mark);
     damson_unlock_cold_block(change->table, targets->number);
+    damson_capture_ended_block(change->table, targets->number, claimed, change->command);
 }
 
 /* The marks take the key, changed or not: FOR KEY SHARE cannot be carried over to a cold row. */

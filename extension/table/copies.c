@@ -6,6 +6,7 @@
 #include "utils/rel.h"
 
 #include "catalog/placement.h"
+#include "table/capture.h"
 #include "table/copies.h"
 
 static bool has_copies(Relation table)
@@ -19,6 +20,7 @@ static bool has_copies(Relation table)
 void damson_queue_to_write(Relation table)
 {
     damson_queue_to_lock(table, LockTupleExclusive, LockWaitBlock);
+    damson_note_captured_write(table);
 }
 
 /* It is not the relation's own lock, which readers and VACUUM take too. */

@@ -11,7 +11,7 @@
 #include "nodes/lockoptions.h"
 #include "utils/relcache.h"
 
-/* Both do nothing unless the table is a replicated shell. */
+/* Every write to a shell calls this. Neither queues unless the table is a replicated shell. */
 void damson_queue_to_write(Relation table);
 
 /* Returns false if it would have to wait and is to skip. */

@@ -342,6 +342,8 @@ void damson_directory_clear(Relation table, bool keep_counter)
         damson_side_delete(&scan);
     }
     damson_side_end(&scan);
+    damson_side_remove(DAMSON_CHANGES, damson_storage(table), PG_INT64_MIN, PG_INT64_MAX);
+    damson_side_remove(DAMSON_ORIGINS, damson_storage(table), PG_INT64_MIN, PG_INT64_MAX);
 }
 
 static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon,

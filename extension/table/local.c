@@ -3,6 +3,7 @@
 #include "miscadmin.h"
 
 #include "gang/dispatch.h"
+#include "table/capture.h"
 #include "table/cold_change.h"
 #include "table/cold_row.h"
 #include "table/estimate.h"
@@ -82,6 +83,7 @@ void damson_local_insert(Relation table, TupleTableSlot *slot, CommandId command
     }
     GetHeapamTableAmRoutine()->tuple_insert(table, slot, command, options, bulk);
     damson_tally_rows(table, 1);
+    damson_capture_row(table, DAMSON_ROW_ADDED, &slot->tts_tid, command);
 }
 
 void damson_local_insert_many(Relation table, TupleTableSlot **slots, int count, CommandId command,
@@ -93,6 +95,8 @@ void damson_local_insert_many(Relation table, TupleTableSlot **slots, int count,
     }
     GetHeapamTableAmRoutine()->multi_insert(table, slots, count, command, options, bulk);
     damson_tally_rows(table, count);
+    for (int at = 0; at < count; at++)
+        damson_capture_row(table, DAMSON_ROW_ADDED, &slots[at]->tts_tid, command);
 }
 
 void damson_local_speculate(Relation table, TupleTableSlot *slot, CommandId command, int options,
@@ -111,21 +115,31 @@ TM_Result damson_local_delete(Relation table, ItemPointer tid, CommandId command
             ? damson_delete_cold(table, tid, command, crosscheck, wait, failure, moves)
             : GetHeapamTableAmRoutine()->tuple_delete(table, tid, command, snapshot, crosscheck,
                                                       wait, failure, moves);
-    damson_tally_rows(table, result == TM_Ok ? -1 : 0);
-    return result;
+    if (result != TM_Ok)
+        return result;
+    damson_tally_rows(table, -1);
+    damson_capture_row(table, DAMSON_ROW_ENDED, tid, command);
+    return TM_Ok;
 }
 
 TM_Result damson_local_update(Relation table, ItemPointer tid, TupleTableSlot *slot,
                               CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
                               TM_FailureData *failure, LockTupleMode *mode, bool *needs_entries)
 {
+    ItemPointerData old_tid = *tid; /* which may be the slot's own */
+    TM_Result result;
     before_new_version(table);
-    if (!damson_is_cold(tid))
-        return GetHeapamTableAmRoutine()->tuple_update(
+    if (damson_is_cold(tid)) {
+        result = damson_update_cold(table, tid, slot, command, crosscheck, wait, failure, mode);
+        *needs_entries = result == TM_Ok;
+    } else {
+        result = GetHeapamTableAmRoutine()->tuple_update(
             table, tid, slot, command, snapshot, crosscheck, wait, failure, mode, needs_entries);
-    TM_Result result =
-        damson_update_cold(table, tid, slot, command, crosscheck, wait, failure, mode);
-    *needs_entries = result == TM_Ok;
+    }
+    if (result == TM_Ok) {
+        damson_capture_row(table, DAMSON_ROW_ENDED, &old_tid, command);
+        damson_capture_row(table, DAMSON_ROW_ADDED, &slot->tts_tid, command);
+    }
     return result;
 }
 

@@ -30,7 +30,9 @@ typedef struct {
 } SideTable;
 
 static SideTable sides[] = {[DAMSON_DIRECTORY] = {.name = "_stripes", .index_name = "_stripes_key"},
-                            [DAMSON_MARKS] = {.name = "_marks", .index_name = "_marks_key"}};
+                            [DAMSON_MARKS] = {.name = "_marks", .index_name = "_marks_key"},
+                            [DAMSON_CHANGES] = {.name = "_changes", .index_name = "_changes_key"},
+                            [DAMSON_ORIGINS] = {.name = "_origins", .index_name = "_origins_key"}};
 
 PG_FUNCTION_INFO_V1(damson_guard_side_table);
 
@@ -90,7 +92,10 @@ static bool exists(SideTable side)
 
 bool damson_side_tables_exist(void)
 {
-    return exists(look_up(DAMSON_DIRECTORY)) && exists(look_up(DAMSON_MARKS));
+    for (DamsonSideTable side = 0; side < DAMSON_SIDE_TABLE_COUNT; side++)
+        if (!exists(look_up(side)))
+            return false;
+    return true;
 }
 
 Relation damson_side_open(DamsonSideTable which, LOCKMODE lock)
@@ -217,6 +222,16 @@ void damson_side_end(DamsonSideScan *scan)
 void damson_side_delete(const DamsonSideScan *scan)
 {
     simple_heap_delete(scan->relation, &scan->slot->tts_tid);
+}
+
+void damson_side_remove(DamsonSideTable side, DamsonStorage storage, int64 low, int64 high)
+{
+    DamsonSideScan scan;
+    damson_side_begin(&scan, side, storage, SnapshotSelf, RowExclusiveLock);
+    damson_side_seek(&scan, low, high);
+    while (damson_side_next(&scan))
+        damson_side_delete(&scan);
+    damson_side_end(&scan);
 }
 
 /* The scan's pin keeps the row at its place in the page. */

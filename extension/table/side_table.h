@@ -1,4 +1,4 @@
-/* side_table.h: the extension's heap tables that describe cold rows: the directory and the marks.
+/* side_table.h: the extension's heap tables that describe rows, such as the directory.
  *
  * Their rows follow MVCC, savepoints and two-phase commit. They are read and written directly,
  * whatever the user's privileges. Each row starts with a storage and a key, which are indexed. */
@@ -12,7 +12,13 @@
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
 
-typedef enum { DAMSON_DIRECTORY, DAMSON_MARKS } DamsonSideTable;
+typedef enum {
+    DAMSON_DIRECTORY,
+    DAMSON_MARKS,
+    DAMSON_CHANGES, /* these two have rows only during an online rewrite */
+    DAMSON_ORIGINS,
+    DAMSON_SIDE_TABLE_COUNT
+} DamsonSideTable;
 
 /* Names a table's present contents. TRUNCATE and rewrites give it another. */
 typedef struct {
@@ -66,6 +72,9 @@ const void *damson_side_previous(DamsonSideScan *scan);
 void damson_side_end(DamsonSideScan *scan);
 
 void damson_side_delete(const DamsonSideScan *scan);
+
+/* Deletes the rows with keys from `low` to `high`, but those of other running transactions. */
+void damson_side_remove(DamsonSideTable side, DamsonStorage storage, int64 low, int64 high);
 
 /* Calls `change` on the scan's row, which is changed in place: no rollback undoes that. It runs
  * under the page's lock, on a copy. */

@@ -12,7 +12,7 @@
 
 #include "compat/boundary.h"
 #include "stripe/stripe_writer.h"
-#include "table/directory.h"
+#include "table/capture.h"
 #include "table/indexer.h"
 #include "table/store.h"
 #include "table/stripe_files.h"
@@ -83,6 +83,7 @@ static void write_stripe(DamsonStore *store)
     CheckForSerializableConflictIn(table, NULL, InvalidBlockNumber);
     damson_write_stripe_file(entry.id, data, bytes, RelationIsPermanent(table));
     free_writer(store);
+    damson_capture_stripe(table, &entry, store->command);
     damson_index_stripe(table, &entry, store->has_checked_keys);
     if (store->counts_rows)
         pgstat_count_heap_insert(table, entry.rows);
@@ -119,22 +120,20 @@ static void close_stripe(DamsonStore *store)
     store->first_number = store->next_number = damson_block_boundary(store->next_number);
 }
 
-static void begin_sort(DamsonStore *store)
+Tuplesortstate *damson_sort_by_order(TupleDesc row_type, const DamsonPlacement *placement)
 {
-    const DamsonPlacement *placement = &store->placement;
     AttrNumber numbers[INDEX_MAX_KEYS];
     Oid operators[INDEX_MAX_KEYS];
     Oid collations[INDEX_MAX_KEYS];
     bool nulls_first[INDEX_MAX_KEYS] = {0};
     for (int at = 0; at < placement->order_count; at++) {
-        Form_pg_attribute column = TupleDescAttr(store->row_type, placement->order[at] - 1);
+        Form_pg_attribute column = TupleDescAttr(row_type, placement->order[at] - 1);
         numbers[at] = column->attnum;
         operators[at] = lookup_type_cache(column->atttypid, TYPECACHE_LT_OPR)->lt_opr;
         collations[at] = column->attcollation;
     }
-    store->sort =
-        tuplesort_begin_heap(store->row_type, placement->order_count, numbers, operators,
-                             collations, nulls_first, maintenance_work_mem, NULL, TUPLESORT_NONE);
+    return tuplesort_begin_heap(row_type, placement->order_count, numbers, operators, collations,
+                                nulls_first, maintenance_work_mem, NULL, TUPLESORT_NONE);
 }
 
 DamsonStore *damson_store_begin(Relation table, const DamsonPlacement *placement, CommandId command)
@@ -171,7 +170,7 @@ static void turn_cold(DamsonStore *store)
     MemoryContext caller = MemoryContextSwitchTo(store->context);
     store->collector = damson_collector(&store->columns, add_batch, store);
     if (store->placement.order_count > 0)
-        begin_sort(store);
+        store->sort = damson_sort_by_order(store->row_type, &store->placement);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(store->row_type, &TTSOpsHeapTuple);
     ListCell *cell;
     foreach (cell, store->held)
@@ -323,6 +322,7 @@ static void write_hot_rows(DamsonStore *store)
     foreach (cell, store->held) {
         HeapTuple tuple = lfirst(cell);
         heap_insert(table, tuple, store->command, 0, NULL);
+        damson_capture_row(table, DAMSON_ROW_ADDED, &tuple->t_self, store->command);
         ExecStoreHeapTuple(tuple, slot, false);
         slot->tts_tableOid = store->relid;
         damson_index_row(indexer, slot);

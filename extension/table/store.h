@@ -39,6 +39,9 @@ void damson_store_batches(DamsonStore *store, DmReader *reader);
 /* Rows from a COPY's workers. They may be encoded only if the table is not sorted. */
 void damson_store_bundle(DamsonStore *store, const DmBundle *bundle);
 
+/* A sort by the placement's order_by, for whoever sorts rows before they come here. */
+struct Tuplesortstate *damson_sort_by_order(TupleDesc row_type, const DamsonPlacement *placement);
+
 /* No less than the memory that its rows hold. */
 uint64 damson_store_bytes(const DamsonStore *store);
 

@@ -15,6 +15,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "table/capture.h"
 #include "table/fold.h"
 #include "table/move.h"
 #include "table/upkeep.h"
@@ -78,8 +79,8 @@ static bool try_step(Job *job)
     if (table == NULL)
         return false;
     DamsonStorage storage = damson_storage(table);
-    bool can_move =
-        memcmp(&storage, &job->moves.storage, sizeof storage) == 0 && damson_lock_for_move(table);
+    bool can_move = memcmp(&storage, &job->moves.storage, sizeof storage) == 0 &&
+                    !damson_rows_are_pinned(table) && damson_lock_for_move(table);
     if (can_move)
         step_as_owner(job, table);
     table_close(table, NoLock);
@@ -108,6 +109,18 @@ static void fold(const Job *job, const DamsonEntry *stripes, uint32 count)
         table_close(table, NoLock);
         damson_next_transaction();
     }
+}
+
+/* Writers that had not seen the end of a capture yet have logged their changes in vain. */
+static void drop_stale_changes(Job job)
+{
+    job.options |= VACOPT_SKIP_LOCKED;
+    Relation table = open_table(&job, ShareUpdateExclusiveLock);
+    if (table == NULL)
+        return;
+    damson_drop_stale_changes(table);
+    table_close(table, NoLock);
+    damson_next_transaction();
 }
 
 static void report(const Job *job)
@@ -144,6 +157,7 @@ bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
     /* What could not move can still be folded. */
     fold(&job, job.moves.stripes, job.moves.stripe_count);
     fold(&job, survey.cluttered, survey.cluttered_count);
+    drop_stale_changes(job);
     return job.steps > 0;
 }
 

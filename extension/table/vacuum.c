@@ -117,6 +117,6 @@ void damson_vacuum_side_tables(const VacuumParams *parameters)
     VacuumParams quiet = *parameters;
     quiet.options &= ~VACOPT_VERBOSE;
     quiet.nworkers = -1;
-    vacuum_side_table(damson_side_relid(DAMSON_DIRECTORY), quiet);
-    vacuum_side_table(damson_side_relid(DAMSON_MARKS), quiet);
+    for (DamsonSideTable side = 0; side < DAMSON_SIDE_TABLE_COUNT; side++)
+        vacuum_side_table(damson_side_relid(side), quiet);
 }

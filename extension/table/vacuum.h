@@ -17,7 +17,7 @@ typedef struct {
  * vacuum, in the current memory context. NULL stops that. */
 void damson_record_vacuumed(List **list);
 
-/* The directory and the marks, whatever the user's privileges. Skips what is locked. */
+/* The side tables, whatever the user's privileges. Skips what is locked. */
 void damson_vacuum_side_tables(const VacuumParams *parameters);
 
 #endif

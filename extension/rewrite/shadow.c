@@ -1,0 +1,232 @@
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/reloptions.h"
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/heap.h"
+#include "catalog/indexing.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_namespace.h"
+#include "catalog/toasting.h"
+#include "commands/defrem.h"
+#include "commands/seclabel.h"
+#include "commands/tablecmds.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "parser/parse_utilcmd.h"
+#include "parser/parser.h"
+#include "storage/lmgr.h"
+#include "storage/predicate.h"
+#include "utils/guc.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/regproc.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "catalog/placement.h"
+#include "rewrite/exchange.h"
+#include "rewrite/origins.h"
+#include "rewrite/shadow.h"
+#include "table/shell.h"
+
+static void drop_with(Oid class_id, Oid object_id, Relation table)
+{
+    recordDependencyOn(&(ObjectAddress){class_id, object_id, 0},
+                       &(ObjectAddress){RelationRelationId, RelationGetRelid(table), 0},
+                       DEPENDENCY_AUTO);
+    CommandCounterIncrement();
+}
+
+/* Calling it temporary only keeps default privileges off it. */
+static Oid schema_for(const DamsonShadowPlan *plan, Relation table)
+{
+    Oid schema = get_namespace_oid(plan->schema, true);
+    if (OidIsValid(schema))
+        return schema;
+    schema = NamespaceCreate(plan->schema, BOOTSTRAP_SUPERUSERID, true);
+    drop_with(NamespaceRelationId, schema, table);
+    return schema;
+}
+
+/* pg_read_all_data can use any schema, and must not get around the table's policies. */
+static void hide_rows(Oid relid)
+{
+    Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+    HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid));
+    ((Form_pg_class) GETSTRUCT(row))->relrowsecurity = true;
+    CatalogTupleUpdate(catalog, &row->t_self, row);
+    table_close(catalog, RowExclusiveLock);
+    CommandCounterIncrement();
+}
+
+static Oid create_table(const char *name, Oid schema, TupleDesc columns, Relation table)
+{
+    DefElem *option = makeDefElem("autovacuum_enabled", (Node *) makeString("false"), -1);
+    Datum options = transformRelOptions((Datum) 0, list_make1(option), NULL, NULL, false, false);
+    Oid relid = heap_create_with_catalog(
+        name, schema, InvalidOid, InvalidOid, InvalidOid, InvalidOid, table->rd_rel->relowner,
+        table->rd_rel->relam, columns, NIL, RELKIND_RELATION, RELPERSISTENCE_PERMANENT, false,
+        false, ONCOMMIT_NOOP, options, false, false, true, InvalidOid, NULL);
+    drop_with(RelationRelationId, relid, table);
+    hide_rows(relid);
+    return relid;
+}
+
+static void describe_column(TupleDesc columns, AttrNumber number, const DamsonNewColumn *column,
+                            Relation table)
+{
+    Form_pg_attribute attribute = TupleDescAttr(columns, number - 1);
+    Oid type = INT4OID;
+    int32 typmod = -1;
+    if (column->fate == DAMSON_KEPT) {
+        TupleDescCopyEntry(columns, number, RelationGetDescr(table), number);
+        attribute->attislocal = true;
+        attribute->attinhcount = 0;
+        return;
+    }
+    if (column->type)
+        parseTypeString(column->type, &type, &typmod, false);
+    TupleDescInitEntry(columns, number, column->name, type, typmod, 0);
+    if (column->collation)
+        attribute->attcollation =
+            get_collation_oid(stringToQualifiedNameList(column->collation), false);
+    if (column->fate == DAMSON_DROPPED) {
+        attribute->attisdropped = true;
+        attribute->atttypid = InvalidOid;
+    }
+}
+
+/* Only the coordinator's labels count segments. */
+static void store_label(Oid relid, const char *label)
+{
+    SetSecurityLabel(&(ObjectAddress){RelationRelationId, relid, 0}, DAMSON_NAME,
+                     damson_node_segment_id() >= 0 ? damson_label_with_count(label, 0) : label);
+    CacheInvalidateRelcacheByRelid(relid);
+    CommandCounterIncrement();
+}
+
+static Datum toast_options(Relation table)
+{
+    bool is_null = true;
+    HeapTuple row = SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(table->rd_rel->reltoastrelid));
+    Datum options = row ? SysCacheGetAttr(RELOID, row, Anum_pg_class_reloptions, &is_null) : 0;
+    return is_null ? (Datum) 0 : options;
+}
+
+void damson_create_shadow(DamsonErrand *errand)
+{
+    const DamsonShadowPlan *plan = errand->plan;
+    Relation table = table_open(errand->table, AccessShareLock);
+    TupleDesc columns = CreateTemplateTupleDesc(list_length(plan->columns));
+    int level = damson_use_plain_settings();
+    for (int at = 0; at < columns->natts; at++)
+        describe_column(columns, (AttrNumber) (at + 1), list_nth(plan->columns, at), table);
+    AtEOXact_GUC(true, level);
+    Oid shadow = create_table(plan->name, schema_for(plan, table), columns, table);
+    store_label(shadow, plan->label);
+    NewRelationCreateToastTable(shadow, toast_options(table));
+    table_close(table, NoLock);
+}
+
+void damson_change_capture(DamsonErrand *errand)
+{
+    Relation table = table_open(errand->table, AccessShareLock);
+    damson_set_capture(table, (DamsonCapture) dm_get_u64(&errand->operands));
+    table_close(table, NoLock);
+}
+
+static IndexStmt *parse_index(const char *sql, Oid shadow)
+{
+    int level = damson_use_plain_settings();
+    RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
+    IndexStmt *index = transformIndexStmt(shadow, castNode(IndexStmt, raw->stmt), sql);
+    AtEOXact_GUC(true, level);
+    if (damson_node_segment_id() >= 0)
+        index->tableSpace = NULL;
+    return index;
+}
+
+void damson_build_shadow_index(DamsonErrand *errand)
+{
+    const DamsonDefinition *definition =
+        list_nth(errand->plan->indexes, (int) dm_get_u64(&errand->operands));
+    Oid shadow = damson_shadow_of(errand->plan);
+    table_close(damson_open_shadow(errand->plan, ShareLock), NoLock);
+    IndexStmt *index = parse_index(definition->text, shadow);
+    int level = NewGUCNestLevel();
+    set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+                      ERROR, false);
+    bool was_replayed = damson_set_replayed(true);
+    PG_TRY();
+    {
+        DefineIndex(shadow, index, InvalidOid, InvalidOid, InvalidOid, false, false, false, false,
+                    true);
+    }
+    PG_FINALLY();
+    {
+        damson_set_replayed(was_replayed);
+    }
+    PG_END_TRY();
+    AtEOXact_GUC(true, level);
+}
+
+void damson_set_rows_aside(DamsonErrand *errand)
+{
+    Relation table = table_open(errand->table, AccessExclusiveLock);
+    Oid schema = schema_for(errand->plan, table);
+    Oid holder = create_table(ChooseRelationName(errand->plan->name, NULL, "old", schema, false),
+                              schema, CreateTemplateTupleDesc(0), table);
+    TransferPredicateLocksToHeapRelation(table);
+    table_close(table, NoLock);
+    damson_exchange_tables(errand->table, holder);
+}
+
+void damson_relabel(DamsonErrand *errand)
+{
+    LockRelationOid(errand->table, AccessExclusiveLock);
+    store_label(errand->table, errand->plan->label);
+}
+
+void damson_install_shadow(DamsonErrand *errand)
+{
+    ListCell *cell;
+    Oid shadow = damson_shadow_of(errand->plan);
+    table_close(damson_open_shadow(errand->plan, AccessExclusiveLock), NoLock);
+    Relation table = table_open(errand->table, AccessExclusiveLock);
+    List *indexes = RelationGetIndexList(table);
+    Oid owner = table->rd_rel->relowner;
+    table_close(table, NoLock);
+
+    ATExecChangeOwner(shadow, owner, true, AccessExclusiveLock);
+    CommandCounterIncrement();
+    foreach (cell, indexes) {
+        const char *name = get_rel_name(lfirst_oid(cell));
+        Oid twin = get_relname_relid(name, get_rel_namespace(shadow));
+        if (!OidIsValid(twin))
+            elog(ERROR, "the shadow copy lacks index \"%s\"", name);
+        Relation index = index_open(lfirst_oid(cell), AccessExclusiveLock);
+        TransferPredicateLocksToHeapRelation(index);
+        index_close(index, NoLock);
+        damson_exchange_indexes(lfirst_oid(cell), twin);
+    }
+    damson_exchange_tables(errand->table, shadow);
+}
+
+void damson_clean_up_shadow(DamsonErrand *errand)
+{
+    if (OidIsValid(errand->table)) {
+        Relation table = table_open(errand->table, ShareUpdateExclusiveLock);
+        damson_set_capture(table, DAMSON_CAPTURE_NOTHING);
+        damson_drop_stale_changes(table);
+        damson_drop_origins(table);
+        table_close(table, NoLock);
+    }
+    Oid schema = get_namespace_oid(errand->plan->schema, true);
+    if (OidIsValid(schema))
+        performDeletion(&(ObjectAddress){NamespaceRelationId, schema, 0}, DROP_CASCADE,
+                        PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+}

@@ -1,0 +1,449 @@
+"""Tables that are rewritten while they are in use. Numbers cite extension/rewrite/README.md."""
+
+import contextlib
+import itertools
+import random
+import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import psycopg
+import pytest
+
+from harness import Twins, connect_like, scalar, text_rows, with_storage
+
+STATES = ["delete only", "write only", "reorganization", "public"]
+ROWS = 3000
+DISTRIBUTION = "SELECT distribution FROM damson.tables WHERE table_schema = current_schema"
+LEFTOVERS = """
+    SELECT (SELECT count(*) FROM pg_namespace WHERE nspname ~ '^pg_damson'),
+           (SELECT count(*) FROM damson._changes), (SELECT count(*) FROM damson._origins),
+           (SELECT count(*) FROM damson._shadows)"""
+
+
+class HeldJob:
+    """A statement whose job pauses after each step."""
+
+    def __init__(self, db, statement, batch_rows=600, like=None):
+        self.db = db
+        self.session = connect_like(like or db)
+        self.session.execute("SET damson.debug_pause_jobs = 'every step'")
+        self.session.execute(f"SET damson.debug_batch_rows = {batch_rows}")
+        self.last_id = scalar(db, "SELECT coalesce(max(id), 0) FROM damson.ddl_jobs")
+        self.outcome = ThreadPoolExecutor(1).submit(self.session.execute, statement)
+        self.settle()
+
+    def get(self, column):
+        row = self.db.execute(
+            f"SELECT {column} FROM damson.ddl_jobs WHERE id = {self.last_id + 1}").fetchone()
+        return row and row[0]
+
+    def settle(self):
+        deadline = time.monotonic() + 20
+        while not self.get("ended_at IS NOT NULL OR state = 'paused' AND NOT EXISTS "
+                           "(SELECT FROM damson._job_orders WHERE job_id = id)"):
+            if self.get("state") is None and self.outcome.done():
+                self.outcome.result()
+            assert time.monotonic() < deadline
+            time.sleep(0.005)
+
+    def is_open(self):
+        return self.get("state") == "paused"
+
+    def resume(self):
+        assert self.get("damson.resume_job(id)")
+
+    def step(self):
+        self.resume()
+        self.settle()
+
+    def run_until(self, condition):
+        while not self.get(condition):
+            self.step()
+
+    def run_until_mirrored(self):
+        """And one step more, after which only the swap is left."""
+        while not scalar(self.db, "SELECT count(*) FROM damson._changes WHERE key = -3"):
+            self.step()
+        self.step()
+
+    def finish(self):
+        while self.is_open():
+            self.step()
+        with contextlib.closing(self.session):
+            self.outcome.result()
+
+
+def create_table(twins, placement="/*by id*/", key="PRIMARY KEY"):
+    """Cold rows, hot rows, and a dropped column, which a shadow must have too."""
+    twins.execute(f"CREATE TABLE t (id int {key}, gone int, k int, v int, note text) {placement}")
+    twins.execute("ALTER TABLE t DROP gone")
+    twins.execute("CREATE INDEX t_k ON t (k) WHERE v >= 0")
+    twins.execute(f"INSERT INTO t SELECT i, i % 50, i, i FROM generate_series(1, {ROWS}) i")
+    twins.db.execute("VACUUM t")
+    twins.execute("INSERT INTO t SELECT -i, i % 50, 0, (SELECT string_agg(md5((i * j)::text), '') "
+                  "FROM generate_series(1, 200) j) FROM generate_series(1, 5) i")
+
+
+def write_in_every_way(twins, turn, in_bulk=False):
+    base = 10_000 * (turn + 1)
+    columns = "t (id, k, v, note)"
+    twins.execute(f"INSERT INTO {columns} VALUES ({base}, 1, 1, 'a'), ({base + 1}, 2, 2, 'b')")
+    twins.copy(f"COPY {columns} FROM STDIN", f"{base + 2}\t3\t3\tc\n")
+    twins.execute(f"UPDATE t SET v = v + 1, k = k + 1 WHERE id IN ({turn + 1}, {base}, -1)")
+    twins.execute(f"UPDATE t SET id = {base + 3} WHERE id = {turn + 200} RETURNING id")
+    twins.execute(f"DELETE FROM t WHERE id IN ({turn + 100}, {base - 9_999})")
+    twins.execute(f"DELETE FROM t WHERE id + 0 BETWEEN {500 + 40 * turn} AND {535 + 40 * turn}")
+    twins.execute(f"BEGIN; UPDATE t SET v = 7 WHERE id = {base + 2}; SAVEPOINT s; "
+                  f"DELETE FROM t WHERE id = {base + 2}; ROLLBACK TO s; COMMIT")
+    if in_bulk:
+        twins.execute(f"INSERT INTO {columns} SELECT i, i % 7, 0, 'bulk' "
+                      f"FROM generate_series({base + 10}, {base + 3300}) i")
+    if in_bulk and scalar(twins.db, DISTRIBUTION) != "replicated":  # which goes a row at a time
+        twins.execute("UPDATE t SET v = v + 1 WHERE id % 4 > 0")
+
+
+def assert_nothing_is_left(db, cluster):
+    for segment in [None, *range(cluster.segments)]:
+        with cluster.connect(db.info.dbname, segment) as node:
+            assert node.execute(LEFTOVERS).fetchone() == (0, 0, 0, 0)
+    assert text_rows(db, "SELECT * FROM damson.check()") == []
+
+
+def assert_same(twins, cluster, columns="*"):
+    twins.check(f"SELECT {columns} FROM t")
+    twins.execute("SET enable_seqscan = off")
+    for lookup in ("k = 3 AND v >= 0", "k = 8 AND v >= 0", "id IN (1, 2, -1, 10003, 20000, 2999)"):
+        twins.check(f"SELECT {columns} FROM t WHERE {lookup}")
+    twins.execute("RESET enable_seqscan")
+    assert_nothing_is_left(twins.db, cluster)
+
+
+def run_with_writes(twins, statement):
+    """Writes between any two steps, and in bulk during the backfill and the mirroring."""
+    job = HeldJob(twins.db, statement, batch_rows=1200)
+    has_written_in_bulk = set()
+    for turn in itertools.count():
+        if not job.is_open() or job.get("schema_state") == "public":
+            break
+        level = scalar(twins.db, "SELECT min(key) FROM damson._changes")
+        write_in_every_way(twins, turn, job.get("rows_done") and level not in has_written_in_bulk)
+        if job.get("rows_done"):
+            has_written_in_bulk.add(level)
+        job.step()
+        if turn >= 12:
+            break
+    job.finish()
+    assert job.get("schema_states") == STATES
+    assert job.get("rows_done") == job.get("rows_expected") > 0
+
+
+def test_a_type_changes_under_writes_in_every_state(twins, cluster):
+    change = "ALTER TABLE t ALTER v TYPE numeric(12, 1) USING v * 1.5, ADD w text DEFAULT 'x'"
+    create_table(twins)
+    run_with_writes(twins, change)
+    twins.heap.execute(change)
+    assert_same(twins, cluster)
+    twins.check_error("INSERT INTO t (id) VALUES (7)")
+    write_in_every_way(twins, 50)
+    twins.db.execute("VACUUM t")
+    assert_same(twins, cluster)
+
+
+PLACEMENTS = {
+    "new key": ("/*by id*/", "SET (distributed_by = 'k', order_by = 'v, id')", "hashed"),
+    "key's type": ("/*by id*/", "ALTER id TYPE float8", "hashed"),
+    "to copies": ("/*randomly*/", "SET (distribution = 'replicated')", "replicated"),
+    "from copies": ("/*replicated*/", "SET (distributed_by = 'id')", "hashed"),
+    "to random": ("/*replicated*/", "SET (distribution = 'random')", "random"),
+    "volatile copies": ("/*replicated*/", "ADD r float8 DEFAULT random()", "replicated"),
+    "sequence": ("/*by id*/", "ADD r bigint DEFAULT nextval('s')", "hashed"),
+}
+
+
+@pytest.mark.parametrize("cluster", [3], indirect=True)
+@pytest.mark.parametrize("name", [name if name == "new key" else
+                                  pytest.param(name, marks=pytest.mark.slow)
+                                  for name in PLACEMENTS])
+def test_rows_change_segments_under_writes(twins, cluster, name):
+    placement, action, distribution = PLACEMENTS[name]
+    twins.execute("CREATE SEQUENCE s")
+    create_table(twins, placement, key="")
+    twins.execute("CREATE INDEX ON t (id)")
+    run_with_writes(twins, f"ALTER TABLE t {action}")
+    assert_same(twins, cluster, "id, k, v, note")
+    assert scalar(twins.db, DISTRIBUTION) == distribution
+    if action.startswith("ADD"):
+        assert scalar(twins.db, "SELECT count(DISTINCT r) = count(*) FROM t")
+
+
+@pytest.mark.parametrize("placement", ["/*by id*/", "/*replicated*/", "/*randomly*/"])
+def test_a_table_moves_to_other_numbers_of_segments(db3, cluster3, placement):
+    db3.execute(with_storage(f"CREATE TABLE t (id int, note text) {placement}"))
+    db3.execute("INSERT INTO t SELECT i, i FROM generate_series(1, 3000) i")
+    db3.execute(with_storage(f"CREATE MATERIALIZED VIEW m {placement} AS TABLE t"))
+    homes = "SELECT id, damson.segment_id() FROM t"
+    for count in (0, 2, 3):
+        before = dict(db3.execute(homes).fetchall())
+        for name in "tm":
+            db3.execute("CALL damson._move(%s, %s)", [name, count])
+            assert text_rows(db3, f"SELECT count(*), sum(id), max(note) FROM {name}") == [
+                ("3000", "4501500", "999")]
+            assert scalar(db3, "SELECT count(*) FROM damson.shards WHERE row_count > 0 AND "
+                               "(table_schema, table_name) = (current_schema, %s)",
+                          [name]) == max(count, 1)
+    if placement != "/*replicated*/":
+        moved = [home for id, home in db3.execute(homes) if home != before[id]]
+        assert set(moved) == {2} and 800 < len(moved) < 1200
+    with pytest.raises(psycopg.errors.InvalidParameterValue):
+        db3.execute("CALL damson._move('t', 4)")
+    with pytest.raises(psycopg.errors.ActiveSqlTransaction):
+        db3.execute("DO $$ BEGIN CALL damson._move('t', 1); END $$")
+    assert_nothing_is_left(db3, cluster3)
+
+
+def test_several_actions_on_partitions_keep_what_depends_on_them(twins, cluster):
+    twins.execute("""
+        CREATE TYPE mood AS ENUM ('low', 'high');
+        CREATE DOMAIN small AS int CHECK (VALUE < 10);
+        CREATE TABLE t (id int, k int, v text CHECK (v::int < 9999), note text,
+                        PRIMARY KEY (id)) PARTITION BY RANGE (id) /*by id*/;
+        CREATE TABLE t1 PARTITION OF t FOR VALUES FROM (MINVALUE) TO (2000);
+        CREATE TABLE t2 (note text, v text CONSTRAINT t_v_check CHECK (v::int < 9999), k int,
+                         id int NOT NULL) /*by id*/;
+        ALTER TABLE t ATTACH PARTITION t2 DEFAULT;
+        CREATE INDEX t_v ON t (v); COMMENT ON INDEX t_v IS 'kept'; COMMENT ON COLUMN t.v IS 'too';
+        CREATE VIEW ids AS SELECT id FROM t; GRANT SELECT (v) ON t TO PUBLIC;
+        CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.k = 99; RETURN NEW; END';
+        CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();
+        INSERT INTO t SELECT i, i % 50, i, CASE WHEN i % 2 = 0 THEN 'low' ELSE 'high' END
+        FROM generate_series(1, 6000) i""")
+    twins.execute("""
+        ALTER TABLE t ALTER v TYPE int USING v::int + k, ALTER note TYPE mood USING note::mood,
+            ADD s small DEFAULT 3, ADD twice int GENERATED ALWAYS AS (k * 2) STORED,
+            ADD since timestamptz DEFAULT clock_timestamp(), ADD born timestamptz DEFAULT now(),
+            ALTER k SET NOT NULL, ADD CHECK (k >= 0), ADD UNIQUE (id, k), ALTER s SET DEFAULT 4""")
+    assert scalar(twins.db, "SELECT kind FROM damson.ddl_jobs ORDER BY id DESC") == "rewrite"
+    twins.execute("UPDATE t SET v = 0 WHERE id = 2500")
+    twins.execute("INSERT INTO t (id, k, v) VALUES (0, 0, 0)")
+    twins.check("SELECT count(DISTINCT born), count(since), (SELECT count(*) FROM ids) FROM t")
+    twins.check("""
+        SELECT relname, obj_description(oid), col_description(oid, 3),
+               (SELECT array_agg(pg_get_constraintdef(oid) ORDER BY conname) FROM pg_constraint
+                WHERE conrelid = c.oid),
+               (SELECT array_agg(attacl::text) FROM pg_attribute WHERE attrelid = c.oid)
+        FROM pg_class c WHERE relnamespace = current_schema::regnamespace""")
+    twins.db.execute("ALTER TABLE t SET (distribution = 'replicated', order_by = 'k')")
+    assert text_rows(twins.db, "SELECT DISTINCT distribution, order_by FROM damson.tables "
+                               "WHERE table_schema = current_schema") == [("replicated", "{k}")]
+    assert_same(twins, cluster, "id, k, v, note, s, twice")
+
+
+def test_bad_rows_and_statements_give_the_errors_of_a_heap(twins, cluster):
+    create_table(twins)
+    twins.execute("CREATE VIEW ks AS SELECT k FROM t")
+    for action, code in {
+        "ALTER note TYPE int USING note::int": "22P02",
+        "ALTER note TYPE varchar(3)": "22001",
+        "ALTER note TYPE int": "42804",
+        "ALTER id TYPE bigint USING id / 2": "23505",
+        "ALTER id TYPE bigint USING nullif(id, 5)": "23502",
+        "ALTER v TYPE bigint, ADD CHECK (v < 2000)": "23514",
+        "ALTER k TYPE bigint": "0A000",
+    }.items():
+        statement = f"ALTER TABLE t {action}"
+        if code == "22P02":  # which value comes first depends on the storage
+            with pytest.raises(psycopg.errors.InvalidTextRepresentation):
+                twins.db.execute(statement)
+        else:
+            assert twins.check_error(statement) == code
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="cannot enforce unique index"):
+        twins.db.execute("ALTER TABLE t SET (distributed_by = 'k')")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="transaction block"):
+        twins.db.execute("SELECT 1; ALTER TABLE t SET (order_by = 'k')")
+    assert_same(twins, cluster)
+
+
+@pytest.mark.parametrize("row, error", [
+    ("(9999, 'no number')", psycopg.errors.InvalidTextRepresentation),
+    ("(9999, '01')", psycopg.errors.UniqueViolation)])
+def test_a_writer_whose_row_does_not_fit_fails_the_job_and_not_itself(db, cluster, row, error):
+    """Invariant 6."""
+    db.execute(with_storage("CREATE TABLE t (id int, v text UNIQUE) /*by v*/"))
+    db.execute("INSERT INTO t VALUES (1, '1'), (2, '2')")
+    job = HeldJob(db, "ALTER TABLE t ALTER v TYPE int USING v::int")
+    job.run_until_mirrored()
+    db.execute(f"INSERT INTO t VALUES {row}")
+    with pytest.raises(error):
+        job.finish()
+    assert text_rows(db, "SELECT count(*), pg_typeof(min(v)) FROM t") == [("3", "text")]
+    assert_nothing_is_left(db, cluster)
+
+
+def test_older_snapshots_see_their_own_rows(db):
+    """Invariant 7: the job waits for the first, and the second reads the new files."""
+    db.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, v int) /*by id*/"))
+    db.execute("INSERT INTO t SELECT i, 1 FROM generate_series(1, 3500) i")
+    with connect_like(db) as first, connect_like(db) as second, connect_like(db) as reader:
+        first.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        job = HeldJob(db, "ALTER TABLE t ALTER v TYPE bigint", batch_rows=5000)
+        db.execute("DELETE FROM t WHERE id = 3500")
+        job.run_until_mirrored()
+
+        def await_job_behind(session):
+            while not scalar(db, "SELECT count(*) FROM pg_stat_activity "
+                                 "WHERE %s = ANY (pg_blocking_pids(pid))", [session.info.backend_pid]):
+                assert job.get("schema_state") == "reorganization"
+                time.sleep(0.005)
+
+        job.resume()
+        await_job_behind(first)
+        second.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        reader.execute("UPDATE t SET v = 100 WHERE id IN (1, 2); INSERT INTO t VALUES (0, 1000)")
+        assert scalar(first, "SELECT sum(v) FROM t") == 3500
+        first.execute("COMMIT")
+        job.settle()
+        assert job.get("schema_state") == "public"
+        assert text_rows(second, "SELECT sum(v), pg_typeof(min(v)) FROM t") == [("3499", "bigint")]
+        assert scalar(second, "SELECT v FROM t WHERE id = 1") == 1
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            second.execute("UPDATE t SET v = v + 1 WHERE id = 1")
+    job.finish()
+    assert scalar(db, "SELECT sum(v) FROM t") == 3499 + 198 + 1000
+
+
+def test_vacuum_dump_and_cancel_in_the_middle(twins, cluster):
+    """Invariant 2."""
+    db = twins.db
+    create_table(twins)
+    job = HeldJob(db, "ALTER TABLE t ALTER v TYPE bigint", batch_rows=300)
+    job.run_until("rows_done > 100")
+    write_in_every_way(twins, 0)
+    hot_rows = "SELECT sum(hot_rows) FROM damson.shards WHERE table_schema = current_schema"
+    before = scalar(db, hot_rows)
+    db.execute("VACUUM t")
+    assert scalar(db, hot_rows) == before
+    dump = subprocess.run(["pg_dump", "-s", cluster.node()["url"]], capture_output=True, check=True)
+    assert b"pg_damson" not in dump.stdout
+    assert job.get("damson.cancel_job(id)")
+    job.settle()
+    with pytest.raises(psycopg.errors.QueryCanceled):
+        job.finish()
+    assert_same(twins, cluster)
+
+    job = HeldJob(db, "ALTER TABLE t ALTER v TYPE bigint")
+    job.run_until("rows_done > 0")
+    db.execute("DROP TABLE t")
+    with pytest.raises(psycopg.errors.UndefinedTable):
+        job.outcome.result()
+    job.session.close()
+    assert_nothing_is_left(db, cluster)
+
+
+def test_a_refresh_makes_the_job_start_over(db, cluster):
+    """Invariant 8."""
+    db.execute("CREATE TABLE h AS SELECT 1 AS a")
+    db.execute("CREATE MATERIALIZED VIEW m USING damson AS TABLE h")
+    job = HeldJob(db, "ALTER MATERIALIZED VIEW m SET (order_by = 'a')")
+    job.run_until("rows_done > 0")
+    db.execute("INSERT INTO h VALUES (2)")
+    db.execute("REFRESH MATERIALIZED VIEW m")
+    job.finish()
+    assert scalar(db, "SELECT sum(a) FROM m") == 3
+    assert job.get("schema_states") == [*STATES[:3], "none", *STATES]
+    assert_nothing_is_left(db, cluster)
+
+
+def test_the_conversion_runs_as_the_submitter_in_any_session(db):
+    owner = f"owner_{db.info.port}"
+    db.execute(f"CREATE ROLE {owner}")
+    schema = scalar(db, "SELECT current_schema")
+    db.execute(with_storage(f"""
+        GRANT ALL ON SCHEMA {schema} TO {owner};
+        CREATE FUNCTION who(int) RETURNS text LANGUAGE sql
+            AS $$ SELECT current_user || ' ' || current_setting('TimeZone') $$;
+        CREATE TABLE t (id int, v int) /*by id*/; ALTER TABLE t OWNER TO {owner};
+        INSERT INTO t VALUES (1, 1)"""))
+    with connect_like(db, options=f"-c search_path={schema} -c role={owner} "
+                                  "-c TimeZone=Asia/Tokyo") as session:
+        job = HeldJob(db, "ALTER TABLE t ALTER v TYPE text USING who(v)", like=session)
+        job.run_until_mirrored()
+        db.execute("INSERT INTO t VALUES (2, 2)")
+        assert scalar(db, "SELECT count(*) FROM damson._changes WHERE key >= 0") == 0
+        job.finish()
+    assert text_rows(db, "SELECT v FROM t") == [(f"{owner} Asia/Tokyo",)] * 2
+    db.execute(f"DROP OWNED BY {owner}; DROP ROLE {owner}")
+
+
+def transfer_until(stop, db, seed):
+    """Returns the errors. Each transaction keeps the sum, and the number of rows."""
+    choices = random.Random(seed)
+    errors = []
+    with connect_like(db) as session:
+        while not stop.is_set():
+            a, b = sorted(choices.sample(range(1, ROWS + 1), 2))
+            try:
+                if seed % 3 == 0:
+                    with session.transaction():
+                        session.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+                        time.sleep(choices.random() / 20)
+                        found = session.execute("SELECT count(*), sum(v) FROM t").fetchone()
+                    assert found == (ROWS, 100 * ROWS)
+                    continue
+                with session.transaction():
+                    assert session.execute(f"UPDATE t SET v = v - 1 WHERE id = {a}").rowcount == 1
+                    assert session.execute(f"UPDATE t SET v = v + 1 WHERE id = {b}").rowcount == 1
+            except psycopg.Error as error:
+                errors.append(error)
+            time.sleep(0.002)
+    return errors
+
+
+def test_clients_notice_nothing(db, cluster):
+    db.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, v int) /*by id*/"))
+    db.execute(f"INSERT INTO t SELECT i, 100 FROM generate_series(1, {ROWS}) i")
+    db.execute("SET damson.debug_batch_rows = 500")
+    stop = threading.Event()
+    with ThreadPoolExecutor(3) as pool:
+        clients = [pool.submit(transfer_until, stop, db, seed) for seed in range(3)]
+        try:
+            db.execute("ALTER TABLE t ALTER v TYPE bigint")
+            db.execute(f"CALL damson._move('t', {min(cluster.segments, 2)})")
+            db.execute("ALTER TABLE t ALTER id TYPE numeric, SET (order_by = 'v')")
+        finally:
+            stop.set()
+        assert [client.result() for client in clients] == [[]] * 3
+    assert db.execute("SELECT count(DISTINCT id), sum(v) FROM t").fetchone() == (ROWS, 100 * ROWS)
+    assert_nothing_is_left(db, cluster)
+
+
+@pytest.mark.slow
+def test_the_job_goes_on_after_any_node_is_killed_in_any_step(private_cluster, db0):
+    """Invariant 3. Each node in turn is killed while a step runs."""
+    cluster = private_cluster(2)
+    twins = Twins(cluster.connect(), db0)
+    create_table(twins, key="")
+    job = HeldJob(twins.db, "ALTER TABLE t ALTER v TYPE bigint, SET (distributed_by = 'k')")
+    choices = random.Random(6)
+    states = set()
+    for turn, node in enumerate(itertools.cycle([None, 0, 1])):
+        if not job.is_open():
+            break
+        states.add(job.get("schema_state"))
+        if turn < 10:
+            write_in_every_way(twins, turn)
+        rows_done = job.get("rows_done")
+        job.resume()
+        time.sleep(choices.random() / 30)
+        cluster.kill(node)
+        cluster.start()
+        twins.db.close()
+        job.db = twins.db = cluster.connect()
+        job.settle()
+        assert job.get("rows_done") >= rows_done
+    assert states == {"none", *STATES}
+    assert (job.get("state"), job.get("schema_states")) == ("done", STATES)
+    assert_same(twins, cluster)
+    job.session.close()
+    twins.db.close()
