@@ -11,6 +11,7 @@ import psycopg
 from bench import tpch
 from bench.joins import run_joins
 from bench.local_cluster import scratch_folder
+from bench.online_ddl import run_online_ddl
 from bench.upkeep import run_upkeep
 from bench.warehouse import run_growth, run_tpch
 from bench.wide import run_wide
@@ -22,6 +23,7 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], bool]] = {
     "growth": run_growth,
     "upkeep": run_upkeep,
     "joins": run_joins,
+    "ddl": run_online_ddl,
 }
 
 

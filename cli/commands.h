@@ -27,5 +27,6 @@ void command_status(const Options *options);
 void command_url(const Options *options);
 void command_psql(const Options *options);
 void command_load(const Options *options);
+void command_jobs(const Options *options);
 
 #endif

@@ -21,6 +21,7 @@ static const char usage[] =
     "  damson psql DIR [ARGS]      run psql on the coordinator\n"
     "  damson load DIR TABLE [FILE...] [OPTIONS]\n"
     "                              load CSV or TSV files, or standard input, in one transaction\n"
+    "  damson jobs DIR             list the schema changes, with their progress\n"
     "  damson --help | --version\n"
     "\n"
     "A command that only needs a connection takes a postgresql:// URL in place of DIR.\n"
@@ -55,6 +56,7 @@ static const Command commands[] = {
     {"start", TAKES_SHAPE, command_start},  {"stop", TAKES_NOTHING, command_stop},
     {"status", TAKES_JSON, command_status}, {"url", TAKES_NOTHING, command_url},
     {"psql", TAKES_REST, command_psql},     {"load", TAKES_FILES, command_load},
+    {"jobs", TAKES_NOTHING, command_jobs},
 };
 
 static const Command *find_command(const char *name)

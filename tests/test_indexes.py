@@ -5,6 +5,7 @@ import contextlib
 import psycopg
 import pytest
 from harness import connect_like, scalar, text_rows
+from jobs import Job
 from test_hot_cold import hot_and_cold, sessions
 from test_storage import load_every_type
 
@@ -302,13 +303,13 @@ def test_a_concurrent_build_catches_up_with_writers(twins):
             END IF;
             RETURN k;
         END $$""")
-    with sessions(twins.db, 1) as (builder,):
-        builder.start("SET application_name = builder")
-        twins.db.execute("SELECT pg_advisory_lock(1)")
-        assert builder.start("CREATE UNIQUE INDEX CONCURRENTLY i ON t (id, gate(k))") == "waits"
+    twins.db.execute("SELECT pg_advisory_lock(1)")
+    with Job(twins.db, "CREATE UNIQUE INDEX CONCURRENTLY i ON t (id, gate(k))",
+             settings="SET application_name = builder") as builder:
+        builder.await_lock_wait()
         twins.execute("UPDATE t SET k = -k WHERE id % 2 = 1; INSERT INTO t VALUES (0, 0)")
         twins.db.execute("SELECT pg_advisory_unlock(1)")
-        assert builder.finish() == []
+        assert builder.finish() == "CREATE INDEX"
     check_index(twins.db, "i")
     twins.db.execute("ANALYZE t")
     assert len(check_lookup(twins, f"id IN ({PROBES})")) == 12

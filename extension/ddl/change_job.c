@@ -50,12 +50,12 @@ bool damson_lock_for_statement(const DamsonJob *job)
     return damson_job_target(job->statement) == job->table;
 }
 
-void damson_require_same_table(const DamsonJob *job)
+void damson_lock_again_for_statement(const DamsonJob *job)
 {
-    if (damson_job_target(job->statement) != job->table)
+    if (!damson_lock_for_statement(job))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-                errmsg("the statement no longer names table \"%s\"", get_rel_name(job->table)),
-                errdetail("A schema was changed while its job was running."));
+                errmsg("the statement no longer names its job's table"),
+                errdetail("The table was dropped, or a schema changed, while the job ran."));
 }
 
 /* PostgreSQL's concurrent forms end their own transactions. */

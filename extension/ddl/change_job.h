@@ -11,7 +11,7 @@ extern const DamsonJobKind damson_change_job;
  * the statement's name has come to mean another table. */
 bool damson_lock_for_statement(const DamsonJob *job);
 
-/* For a job that has begun, and so cannot follow the name. */
-void damson_require_same_table(const DamsonJob *job);
+/* The same for a job that has begun. It cannot follow the name, and so fails. */
+void damson_lock_again_for_statement(const DamsonJob *job);
 
 #endif

@@ -13,11 +13,14 @@
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
 #include "ddl/change_job.h"
+#include "ddl/constraint_job.h"
 #include "ddl/constraints.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
 #include "ddl/emptied.h"
+#include "ddl/index_job.h"
 #include "ddl/label.h"
+#include "ddl/node_work.h"
 #include "ddl/refusals.h"
 #include "ddl/replay.h"
 #include "ddl/retype.h"
@@ -325,6 +328,10 @@ void damson_ddl_init(void)
 {
     RegisterSubXactCallback(unpublish, NULL);
     damson_register_label_provider();
+    damson_set_request_handler(DAMSON_REQUEST_JOB_WORK, damson_serve_node_work);
+    damson_register_job_kind(&damson_create_index_job);
+    damson_register_job_kind(&damson_drop_index_job);
+    damson_register_job_kind(&damson_constraint_job);
     damson_register_job_kind(&damson_change_job); /* last: it accepts everything */
     damson_set_request_handler(DAMSON_REQUEST_UTILITY, damson_run_replayed);
 }

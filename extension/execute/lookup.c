@@ -6,6 +6,7 @@
 
 #include "catalog/placement.h"
 #include "execute/lookup.h"
+#include "table/checked.h"
 
 #define ALWAYS_FEW_ROWS 50.0
 #define FEW_ROWS_SHARE 0.001
@@ -21,6 +22,9 @@ bool damson_has_indexes(Oid table)
 void damson_limit_indexes(Oid table, RelOptInfo *relation)
 {
     ListCell *cell;
+    /* An index build that reads no row needs no workers. */
+    if (damson_is_table(table) && (damson_is_distributed(table) || damson_rows_are_checked(table)))
+        relation->rel_parallel_workers = 0;
     if (!relation->indexlist || !damson_is_table(table))
         return;
     foreach (cell, relation->indexlist) {

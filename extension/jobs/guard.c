@@ -3,9 +3,14 @@
  * begins a job: either the statement sees that step, or the step sees the statement. */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
 #include "access/xact.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
@@ -47,15 +52,34 @@ static _Noreturn void refuse(const DamsonRecord *record, Oid table)
             errhint("Wait for the job to end, or cancel it. See damson.ddl_jobs."));
 }
 
+static bool was_changed(Oid relid)
+{
+    return invalidated[relid % lengthof(invalidated)] &&
+           CheckRelationOidLockedByMe(relid, ShareUpdateExclusiveLock, true);
+}
+
+/* ALTER INDEX need not lock the table. */
+static bool has_changed_index(Oid table)
+{
+    bool found = false;
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(table));
+    Relation catalog = table_open(IndexRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+    for (HeapTuple row; !found && (row = systable_getnext(scan));)
+        found = was_changed(((Form_pg_index) GETSTRUCT(row))->indexrelid);
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return found;
+}
+
 static void check_untouched(const DamsonRecord *record)
 {
     ListCell *cell;
-    foreach (cell, find_all_inheritors(record->job.table, NoLock, NULL)) {
-        Oid table = lfirst_oid(cell);
-        if (invalidated[table % lengthof(invalidated)] &&
-            CheckRelationOidLockedByMe(table, ShareUpdateExclusiveLock, true))
-            refuse(record, table);
-    }
+    foreach (cell, find_all_inheritors(record->job.table, NoLock, NULL))
+        if (was_changed(lfirst_oid(cell)) || has_changed_index(lfirst_oid(cell)))
+            refuse(record, lfirst_oid(cell));
 }
 
 void damson_guard_end(void)

@@ -17,6 +17,7 @@
 #include "jobs/queue.h"
 #include "jobs/submitter.h"
 #include "jobs/waiting.h"
+#include "table/checked.h"
 #include "txn/worker.h"
 
 #define RETRY_MS 100
@@ -30,6 +31,7 @@ static BackgroundWorkerHandle *handles[DAMSON_SEATS];
 void damson_jobs_init(void)
 {
     damson_define_job_settings();
+    damson_define_checked_setting();
     damson_serve_waits();
     if (damson_node_segment_id() >= 0 || IsBinaryUpgrade)
         return;

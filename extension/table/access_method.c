@@ -18,6 +18,7 @@
 
 #include "table/analyze.h"
 #include "table/capture.h"
+#include "table/checked.h"
 #include "table/estimate.h"
 #include "table/index_build.h"
 #include "table/index_fetch.h"
@@ -80,6 +81,7 @@ static void index_fetch_end(IndexFetchTableData *fetch)
 
 static void finish_bulk_insert(Relation table, int options)
 {
+    damson_refuse_checked_rewrite(table);
     damson_finish_loads_of(RelationGetRelid(table));
 }
 

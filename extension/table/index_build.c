@@ -11,10 +11,13 @@
 #include "optimizer/optimizer.h"
 #include "storage/bufmgr.h"
 #include "storage/procarray.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
+#include "compat/btree.h"
+#include "table/checked.h"
 #include "table/index_build.h"
 #include "table/indexer.h"
 #include "table/marks.h"
@@ -162,6 +165,24 @@ static void add_cold_rows(Build *build, TableScanDesc scan)
             add_stripe(build, &entries[at], &stripes[at]);
 }
 
+static void add_visible_rows(Build *build, TableScanDesc scan)
+{
+    while (damson_scan_next_hot(scan, build->slot))
+        add_entry(build, true);
+    uint32 count;
+    const DamsonVisibleStripe *stripes =
+        damson_visible_rows(build->table, scan->rs_snapshot, &count);
+    for (uint32 at = 0; at < count; at++) {
+        if (!damson_scan_claim(scan, &stripes[at]))
+            continue;
+        DamsonStripeRows *rows =
+            damson_stripe_rows_begin(build->table, &stripes[at], unused_columns(build), false);
+        while (damson_stripe_rows_next(rows, build->slot))
+            add_entry(build, true);
+        damson_stripe_rows_end(rows);
+    }
+}
+
 double damson_index_build_scan(Relation table, Relation index, IndexInfo *info, bool allow_sync,
                                bool any_visible, bool progress, BlockNumber first_block,
                                BlockNumber block_count, IndexBuildCallback callback,
@@ -172,6 +193,8 @@ double damson_index_build_scan(Relation table, Relation index, IndexInfo *info, 
                 errmsg("index method \"%s\" is not supported for Damson tables",
                        get_am_name(index->rd_rel->relam)),
                 errhint("Use a B-tree."));
+    if (scan == NULL && damson_rows_are_checked(RelationGetRelid(table)))
+        return -1; /* which leaves the table's row count alone */
     Snapshot own_snapshot =
         scan == NULL && info->ii_Concurrent ? RegisterSnapshot(GetTransactionSnapshot()) : NULL;
     if (scan == NULL)
@@ -185,8 +208,7 @@ double damson_index_build_scan(Relation table, Relation index, IndexInfo *info, 
                    .callback_state = callback_state};
     begin_build(&build);
     if (IsMVCCSnapshot(scan->rs_snapshot)) {
-        while (damson_scan_next(scan, ForwardScanDirection, build.slot))
-            add_entry(&build, true);
+        add_visible_rows(&build, scan);
     } else {
         add_hot_rows(&build, scan);
         add_cold_rows(&build, scan);
@@ -259,4 +281,94 @@ void damson_index_validate_scan(Relation table, Relation index, IndexInfo *info,
     }
     end_build(&build);
     damson_scan_end(scan);
+}
+
+typedef struct {
+    Build build;
+    const char *shown_name;
+} CatchUp;
+
+static bool can_conflict(const IndexInfo *info, const bool *nulls)
+{
+    return info->ii_Unique &&
+           (info->ii_NullsNotDistinct || !memchr(nulls, true, info->ii_NumIndexKeyAttrs));
+}
+
+static _Noreturn void report_duplicate(const CatchUp *pass, Datum *values, bool *nulls)
+{
+    const char *key = BuildIndexValueDescription(pass->build.index, values, nulls);
+    ereport(ERROR, errcode(ERRCODE_UNIQUE_VIOLATION),
+            errmsg("could not create unique index \"%s\"", pass->shown_name),
+            key ? errdetail("Key %s is duplicated.", key) : errdetail("Duplicate keys exist."),
+            errtableconstraint(pass->build.table, pass->shown_name));
+}
+
+static void insert_checked(const CatchUp *pass, ItemPointer tid, Datum *values, bool *nulls,
+                           IndexUniqueCheck check)
+{
+    const Build *build = &pass->build;
+    MemoryContext memory = CurrentMemoryContext;
+    PG_TRY();
+    {
+        index_insert(build->index, values, nulls, tid, build->table, check, false, build->info);
+    }
+    PG_CATCH();
+    {
+        if (geterrcode() != ERRCODE_UNIQUE_VIOLATION)
+            PG_RE_THROW();
+        MemoryContextSwitchTo(memory);
+        FlushErrorState();
+        report_duplicate(pass, values, nulls);
+    }
+    PG_END_TRY();
+}
+
+/* Upkeep indexes the rows that it moves without checking their keys, so those are checked here. */
+static void insert_if_missing(Relation index, ItemPointer tid, Datum *values, bool *nulls,
+                              bool is_alive, void *argument)
+{
+    const CatchUp *pass = argument;
+    const Build *build = &pass->build;
+    MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(build->state));
+    if (!damson_btree_has_entry(index, values, nulls, tid))
+        insert_checked(pass, tid, values, nulls,
+                       build->info->ii_Unique ? UNIQUE_CHECK_YES : UNIQUE_CHECK_NO);
+    else if (damson_is_cold(tid) && can_conflict(build->info, nulls))
+        insert_checked(pass, tid, values, nulls, UNIQUE_CHECK_EXISTING);
+    MemoryContextSwitchTo(caller);
+}
+
+static void catch_up_row(void *build)
+{
+    add_entry(build, true);
+}
+
+/* Index expressions and comparisons are the owner's code, which must not run as anybody else. */
+uint64 damson_index_catch_up(Relation table, Oid index_id, const char *shown_name, DamsonWalk *walk,
+                             uint64 batch_rows)
+{
+    Oid role;
+    int security;
+    GetUserIdAndSecContext(&role, &security);
+    SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
+    int settings_level = NewGUCNestLevel();
+
+    Relation index = index_open(index_id, RowExclusiveLock);
+    CatchUp pass = {.build = {.table = table,
+                              .index = index,
+                              .info = BuildIndexInfo(index),
+                              .callback = insert_if_missing,
+                              .callback_state = &pass},
+                    .shown_name = shown_name};
+    damson_side_lock_for_index(table);
+    begin_build(&pass.build);
+    DamsonVisitor visitor = {pass.build.slot, unused_columns(&pass.build), catch_up_row,
+                             &pass.build};
+    uint64 rows = damson_walk_batch(table, walk, batch_rows, &visitor);
+    end_build(&pass.build);
+    index_close(index, NoLock);
+
+    AtEOXact_GUC(false, settings_level);
+    SetUserIdAndSecContext(role, security);
+    return rows;
 }

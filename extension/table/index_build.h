@@ -4,6 +4,8 @@
 
 #include "access/tableam.h"
 
+#include "table/walk.h"
+
 double damson_index_build_scan(Relation table, Relation index, struct IndexInfo *info,
                                bool allow_sync, bool any_visible, bool progress,
                                BlockNumber first_block, BlockNumber block_count,
@@ -13,5 +15,10 @@ double damson_index_build_scan(Relation table, Relation index, struct IndexInfo 
 /* The second pass of a concurrent build. */
 void damson_index_validate_scan(Relation table, Relation index, struct IndexInfo *info,
                                 Snapshot snapshot, struct ValidateIndexState *state);
+
+/* The same pass in batches, for a job whose B-tree all writers keep by now. A duplicate gets the
+ * error of a build, about the index `shown_name`. Returns how many rows it has seen to. */
+uint64 damson_index_catch_up(Relation table, Oid index_id, const char *shown_name, DamsonWalk *walk,
+                             uint64 batch_rows);
 
 #endif

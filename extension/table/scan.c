@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "table/checked.h"
 #include "table/cold_row.h"
 #include "table/local.h"
 #include "table/scan.h"
@@ -15,6 +16,7 @@
 typedef struct {
     TableScanDescData base;
     TableScanDesc heap;
+    uint64 rows_left;
     MemoryContext context; /* for what follows */
 
     DamsonVisibleStripe *stripes; /* NULL while the hot rows last */
@@ -37,13 +39,15 @@ TableScanDesc damson_scan_begin(Relation table, Snapshot snapshot, int key_count
                 errmsg("this kind of scan is not supported yet on Damson table \"%s\"",
                        RelationGetRelationName(table)));
     Scan *scan = palloc(sizeof *scan);
-    *scan = (Scan){.base = {.rs_rd = table,
-                            .rs_snapshot = snapshot,
-                            .rs_flags = flags,
-                            .rs_parallel = parallel},
-                   .heap = heap_beginscan(table, snapshot, 0, NULL, parallel, flags),
-                   .context = AllocSetContextCreate(CurrentMemoryContext, "Damson scan",
-                                                    ALLOCSET_SMALL_SIZES)};
+    *scan =
+        (Scan){.base = {.rs_rd = table,
+                        .rs_snapshot = snapshot,
+                        .rs_flags = flags,
+                        .rs_parallel = parallel},
+               .heap = heap_beginscan(table, snapshot, 0, NULL, parallel, flags),
+               .rows_left = damson_rows_are_checked(RelationGetRelid(table)) ? 1 : PG_UINT64_MAX,
+               .context = AllocSetContextCreate(CurrentMemoryContext, "Damson scan",
+                                                ALLOCSET_SMALL_SIZES)};
     return &scan->base;
 }
 
@@ -111,6 +115,11 @@ bool damson_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlo
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("Damson table \"%s\" cannot be scanned backward",
                        RelationGetRelationName(base->rs_rd)));
+    if (scan->rows_left == 0) {
+        ExecClearTuple(slot);
+        return false;
+    }
+    scan->rows_left--;
     if (scan->stripes == NULL && damson_scan_next_hot(base, slot))
         return true;
     do {

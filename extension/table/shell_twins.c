@@ -103,6 +103,13 @@ static int plain_column_count(Relation index)
     return count;
 }
 
+static bool is_too_young(Relation index)
+{
+    return index->rd_index->indcheckxmin &&
+           !TransactionIdPrecedes(HeapTupleHeaderGetXmin(index->rd_indextuple->t_data),
+                                  TransactionXmin);
+}
+
 /* Prefers a unique one. */
 static Relation open_best_index(Relation table)
 {
@@ -110,8 +117,8 @@ static Relation open_best_index(Relation table)
     ListCell *cell;
     foreach (cell, RelationGetIndexList(table)) {
         Relation index = index_open(lfirst_oid(cell), AccessShareLock);
-        if (index->rd_index->indisvalid && !index->rd_index->indcheckxmin &&
-            plain_column_count(index) > 0 && RelationGetIndexPredicate(index) == NIL &&
+        if (index->rd_index->indisvalid && !is_too_young(index) && plain_column_count(index) > 0 &&
+            RelationGetIndexPredicate(index) == NIL &&
             (!OidIsValid(best) || index->rd_index->indisunique))
             best = lfirst_oid(cell);
         index_close(index, NoLock);
