@@ -120,6 +120,8 @@ static void add_stand_ins(const DamsonJob *job, const List *tasks)
     int level = NewGUCNestLevel();
     set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION,
                       GUC_ACTION_SAVE, true, ERROR, false);
+    set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+                      ERROR, false); /* a definition names any other than the database's */
     damson_take_rows_as_checked(job->table);
     foreach (cell, tasks) {
         DamsonTask *task = lfirst(cell);
@@ -131,7 +133,7 @@ static void add_stand_ins(const DamsonJob *job, const List *tasks)
 static bool begin(DamsonJob *job)
 {
     Run rehearsal = {.job = job};
-    if (!damson_lock_for_statement(job))
+    if (!damson_lock_for_statement(job) || !accepts(job->statement, job->table))
         return false;
     bool is_online = damson_job_rehearse(run_and_compare, &rehearsal, DAMSON_NEEDS_REWRITE) &&
                      rehearsal.are_separable;

@@ -25,7 +25,7 @@ static bool accepts_creation(Node *statement, Oid table)
 
 static bool create_empty(DamsonJob *job)
 {
-    if (!damson_lock_for_statement(job))
+    if (!damson_lock_for_statement(job) || !accepts_creation(job->statement, job->table))
         return false;
     const DamsonInventory *before = damson_take_inventory(job->table);
     castNode(IndexStmt, job->statement)->concurrent = false;

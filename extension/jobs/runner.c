@@ -262,6 +262,7 @@ static void take_turn(int64 id)
     while (advance(&turn))
         rest(&turn);
     damson_release_job();
+    damson_announce_news();
     LockReleaseSession(USER_LOCKMETHOD);
     ResetSequenceCaches();
     pgstat_report_stat(true);

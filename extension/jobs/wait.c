@@ -25,6 +25,9 @@
 #define MISSES_PER_DOUBLING 4
 #define MAX_DOUBLINGS 5
 
+/* Less for an unforeseen lock, whose holders nobody has waited for. */
+#define MAX_IMPATIENT_MS 80
+
 #define NO_QUEUEING 0
 #define UNLIMITED (-1)
 
@@ -258,7 +261,7 @@ void damson_job_be_impatient(void)
         return;
     if (step.failures > 0)
         obey_lock_timeout(step.first_try);
-    set_lock_timeout(2L * patience_after(step.failures));
+    set_lock_timeout(Min(2L * patience_after(step.failures), MAX_IMPATIENT_MS));
     step.is_impatient = true;
 }
 
