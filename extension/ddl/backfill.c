@@ -91,7 +91,7 @@ static bool walk_some(DamsonJob *job, const List *tasks)
     return true;
 }
 
-bool damson_backfill(DamsonJob *job)
+bool damson_advance_backfill(DamsonJob *job)
 {
     if (job->phase == COMPLETE)
         return true;

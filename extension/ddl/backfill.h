@@ -14,7 +14,7 @@ void damson_run_unchecked(const DamsonJob *job, Node *statement);
 void damson_begin_backfill(DamsonJob *job, const List *tasks);
 
 /* Does nothing, and returns true, once every row has been seen to. */
-bool damson_backfill(DamsonJob *job);
+bool damson_advance_backfill(DamsonJob *job);
 
 /* Before the last step takes its locks. The state in which its indexes become public. */
 DamsonIndexState damson_public_state(const List *tasks);

@@ -210,7 +210,7 @@ static bool step(DamsonJob *job)
 {
     if (job->phase == 0)
         return begin(job);
-    if (!damson_backfill(job))
+    if (!damson_advance_backfill(job))
         return false;
     finish(job);
     return true;

@@ -52,7 +52,7 @@ static bool create_index(DamsonJob *job)
 {
     if (job->phase == 0)
         return create_empty(job);
-    if (!damson_backfill(job))
+    if (!damson_advance_backfill(job))
         return false;
     const List *tasks = damson_read_tasks(job);
     make_valid(job, tasks, damson_public_state(tasks));
