@@ -13,7 +13,7 @@
 
 #define LAYOUT_FILE "damson.layout"
 
-enum { LAYOUT_VERSION = 1, PASSWORD_BYTES = 16 };
+enum { LAYOUT_VERSION = 1, PASSWORD_BYTES = 16, LINE_BYTES = 2048 };
 
 static const char *layout_path(const char *folder)
 {
@@ -71,6 +71,27 @@ static const char *read_password(const Cluster *cluster)
     return password;
 }
 
+static int count_listed_segments(const Cluster *cluster)
+{
+    const char *path = format("%s/damson.cluster", cluster_node(cluster, COORDINATOR_ID).data_dir);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        fail("could not read \"%s\": %s", path, strerror(errno));
+    int count = 0;
+    for (char line[LINE_BYTES]; fgets(line, sizeof line, file);)
+        count += strncmp(line, "segment ", strlen("segment ")) == 0;
+    if (ferror(file))
+        fail("could not read \"%s\": %s", path, strerror(errno));
+    fclose(file);
+    return count;
+}
+
+static void note_target(Cluster *cluster, int target)
+{
+    cluster->target = target;
+    cluster->node_limit = target > cluster->segment_count ? target : cluster->segment_count;
+}
+
 Cluster cluster_read(const char *folder)
 {
     const char *path = layout_path(folder);
@@ -90,6 +111,11 @@ Cluster cluster_read(const char *folder)
         fail("\"%s\" is damaged: its \"state\" is not valid", path);
     cluster.segment_count = take_number(&rest, path, "segments", 0, MAX_SEGMENTS);
     cluster.first_port = take_number(&rest, path, "port", 1, MAX_PORT - cluster.segment_count);
+    bool is_changing = rest && rest[0] != '\0';
+    note_target(&cluster,
+                is_changing ? take_number(&rest, path, "target", 0, MAX_SEGMENTS) : NO_TARGET);
+    if (is_changing)
+        cluster.segment_count = count_listed_segments(&cluster);
     if (cluster.ready)
         cluster.password = read_password(&cluster);
     return cluster;
@@ -97,10 +123,17 @@ Cluster cluster_read(const char *folder)
 
 void cluster_write_layout(const Cluster *cluster)
 {
-    replace_file(layout_path(cluster->folder),
-                 format("version %d\nstate %s\nsegments %d\nport %d\n", LAYOUT_VERSION,
-                        cluster->ready ? "ready" : "creating", cluster->segment_count,
-                        cluster->first_port));
+    replace_file(
+        layout_path(cluster->folder),
+        format("version %d\nstate %s\nsegments %d\nport %d\n%s", LAYOUT_VERSION,
+               cluster->ready ? "ready" : "creating", cluster->segment_count, cluster->first_port,
+               cluster->target == NO_TARGET ? "" : format("target %d\n", cluster->target)));
+}
+
+void cluster_set_target(Cluster *cluster, int target)
+{
+    note_target(cluster, target);
+    cluster_write_layout(cluster);
 }
 
 const char *cluster_password_path(const Cluster *cluster)
@@ -144,4 +177,10 @@ const char *node_url(const Node *node)
 {
     return format("postgresql://" SUPERUSER ":%s@" NODE_HOST ":%d/postgres",
                   node->cluster->password, node->port);
+}
+
+const char *node_conninfo(const Node *node)
+{
+    return format("host=" NODE_HOST " port=%d user=" SUPERUSER " password=%s", node->port,
+                  node->cluster->password);
 }

@@ -40,7 +40,7 @@ void command_stop(const Options *options)
 
     /* The coordinator first, so that its commits in progress still find the segments. */
     bool stopped = for_each_node(&cluster, COORDINATOR_ID, 0, server_stop);
-    stopped &= for_each_node(&cluster, 0, cluster.segment_count, server_stop);
+    stopped &= for_each_node(&cluster, 0, cluster.node_limit, server_stop);
     if (!stopped)
         exit(EXIT_FAILURE);
     puts("Damson is stopped.");

@@ -23,6 +23,8 @@ Cluster open_finished_cluster(const char *path);
 
 void command_start(const Options *options);
 void command_stop(const Options *options);
+void command_expand(const Options *options);
+void command_shrink(const Options *options);
 void command_status(const Options *options);
 void command_url(const Options *options);
 void command_psql(const Options *options);

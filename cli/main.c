@@ -16,6 +16,9 @@ static const char usage[] =
     "  damson start DIR [--segments N] [--port P]\n"
     "                              create the cluster, or start whatever is down\n"
     "  damson stop DIR             stop every node\n"
+    "  damson expand DIR --segments N\n"
+    "                              grow to N segments, while the cluster is in use\n"
+    "  damson shrink DIR           drain the last segment, and remove it\n"
     "  damson status DIR [--json]  list the nodes\n"
     "  damson url DIR              print the coordinator's URL, password included\n"
     "  damson psql DIR [ARGS]      run psql on the coordinator\n"
@@ -44,7 +47,7 @@ static const char usage[] =
     "  --reject-limit N    load the good rows if at most N are bad (default: 0)\n"
     "  --rejects FILE      keep the bad rows there, with their line and reason\n";
 
-typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_JSON, TAKES_REST, TAKES_FILES } Takes;
+typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_COUNT, TAKES_JSON, TAKES_REST, TAKES_FILES } Takes;
 
 typedef struct {
     const char *name;
@@ -53,10 +56,11 @@ typedef struct {
 } Command;
 
 static const Command commands[] = {
-    {"start", TAKES_SHAPE, command_start},  {"stop", TAKES_NOTHING, command_stop},
-    {"status", TAKES_JSON, command_status}, {"url", TAKES_NOTHING, command_url},
-    {"psql", TAKES_REST, command_psql},     {"load", TAKES_FILES, command_load},
-    {"jobs", TAKES_NOTHING, command_jobs},
+    {"start", TAKES_SHAPE, command_start},     {"stop", TAKES_NOTHING, command_stop},
+    {"status", TAKES_JSON, command_status},    {"url", TAKES_NOTHING, command_url},
+    {"psql", TAKES_REST, command_psql},        {"load", TAKES_FILES, command_load},
+    {"jobs", TAKES_NOTHING, command_jobs},     {"expand", TAKES_COUNT, command_expand},
+    {"shrink", TAKES_NOTHING, command_shrink},
 };
 
 static const Command *find_command(const char *name)
@@ -82,6 +86,8 @@ static bool take_option(const Command *command, char ***word, Options *options)
     if (command->takes == TAKES_SHAPE)
         return take_number(word, "--segments", 0, MAX_SEGMENTS, &options->segment_count) ||
                take_number(word, "--port", 1, MAX_PORT, &options->first_port);
+    if (command->takes == TAKES_COUNT)
+        return take_number(word, "--segments", 1, MAX_SEGMENTS, &options->segment_count);
     if (command->takes == TAKES_JSON && strcmp(**word, "--json") == 0) {
         options->json = true;
         return true;

@@ -92,6 +92,12 @@ void program_require_running(const Program *program)
         fail_with_log(program);
 }
 
+bool program_succeeds(const Program *program)
+{
+    close(program->log);
+    return child_succeeds(program->pid);
+}
+
 void program_await(const Program *program)
 {
     if (!child_succeeds(program->pid))

@@ -23,6 +23,9 @@ Program program_start(const Node *node, const char *purpose, const char *const *
 void program_require_running(const Program *program);
 void program_await(const Program *program);
 
+/* Awaits a program that may fail. */
+bool program_succeeds(const Program *program);
+
 /* Starts and awaits. */
 void run_for_node(const Node *node, const char *purpose, const char *const *words);
 

@@ -90,9 +90,10 @@ static const char *cluster_file_text(const Node *node)
         return format("version 1\nrole segment %d\n", node->segment_id);
     const Cluster *cluster = node->cluster;
     const char *text = "version 1\nrole coordinator\n";
-    for (int id = 0; id < cluster->segment_count; id++)
-        text = format("%ssegment %d host=" NODE_HOST " port=%d user=" SUPERUSER " password=%s\n",
-                      text, id, cluster_node(cluster, id).port, cluster->password);
+    for (int id = 0; id < cluster->segment_count; id++) {
+        Node segment = cluster_node(cluster, id);
+        text = format("%ssegment %d %s\n", text, id, node_conninfo(&segment));
+    }
     return text;
 }
 
@@ -130,7 +131,7 @@ static void create_extensions(const Node *node)
 
 /* The extension comes before the cluster file: without one the node is a lone coordinator, which
  * neither refuses the statement nor passes it on. */
-static void create_node(const Node *node)
+static void make_data_dir(const Node *node, bool with_extension)
 {
     run_for_node(node, "create",
                  WORDS("initdb", "--no-sync", "--no-instructions", "--locale=C.UTF-8",
@@ -138,10 +139,21 @@ static void create_node(const Node *node)
                        "--pwfile", cluster_password_path(node->cluster)));
     append_file(format("%s/postgresql.conf", node->data_dir), "include '" SETTINGS_FILE "'\n");
     setup_write_settings(node);
-    create_extensions(node);
+    if (with_extension)
+        create_extensions(node);
     replace_file(format("%s/damson.cluster", node->data_dir), cluster_file_text(node));
     run_for_node(node, "sync", WORDS("initdb", "--sync-only"));
     unlink(node->log_path);
+}
+
+static void create_node(const Node *node)
+{
+    make_data_dir(node, true);
+}
+
+void setup_create_bare(const Node *segment)
+{
+    make_data_dir(segment, false);
 }
 
 void setup_discard(const Cluster *unfinished)

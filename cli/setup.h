@@ -13,6 +13,9 @@ void setup_discard(const Cluster *unfinished);
 /* Makes every node and marks the cluster ready. Leaves no server running. */
 void setup_create(Cluster *cluster);
 
+/* Makes a segment whose databases do not have the extension yet. */
+void setup_create_bare(const Node *segment);
+
 /* Writes the settings that follow the machine and the installation; done before each start. */
 void setup_write_settings(const Node *node);
 

@@ -61,6 +61,7 @@ static Cluster plan_cluster(const char *folder, const Options *options, int defa
 {
     Cluster cluster = {.folder = folder,
                        .segment_count = options->segment_count,
+                       .target = NO_TARGET,
                        .first_port = options->first_port};
     if (cluster.segment_count == NOT_GIVEN)
         cluster.segment_count = default_segment_count;
@@ -103,8 +104,9 @@ static Cluster create_cluster(const char *folder, const Options *options, int lo
 static void require_agreement(const Cluster *cluster, const Options *options)
 {
     if (options->segment_count != NOT_GIVEN && options->segment_count != cluster->segment_count)
-        fail("\"%s\" was created with --segments %d, which cannot change to %d", cluster->folder,
-             cluster->segment_count, options->segment_count);
+        fail("\"%s\" has --segments %d, which \"start\" cannot change to %d\n"
+             "Use \"damson expand\" or \"damson shrink\".",
+             cluster->folder, cluster->segment_count, options->segment_count);
     if (options->first_port != NOT_GIVEN && options->first_port != cluster->first_port)
         fail("\"%s\" was created with --port %d, which cannot change to %d", cluster->folder,
              cluster->first_port, options->first_port);
@@ -145,4 +147,7 @@ void command_start(const Options *options)
     printf("Damson is running on port %d with %d segment%s. Connect with: damson psql %s\n",
            cluster.first_port, cluster.segment_count, cluster.segment_count == 1 ? "" : "s",
            options->folder);
+    if (cluster.target != NO_TARGET)
+        printf("A change to %d segment%s has not finished. If it was interrupted, run it again.\n",
+               cluster.target, cluster.target == 1 ? "" : "s");
 }

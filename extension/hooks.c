@@ -25,6 +25,7 @@
 #include "execute/planner.h"
 #include "execute/refresh.h"
 #include "gang/dispatch.h"
+#include "growth/receive.h"
 #include "jobs/queue.h"
 #include "rewrite/rewrite.h"
 #include "table/events.h"
@@ -129,6 +130,8 @@ static void utility(PlannedStmt *statement, const char *text, bool read_only_tre
                     QueryEnvironment *environment, DestReceiver *destination,
                     QueryCompletion *completion)
 {
+    if (damson_receive_statement(statement, text, context, destination, completion))
+        return;
     damson_txn_before_utility(statement->utilityStmt);
     PlannedStmt *creation = damson_creation_without_rows(statement);
     PlannedStmt *refresh = damson_refresh_without_rows(statement);
@@ -202,6 +205,7 @@ void _PG_init(void)
     dm_set_error_handler(damson_report);
     damson_read_cluster_file();
     damson_define_dispatch_settings();
+    damson_define_receive_settings();
     damson_jobs_init();
     damson_define_settings();
     damson_txn_init();

@@ -190,14 +190,23 @@ GRANT EXECUTE ON FUNCTION damson._posts, damson._segment_processes, damson._segm
     TO pg_read_all_stats;
 GRANT SELECT ON damson.activity, damson.transactions TO pg_read_all_stats;
 
+-- A definition without what a dump and its restore may change: parentheses, and where casts go.
+CREATE FUNCTION damson._gist(text) RETURNS text LANGUAGE sql IMMUTABLE
+    RETURN regexp_replace($1, '::(character varying|double precision|[\w."]+)(\[\])?|[()]', '', 'g');
+CREATE FUNCTION damson._grants(aclitem[], kind "char", owner oid) RETURNS text LANGUAGE sql STABLE
+    RETURN (SELECT string_agg(item::text, ',' ORDER BY item::text COLLATE "C")
+            FROM unnest(coalesce($1, acldefault(kind, owner))) item);
+
 -- What must be the same on every node, by name.
 CREATE FUNCTION damson._catalog(OUT object text, OUT definition text) RETURNS SETOF record
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 WITH member (class, id, part, definition) AS (
-    SELECT tableoid, oid, 0, concat_ws(' ', nspowner::regrole, nspacl)
+    SELECT tableoid, oid, 0, concat_ws(' ', nspowner::regrole,
+        damson._grants(nspacl, 'n', nspowner))
     FROM pg_namespace WHERE nspname !~ '^pg_'
     UNION ALL
-    SELECT tableoid, oid, 0, concat_ws(' ', relowner::regrole, relacl, relrowsecurity,
+    SELECT tableoid, oid, 0, concat_ws(' ', relowner::regrole, relrowsecurity,
+        damson._grants(relacl, CASE relkind WHEN 'S' THEN 's' ELSE 'r' END::"char", relowner),
         pg_get_indexdef(oid), pg_get_partkeydef(oid), pg_get_expr(relpartbound, oid),
         (SELECT amname FROM pg_am WHERE oid = relam),
         (SELECT regexp_replace(label, ',segments=[0-9]+}$', '}') FROM pg_seclabel
@@ -205,7 +214,7 @@ WITH member (class, id, part, definition) AS (
     FROM pg_class WHERE oid NOT IN (SELECT indexrelid FROM pg_index WHERE NOT indisvalid)
     UNION ALL
     SELECT c.tableoid, c.oid, attnum, concat_ws(' ', attnum, format_type(atttypid, atttypmod),
-        attnotnull, attcollation::regcollation, attacl)
+        attnotnull, attcollation::regcollation, damson._grants(attacl, 'c', relowner))
     FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
     WHERE attnum > 0 AND NOT attisdropped AND relkind NOT IN ('i', 'I')
     UNION ALL
@@ -214,9 +223,9 @@ WITH member (class, id, part, definition) AS (
          WHERE enumtypid = pg_type.oid))
     FROM pg_type
     UNION ALL
-    SELECT tableoid, oid, 0, concat_ws(' ', proowner::regrole, proacl, prorettype::regtype,
-        provolatile, proisstrict, prosecdef, proconfig,
-        md5(coalesce(pg_get_function_sqlbody(oid), prosrc)))
+    SELECT tableoid, oid, 0, concat_ws(' ', proowner::regrole, prorettype::regtype,
+        damson._grants(proacl, 'f', proowner), provolatile, proisstrict, prosecdef, proconfig,
+        md5(coalesce(damson._gist(pg_get_function_sqlbody(oid)), prosrc)))
     FROM pg_proc
     UNION ALL SELECT tableoid, oid, 0, pg_get_constraintdef(oid) FROM pg_constraint
     UNION ALL SELECT tableoid, oid, 0, pg_get_expr(polqual, polrelid) FROM pg_policy
@@ -257,7 +266,8 @@ SELECT segment_id, 'catalog differs', object,
                         theirs.definition) END
 FROM (damson.segments CROSS JOIN damson._catalog()) ours
      FULL JOIN damson._segment_catalogs() theirs USING (segment_id, object)
-WHERE ours.definition IS DISTINCT FROM theirs.definition
+WHERE CASE WHEN ours.definition = theirs.definition THEN false
+           ELSE damson._gist(ours.definition) IS DISTINCT FROM damson._gist(theirs.definition) END
 UNION ALL
 SELECT segment_id, finding, object, detail FROM fact WHERE finding <> 'contents'
 UNION ALL
@@ -337,3 +347,47 @@ CREATE FUNCTION damson.resume_job(id bigint) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_resume_job';
 CREATE FUNCTION damson.set_job_priority(id bigint, priority integer) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_set_job_priority';
+
+-- Segments join and leave through these. extension/growth/README.md explains them.
+CREATE FUNCTION damson._hold_catalog() RETURNS void
+    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_hold_catalog_still';
+CREATE FUNCTION damson._add_segment(segment_id integer, conninfo text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_add_segment';
+CREATE FUNCTION damson._place_new_tables(segment_count integer) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_place_new_tables';
+CREATE FUNCTION damson._remove_segment(segment_id integer) RETURNS boolean
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_remove_segment';
+
+-- What only a cluster without segments can have.
+CREATE FUNCTION damson._misfits() RETURNS SETOF text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+WITH placed AS (
+    SELECT c.oid FROM pg_class c JOIN pg_seclabel ON (classoid, objoid) = (c.tableoid, c.oid)
+    WHERE provider = 'damson' AND relpersistence <> 't')
+SELECT format('%s %I on table %s', CASE contype WHEN 'f' THEN 'foreign key'
+              ELSE 'exclusion constraint' END, conname, conrelid::regclass)
+FROM pg_constraint
+WHERE contype IN ('f', 'x') AND (conrelid IN (TABLE placed) OR confrelid IN (TABLE placed))
+UNION ALL
+SELECT format('invalid index %s', indexrelid::regclass)
+FROM pg_index JOIN pg_class c ON c.oid = indexrelid
+WHERE NOT indisvalid AND relkind = 'i' AND indrelid IN (TABLE placed)
+    AND indrelid NOT IN (SELECT relid FROM damson._jobs WHERE NOT has_ended)
+ORDER BY 1
+$$;
+
+-- The columns whose numbers a dump may lose. extension/growth/layout.c knows this form.
+CREATE FUNCTION damson._hex(name) RETURNS text LANGUAGE sql STABLE
+    RETURN encode(convert_to($1, getdatabaseencoding()), 'hex');
+CREATE FUNCTION damson._layouts() RETURNS text
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
+SELECT coalesce(string_agg(layout, ''), '') FROM (
+    SELECT format(' %s.%s=%s', damson._hex(nspname), damson._hex(relname), string_agg(
+        CASE WHEN attisdropped THEN '' ELSE damson._hex(attname) END, ',' ORDER BY attnum))
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_attribute ON attrelid = c.oid AND attnum > 0
+    GROUP BY nspname, relname
+    HAVING bool_or(attisdropped OR attinhcount > 0 AND NOT relispartition)) relation (layout)
+$$;
+REVOKE ALL ON FUNCTION damson._hold_catalog, damson._add_segment, damson._place_new_tables,
+    damson._remove_segment, damson._misfits, damson._hex, damson._layouts FROM PUBLIC;

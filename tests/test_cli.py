@@ -202,7 +202,7 @@ def test_options_must_agree_with_the_cluster(pair):
     with pair.connect() as db:
         port = db.info.port
     damson("start", pair.folder, "--segments=2", "--port", port)
-    assert "created with --segments 2" in refusal("start", pair.folder, "--segments", 3)
+    assert "has --segments 2" in refusal("start", pair.folder, "--segments", 3)
     assert f"created with --port {port}" in refusal("start", pair.folder, "--port", port + 1)
 
 

@@ -142,8 +142,7 @@ static void check_rename(const RenameStmt *tree)
                 errdetail("The coordinator connects to the segments as this role."));
 }
 
-/* Returns whether anything is left to run. */
-static bool adapt(Node *tree)
+bool damson_adapt_to_segment(Node *tree)
 {
     ListCell *cell;
     switch (nodeTag(tree)) {
@@ -157,7 +156,7 @@ static bool adapt(Node *tree)
         return adapt_alter_table((AlterTableStmt *) tree);
     case T_CreateSchemaStmt:
         foreach (cell, ((CreateSchemaStmt *) tree)->schemaElts)
-            adapt(lfirst(cell));
+            damson_adapt_to_segment(lfirst(cell));
         return true;
     case T_CreateStmt:
         ((CreateStmt *) tree)->tablespacename = NULL;
@@ -224,7 +223,7 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     if (defaults)
         damson_use_fixed_defaults(castNode(AlterTableStmt, raw->stmt), defaults);
     skip_objects(raw->stmt, &in);
-    if (!adapt(raw->stmt))
+    if (!damson_adapt_to_segment(raw->stmt))
         return;
 
     /* A body may name a temporary table. What an event trigger does is replayed on its own. */

@@ -3,6 +3,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "catalog/cluster_lock.h"
 #include "jobs/kinds.h"
 #include "jobs/messages.h"
 #include "jobs/step.h"
@@ -76,6 +77,7 @@ void damson_take_step(DamsonRecord *record)
     DamsonJob *job = &record->job;
     DamsonSchemaState state_before = job->schema_state;
     bool is_undoing = record->state == DAMSON_JOB_ROLLING_BACK;
+    damson_begin_catalog_change(); /* no step waits for it with a table locked */
     damson_become_submitter(record);
     job->statement = damson_parse_statement(job->query);
     job->batch_rows = damson_batch_rows;

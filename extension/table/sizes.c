@@ -17,6 +17,7 @@
 #include "utils/syscache.h"
 
 #include "base/bytes.h"
+#include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "catalog/own_function.h"
 #include "catalog/placement.h"
@@ -187,7 +188,7 @@ static bool measure_database(Question *question, Oid database, int64 *bytes)
         return false;
     namestrcpy(&question->name, name);
     *bytes += damson_stripe_folder_bytes(database);
-    *bytes += ask_segments(question, damson_node_segment_count());
+    *bytes += ask_segments(question, damson_keep_segments());
     return true;
 }
 

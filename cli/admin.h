@@ -1,0 +1,40 @@
+/* admin.h: the superuser's SQL for commands that change a cluster. A failure ends the process, and
+ * results are never freed. Text passes unconverted, in each database's own encoding. */
+#ifndef CLI_ADMIN_H
+#define CLI_ADMIN_H
+
+#include <libpq-fe.h>
+
+#include "cluster.h"
+
+/* Overrides whatever a role or a database may have set. */
+#define ADMIN_OPTIONS                                                                              \
+    "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 "           \
+    "-c idle_session_timeout=0 -c default_transaction_read_only=off -c role=none "                 \
+    "-c default_transaction_isolation=read\\ committed -c client_min_messages=warning"
+
+PGconn *admin_connect(const Node *node, const char *database);
+
+/* NULL if the database has been dropped since it was listed. */
+PGconn *admin_enter(const Node *node, const char *database);
+
+/* `values` ends with NULL, as WORDS makes it, or is NULL. */
+PGresult *admin_run(PGconn *connection, const char *sql, const char *const *values);
+
+/* Fails, with the server's words, unless the result is a success. */
+PGresult *admin_check(PGconn *connection, PGresult *result);
+
+/* The names of the databases, other than template0. Fails if one accepts no connections. */
+const PGresult *admin_databases(PGconn *coordinator);
+
+/* Runs a statement in the open transaction, and returns NULL if it would have waited long for a
+ * lock. The transaction is then rolled back. */
+PGresult *admin_try(PGconn *connection, const char *sql, const char *const *values);
+
+/* Begins a transaction during which no catalog changes. */
+void admin_hold_catalog(PGconn *coordinator);
+
+/* Sleeps before another try. Says what it waits for when that has taken a while. */
+void admin_wait_for(const char *what);
+
+#endif
