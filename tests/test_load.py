@@ -321,6 +321,7 @@ def test_create_finds_the_header(loader, name):
     ("name\nSmith, Ann\nDoe, Jo\n", "--delimiter"),
     ("1,North\n2,South\n", "--no-header"),
     (",a,b\n0,x,y\n", "has no header"),
+    ("Sales, spring\nid,n\n1,2\n3,4\n", "under a title"),
     ("a b,A_B\n1,2\n", "twice"),
     ("day\n04/03/2025\n", "--date-order"),
     ("id,day\n1,2025-01-01\n2,2025-02-30\n", "line 3"),

@@ -236,9 +236,9 @@ static bool read_header(const Search *search, uint64_t header_line)
     for (int rows = 0;;) {
         if (header_next_candidate(records, &rows, &record, search->problem) != RECORD_READ)
             return false;
+        search->layout->has_title = rows > 1;
         if (record.line == header_line)
             return true;
-        search->layout->has_title = true;
         if (looks_like_data(search, &record))
             return complain(search->problem, record.line, "a row of data stands above the header");
     }

@@ -22,11 +22,11 @@ typedef struct {
     int fitting; /* rows of that width, from the header on */
 } Reading;
 
-static Shape shape_of(const Record *record)
+static Shape shape_of(const Record *record, const Format *format)
 {
     Shape shape = {.line = record->line, .fields = record->flaw ? 0 : record->field_count};
     for (int at = 0; at < shape.fields; at++) {
-        shape.filled += !field_is_blank(&record->fields[at]);
+        shape.filled += !value_is_missing(format, &record->fields[at]);
         shape.has_value |= value_looks_like_number_or_date(record->fields[at].text);
     }
     return shape;
@@ -66,6 +66,16 @@ static bool is_title(const Reading *reading, int at)
            is_full(reading, &rows[at + 1]) && !rows[at + 2].follows_gap && rows[at + 2].has_value;
 }
 
+/* One row of words between the header and rows that all have numbers: a second header, or units. */
+static bool has_second_header(const Reading *reading)
+{
+    int second = reading->header + 1;
+    for (int at = second; at < reading->row_count; at++)
+        if (reading->rows[at].has_value != (at > second))
+            return false;
+    return second + 2 < reading->row_count && reading->rows[second].filled >= reading->filled;
+}
+
 static void locate_header(Reading *reading, bool lacks_header)
 {
     for (int at = 0, most = 0; at < reading->row_count; at++) {
@@ -100,7 +110,7 @@ static bool read_shapes(Records *records, const Format *format, Reading *reading
         if (!format->encoding_is_given && !record_check_encoding(&record, problem))
             return false;
         Shape *shape = &reading->rows[reading->row_count++];
-        *shape = shape_of(&record);
+        *shape = shape_of(&record, format);
         shape->follows_gap = record.line > next_line;
         next_line = records->next.line;
     }
@@ -148,6 +158,10 @@ static bool choose_reading(Records *records, const Format *format, Reading *best
                         "the first full row holds a number or a date, so it may not be a header\n"
                         "Use --no-header if it is data, name the separator with --delimiter, or "
                         "create the table first.");
+    if (!format->lacks_header && has_second_header(best))
+        return complain(problem, header[1].line,
+                        "this row could be data, or the header under a title\n"
+                        "Create the table first: its columns then show the header.");
     if (delimiters[1] && best->header > 0 && !header->follows_gap &&
         !has_values_from(best, best->header))
         return complain(problem, header->line,

@@ -48,15 +48,15 @@ static bool fits_layout(const Layout *layout, const Record *record, Problem *pro
     return true;
 }
 
-/* Where the header and the row both have a space after every delimiter, it is not data. */
+/* Where the header and the row both have a space after every delimiter, spaces are layout. */
 static void drop_indents(Record *record)
 {
     for (int at = 1; at < record->field_count; at++)
         if (!record->fields[at].is_indented && record->fields[at].text.length > 0)
             return;
-    for (Field *field = record->fields + 1; field < record->fields + record->field_count; field++)
-        if (field->is_indented && !field->is_quoted)
-            field->text = span_from(field->text, 1);
+    for (Field *field = record->fields; field < record->fields + record->field_count; field++)
+        if (!field->is_quoted)
+            field->text = span_trimmed(field->text);
 }
 
 ReadStatus reader_next_record(Reader *reader, Record *record, Problem *problem)
