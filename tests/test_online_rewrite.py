@@ -281,6 +281,50 @@ def test_a_writer_whose_row_does_not_fit_fails_the_job_and_not_itself(db, cluste
     assert_nothing_is_left(db, cluster)
 
 
+def test_every_way_to_commit_mirrors_or_leaves_its_changes(twins, cluster):
+    db = twins.db
+    create_table(twins)
+    job = HeldJob(db, "ALTER TABLE t ALTER v TYPE bigint", batch_rows=5000)
+    job.run_until_mirrored()
+    twins.execute("INSERT INTO t VALUES (1, 3, 0), (0, 3, 0) ON CONFLICT (id) DO UPDATE SET k = 8")
+    twins.execute("MERGE INTO t USING (VALUES (2), (9000)) n (id) ON t.id = n.id "
+                  "WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT VALUES (n.id, 3, 1)")
+    twins.execute("DO $$ BEGIN DELETE FROM t WHERE id = 3; COMMIT; DELETE FROM t WHERE id = 4; "
+                  "ROLLBACK; UPDATE t SET note = note || note WHERE id = -1; END $$")
+    twins.execute("INSERT INTO t VALUES (9001, 3, 1)")
+    shadow = scalar(db, "SELECT nspname FROM pg_namespace WHERE nspname ~ '^pg_damson'") + ".t"
+    assert scalar(db, f"SELECT count(*) FROM {shadow}") == scalar(db, "SELECT count(*) FROM t")
+
+    # Invariant 4: a mirror gives up on a row's end, and the next one has a new row in its place.
+    place = scalar(db, "SELECT ctid FROM t WHERE id = 9001")
+    with connect_like(db) as holder, holder.transaction():
+        holder.execute(f"LOCK {shadow}")
+        twins.execute("DELETE FROM t WHERE id = 9001")
+    for _ in range(20):
+        db.execute("VACUUM (INDEX_CLEANUP) t")
+        twins.execute("DELETE FROM t WHERE id = 9001; INSERT INTO t VALUES (9001, 8, 2)")
+        if scalar(db, "SELECT ctid FROM t WHERE id = 9001") == place:
+            break
+    job.finish()
+    assert_same(twins, cluster)
+
+
+def test_what_a_plan_cannot_check_is_done_blocking(db0):
+    db0.execute("""
+        CREATE TABLE parent (id int PRIMARY KEY, v int) USING damson;
+        CREATE TABLE child (id int REFERENCES parent) USING damson;
+        INSERT INTO parent VALUES (1, 1); INSERT INTO child VALUES (1)""")
+    states = "SELECT schema_states FROM damson.ddl_jobs ORDER BY id DESC"
+    db0.execute("ALTER TABLE parent ALTER v TYPE bigint")
+    assert scalar(db0, states) == STATES
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        db0.execute("ALTER TABLE child ALTER id TYPE bigint USING id + 1")
+    db0.execute("ALTER TABLE parent ALTER id TYPE bigint")
+    assert scalar(db0, states) == ["public"]
+    with pytest.raises(psycopg.errors.ForeignKeyViolation):
+        db0.execute("DELETE FROM parent")
+
+
 def test_older_snapshots_see_their_own_rows(db):
     """Invariant 7: the job waits for the first, and the second reads the new files."""
     db.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, v int) /*by id*/"))

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "access/transam.h"
 #include "catalog/pg_inherits.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -17,6 +18,7 @@
 #include "rewrite/shape.h"
 #include "rewrite/statement.h"
 #include "table/estimate.h"
+#include "table/stripe_files.h"
 
 #define PROGRESS_VERSION 1
 
@@ -295,10 +297,23 @@ static bool has_backlog(const List *plans)
     return backlog > 0;
 }
 
+/* A standby's snapshots cannot be waited for, so those that may not see `newest` are ended. */
+static void outdate_standbys(const List *plans, TransactionId newest)
+{
+    bool has_rows_here = false;
+    ListCell *cell;
+    foreach (cell, plans)
+        has_rows_here |= ((DamsonShadowPlan *) lfirst(cell))->to_count == 0;
+    if (has_rows_here)
+        damson_log_conflict(newest);
+}
+
 /* Invariant 7. */
 static Phase swap(Rewrite *rewrite)
 {
     DamsonJob *job = rewrite->job;
+    TransactionId newest = ReadNextTransactionId();
+    TransactionIdRetreat(newest);
     damson_job_wait_for_snapshots();
     lock_out_clients(rewrite);
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_MIRRORED) ||
@@ -308,6 +323,7 @@ static Phase swap(Rewrite *rewrite)
     if (has_backlog(rewrite->plans))
         return CATCH_UP;
     damson_swap(job, rewrite->plans);
+    outdate_standbys(rewrite->plans, newest);
     job->schema_state = DAMSON_SCHEMA_PUBLIC;
     job->is_past_return = true;
     return CLEAN_UP;
