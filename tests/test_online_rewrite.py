@@ -12,67 +12,43 @@ import psycopg
 import pytest
 
 from harness import Twins, connect_like, scalar, text_rows, with_storage
+from jobs import Job
 
 STATES = ["delete only", "write only", "reorganization", "public"]
 ROWS = 3000
 DISTRIBUTION = "SELECT distribution FROM damson.tables WHERE table_schema = current_schema"
+SHADOW = "SELECT nspname || '.t' FROM pg_namespace WHERE nspname ~ '^pg_damson'"
 LEFTOVERS = """
     SELECT (SELECT count(*) FROM pg_namespace WHERE nspname ~ '^pg_damson'),
            (SELECT count(*) FROM damson._changes), (SELECT count(*) FROM damson._origins),
            (SELECT count(*) FROM damson._shadows)"""
 
 
-class HeldJob:
-    """A statement whose job pauses after each step."""
+class HeldJob(Job):
+    """A job that pauses after each step."""
 
-    def __init__(self, db, statement, batch_rows=600, like=None):
-        self.db = db
-        self.session = connect_like(like or db)
-        self.session.execute("SET damson.debug_pause_jobs = 'every step'")
-        self.session.execute(f"SET damson.debug_batch_rows = {batch_rows}")
-        self.last_id = scalar(db, "SELECT coalesce(max(id), 0) FROM damson.ddl_jobs")
-        self.outcome = ThreadPoolExecutor(1).submit(self.session.execute, statement)
-        self.settle()
-
-    def get(self, column):
-        row = self.db.execute(
-            f"SELECT {column} FROM damson.ddl_jobs WHERE id = {self.last_id + 1}").fetchone()
-        return row and row[0]
-
-    def settle(self):
-        deadline = time.monotonic() + 20
-        while not self.get("ended_at IS NOT NULL OR state = 'paused' AND NOT EXISTS "
-                           "(SELECT FROM damson._job_orders WHERE job_id = id)"):
-            if self.get("state") is None and self.outcome.done():
-                self.outcome.result()
-            assert time.monotonic() < deadline
-            time.sleep(0.005)
-
-    def is_open(self):
-        return self.get("state") == "paused"
-
-    def resume(self):
-        assert self.get("damson.resume_job(id)")
+    def __init__(self, db, statement, batch_rows=600, settings=""):
+        super().__init__(db, statement, "every step", batch_rows, settings)
+        self.rest()
 
     def step(self):
-        self.resume()
-        self.settle()
+        assert self.control("resume")
+        self.rest()
 
     def run_until(self, condition):
-        while not self.get(condition):
+        while not self[condition]:
             self.step()
 
     def run_until_mirrored(self):
         """And one step more, after which only the swap is left."""
-        while not scalar(self.db, "SELECT count(*) FROM damson._changes WHERE key = -3"):
-            self.step()
+        self.run_until("EXISTS (SELECT FROM damson._changes WHERE key = -3)")
         self.step()
 
     def finish(self):
-        while self.is_open():
-            self.step()
+        """Raises the statement's error."""
         with contextlib.closing(self.session):
-            self.outcome.result()
+            if isinstance(outcome := super().finish(), psycopg.Error):
+                raise outcome
 
 
 def create_table(twins, placement="/*by id*/", key="PRIMARY KEY"):
@@ -124,19 +100,17 @@ def run_with_writes(twins, statement):
     """Writes between any two steps, and in bulk during the backfill and the mirroring."""
     job = HeldJob(twins.db, statement, batch_rows=1200)
     has_written_in_bulk = set()
-    for turn in itertools.count():
-        if not job.is_open() or job.get("schema_state") == "public":
+    for turn in range(13):
+        if not job.rest() or job["schema_state"] == "public":
             break
         level = scalar(twins.db, "SELECT min(key) FROM damson._changes")
-        write_in_every_way(twins, turn, job.get("rows_done") and level not in has_written_in_bulk)
-        if job.get("rows_done"):
+        write_in_every_way(twins, turn, job["rows_done"] and level not in has_written_in_bulk)
+        if job["rows_done"]:
             has_written_in_bulk.add(level)
         job.step()
-        if turn >= 12:
-            break
     job.finish()
-    assert job.get("schema_states") == STATES
-    assert job.get("rows_done") == job.get("rows_expected") > 0
+    assert job["schema_states"] == STATES
+    assert job["rows_done"] == job["rows_expected"] > 0
 
 
 def test_a_type_changes_under_writes_in_every_state(twins, cluster):
@@ -292,7 +266,7 @@ def test_every_way_to_commit_mirrors_or_leaves_its_changes(twins, cluster):
     twins.execute("DO $$ BEGIN DELETE FROM t WHERE id = 3; COMMIT; DELETE FROM t WHERE id = 4; "
                   "ROLLBACK; UPDATE t SET note = note || note WHERE id = -1; END $$")
     twins.execute("INSERT INTO t VALUES (9001, 3, 1)")
-    shadow = scalar(db, "SELECT nspname FROM pg_namespace WHERE nspname ~ '^pg_damson'") + ".t"
+    shadow = scalar(db, SHADOW)
     assert scalar(db, f"SELECT count(*) FROM {shadow}") == scalar(db, "SELECT count(*) FROM t")
 
     # Invariant 4: a mirror gives up on a row's end, and the next one has a new row in its place.
@@ -300,11 +274,13 @@ def test_every_way_to_commit_mirrors_or_leaves_its_changes(twins, cluster):
     with connect_like(db) as holder, holder.transaction():
         holder.execute(f"LOCK {shadow}")
         twins.execute("DELETE FROM t WHERE id = 9001")
-    for _ in range(20):
+    for first in range(10_000, 12_000, 20):
         db.execute("VACUUM (INDEX_CLEANUP) t")
-        twins.execute("DELETE FROM t WHERE id = 9001; INSERT INTO t VALUES (9001, 8, 2)")
-        if scalar(db, "SELECT ctid FROM t WHERE id = 9001") == place:
+        twins.execute(f"INSERT INTO t SELECT i, 8, 2 FROM generate_series({first}, {first + 19}) i")
+        if scalar(db, f"SELECT count(*) FROM t WHERE ctid = '{place}'"):
             break
+    else:
+        pytest.fail("no row took the place")
     job.finish()
     assert_same(twins, cluster)
 
@@ -329,26 +305,19 @@ def test_older_snapshots_see_their_own_rows(db):
     """Invariant 7: the job waits for the first, and the second reads the new files."""
     db.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, v int) /*by id*/"))
     db.execute("INSERT INTO t SELECT i, 1 FROM generate_series(1, 3500) i")
-    with connect_like(db) as first, connect_like(db) as second, connect_like(db) as reader:
+    with connect_like(db) as first, connect_like(db) as second:
         first.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         job = HeldJob(db, "ALTER TABLE t ALTER v TYPE bigint", batch_rows=5000)
         db.execute("DELETE FROM t WHERE id = 3500")
         job.run_until_mirrored()
-
-        def await_job_behind(session):
-            while not scalar(db, "SELECT count(*) FROM pg_stat_activity "
-                                 "WHERE %s = ANY (pg_blocking_pids(pid))", [session.info.backend_pid]):
-                assert job.get("schema_state") == "reorganization"
-                time.sleep(0.005)
-
-        job.resume()
-        await_job_behind(first)
+        job.control("resume")
+        job.await_lock_wait()
         second.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
-        reader.execute("UPDATE t SET v = 100 WHERE id IN (1, 2); INSERT INTO t VALUES (0, 1000)")
+        db.execute("UPDATE t SET v = 100 WHERE id IN (1, 2); INSERT INTO t VALUES (0, 1000)")
         assert scalar(first, "SELECT sum(v) FROM t") == 3500
         first.execute("COMMIT")
-        job.settle()
-        assert job.get("schema_state") == "public"
+        job.rest()
+        assert job["schema_state"] == "public"
         assert text_rows(second, "SELECT sum(v), pg_typeof(min(v)) FROM t") == [("3499", "bigint")]
         assert scalar(second, "SELECT v FROM t WHERE id = 1") == 1
         with pytest.raises(psycopg.errors.SerializationFailure):
@@ -370,8 +339,7 @@ def test_vacuum_dump_and_cancel_in_the_middle(twins, cluster):
     assert scalar(db, hot_rows) == before
     dump = subprocess.run(["pg_dump", "-s", cluster.node()["url"]], capture_output=True, check=True)
     assert b"pg_damson" not in dump.stdout
-    assert job.get("damson.cancel_job(id)")
-    job.settle()
+    assert job.control("cancel")
     with pytest.raises(psycopg.errors.QueryCanceled):
         job.finish()
     assert_same(twins, cluster)
@@ -380,8 +348,7 @@ def test_vacuum_dump_and_cancel_in_the_middle(twins, cluster):
     job.run_until("rows_done > 0")
     db.execute("DROP TABLE t")
     with pytest.raises(psycopg.errors.UndefinedTable):
-        job.outcome.result()
-    job.session.close()
+        job.finish()
     assert_nothing_is_left(db, cluster)
 
 
@@ -395,7 +362,7 @@ def test_a_refresh_makes_the_job_start_over(db, cluster):
     db.execute("REFRESH MATERIALIZED VIEW m")
     job.finish()
     assert scalar(db, "SELECT sum(a) FROM m") == 3
-    assert job.get("schema_states") == [*STATES[:3], "none", *STATES]
+    assert job["schema_states"] == [*STATES[:3], "none", *STATES]
     assert_nothing_is_left(db, cluster)
 
 
@@ -409,13 +376,13 @@ def test_the_conversion_runs_as_the_submitter_in_any_session(db):
             AS $$ SELECT current_user || ' ' || current_setting('TimeZone') $$;
         CREATE TABLE t (id int, v int) /*by id*/; ALTER TABLE t OWNER TO {owner};
         INSERT INTO t VALUES (1, 1)"""))
-    with connect_like(db, options=f"-c search_path={schema} -c role={owner} "
-                                  "-c TimeZone=Asia/Tokyo") as session:
-        job = HeldJob(db, "ALTER TABLE t ALTER v TYPE text USING who(v)", like=session)
-        job.run_until_mirrored()
-        db.execute("INSERT INTO t VALUES (2, 2)")
-        assert scalar(db, "SELECT count(*) FROM damson._changes WHERE key >= 0") == 0
-        job.finish()
+    job = HeldJob(db, "ALTER TABLE t ALTER v TYPE text USING who(v)",
+                  settings=f"SET ROLE {owner}; SET TimeZone = 'Asia/Tokyo'")
+    job.run_until_mirrored()
+    db.execute("INSERT INTO t VALUES (2, 2)")
+    shadow = scalar(db, SHADOW)
+    assert scalar(db, f"SELECT count(*) FROM {shadow}") == 2
+    job.finish()
     assert text_rows(db, "SELECT v FROM t") == [(f"{owner} Asia/Tokyo",)] * 2
     db.execute(f"DROP OWNED BY {owner}; DROP ROLE {owner}")
 
@@ -472,22 +439,22 @@ def test_the_job_goes_on_after_any_node_is_killed_in_any_step(private_cluster, d
     choices = random.Random(6)
     states = set()
     for turn, node in enumerate(itertools.cycle([None, 0, 1])):
-        if not job.is_open():
+        if not job.rest():
             break
-        states.add(job.get("schema_state"))
+        states.add(job["schema_state"])
         if turn < 10:
             write_in_every_way(twins, turn)
-        rows_done = job.get("rows_done")
-        job.resume()
+        rows_done = job["rows_done"]
+        job.control("resume")
         time.sleep(choices.random() / 30)
         cluster.kill(node)
         cluster.start()
         twins.db.close()
         job.db = twins.db = cluster.connect()
-        job.settle()
-        assert job.get("rows_done") >= rows_done
+        job.rest()
+        assert job["rows_done"] >= rows_done
     assert states == {"none", *STATES}
-    assert (job.get("state"), job.get("schema_states")) == ("done", STATES)
+    assert (job["state"], job["schema_states"]) == ("done", STATES)
     assert_same(twins, cluster)
     job.session.close()
     twins.db.close()

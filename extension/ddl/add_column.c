@@ -22,7 +22,7 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 
-#define FILL_HINT "Add the column without a default, set its default, and fill it with UPDATE."
+#define SEQUENCE_HINT "Create a sequence, and add the column with a DEFAULT that calls nextval."
 
 Constraint *damson_column_constraint(const ColumnDef *column, ConstrType kind)
 {
@@ -116,7 +116,7 @@ static A_Const *evaluate(Expr *value)
 static A_Const *fix_default(Oid relid, const ColumnDef *column)
 {
     if (damson_column_has_sequence(column))
-        damson_refuse("ADD COLUMN with values from a sequence", FILL_HINT);
+        damson_refuse("ADD COLUMN with values from a sequence", SEQUENCE_HINT);
     if (damson_column_constraint(column, CONSTR_GENERATED))
         return NULL;
     Oid type;
