@@ -35,8 +35,12 @@ PGconn *admin_connect(const Node *node, const char *database)
 PGconn *admin_enter(const Node *node, const char *database)
 {
     PGconn *connection = start_session(node, database);
-    if (PQstatus(connection) == CONNECTION_OK)
+    if (PQstatus(connection) == CONNECTION_OK) {
+        /* Such a database would raise an error for a name that is not UTF-8. */
+        if (strcmp(PQparameterStatus(connection, "server_encoding"), "SQL_ASCII") != 0)
+            PQsetClientEncoding(connection, "UTF8");
         return connection;
+    }
     PQfinish(connection);
     connection = admin_connect(node, "postgres");
     bool exists = PQntuples(

@@ -1,5 +1,5 @@
 /* admin.h: the superuser's SQL for commands that change a cluster. A failure ends the process, and
- * results are never freed. Text passes unconverted, in each database's own encoding. */
+ * results are never freed. */
 #ifndef CLI_ADMIN_H
 #define CLI_ADMIN_H
 
@@ -13,9 +13,10 @@
     "-c idle_session_timeout=0 -c default_transaction_read_only=off -c role=none "                 \
     "-c default_transaction_isolation=read\\ committed -c client_min_messages=warning"
 
+/* Text passes unconverted, so that a name can be sent back as it came. */
 PGconn *admin_connect(const Node *node, const char *database);
 
-/* NULL if the database has been dropped since it was listed. */
+/* For names to print, in UTF-8. NULL if the database has been dropped since it was listed. */
 PGconn *admin_enter(const Node *node, const char *database);
 
 /* `values` ends with NULL, as WORDS makes it, or is NULL. */

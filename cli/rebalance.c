@@ -60,7 +60,9 @@ int rebalance_tables_left(const Cluster *cluster, PGconn *coordinator, int segme
 
 static void print_progress(const Run *run, const char *database, const char *table)
 {
-    PGconn *connection = admin_connect(&run->coordinator, database);
+    PGconn *connection = admin_enter(&run->coordinator, database);
+    if (!connection)
+        return;
     const PGresult *job = admin_run(
         connection,
         "SELECT format('job %s is %s: %s of about %s rows', id, v.state, v.rows_done, "
@@ -82,14 +84,15 @@ static void move_table(const Run *run, PGconn *connection, const char *table)
         if (poll(&(struct pollfd){PQsocket(connection), POLLIN, 0}, 1, PROGRESS_PERIOD_MS) == 0)
             print_progress(run, PQdb(connection), table);
     PGresult *outcome = PQgetResult(connection);
-    const char *cause = format("%s", PQerrorMessage(connection));
     while (PQstatus(connection) == CONNECTION_OK && PQgetResult(connection))
         continue;
-    if (PQresultStatus(outcome) != PGRES_COMMAND_OK &&
-        (PQstatus(connection) != CONNECTION_OK ||
-         PQntuples(tables_to_move(connection, run->count, table)) > 0))
+    if (PQresultStatus(outcome) == PGRES_COMMAND_OK)
+        return;
+    if (PQstatus(connection) != CONNECTION_OK)
+        fail("lost the connection to the coordinator\nRun \"damson start\", and then this again.");
+    if (PQntuples(tables_to_move(connection, run->count, table)) > 0)
         fail("the table was not moved: %sThe cluster works as it is. To go on, run this again.",
-             cause);
+             PQresultErrorMessage(outcome));
 }
 
 static void move_database(Run *run, const char *database)
