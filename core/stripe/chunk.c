@@ -18,7 +18,7 @@ static void check_part(const DmChunk *chunk, size_t at, size_t bytes)
     require(chunk, at % DM_LINE_BYTES == 0 && at + bytes <= chunk->bytes);
 }
 
-static void check_list(const DmChunk *chunk, uint32_t at, uint32_t count)
+static void check_list(const DmChunk *chunk, size_t at, uint32_t count)
 {
     check_part(chunk, at, ((size_t) count + 1) * sizeof(uint32_t));
     const uint32_t *positions = (const uint32_t *) (chunk->data + at);
@@ -72,6 +72,12 @@ static void check_block(const DmChunk *chunk, const DmBlockRecord *block, uint32
         check_list(chunk, block->values_at, rows);
         return;
     }
+    if (block->encoding == DM_BLOCK_SYMBOLS) {
+        require(chunk, chunk->symbols && 0 <= block->min && block->min <= block->max &&
+                           block->max <= INT32_MAX);
+        check_list(chunk, dm_stretches_at(block, rows), dm_stretch_count(rows));
+        return;
+    }
     require(chunk, block->min <= block->max && bounds_fit_kind(chunk, block));
     if (block->encoding == DM_BLOCK_RUNS) {
         check_runs(chunk, block, rows);
@@ -92,6 +98,17 @@ static void open_dictionary(DmChunk *chunk, const DmChunkTail *tail, DmArena *ar
     chunk->dictionary_id = atomic_fetch_add(&last_dictionary_id, 1) + 1;
 }
 
+static void open_symbols(DmChunk *chunk, const DmChunkTail *tail)
+{
+    require(chunk, chunk->type.kind == DM_STRING && tail->entry_count == 0);
+    check_part(chunk, tail->symbols_at, sizeof(DmSymbols));
+    chunk->symbols = (const DmSymbols *) (chunk->data + tail->symbols_at);
+    uint8_t longest = 0;
+    for (size_t code = 0; code < DM_SYMBOL_COUNT; code++)
+        longest = DM_MAX(longest, chunk->symbols->lengths[code]);
+    require(chunk, longest <= DM_SYMBOL_BYTES);
+}
+
 void dm_chunk_open(DmChunk *chunk, DmArena *arena)
 {
     uint32_t block_count = dm_block_count(chunk->rows);
@@ -103,6 +120,8 @@ void dm_chunk_open(DmChunk *chunk, DmArena *arena)
     const DmChunkTail *tail = (const DmChunkTail *) (chunk->blocks + block_count);
     if (tail->entry_count > 0)
         open_dictionary(chunk, tail, arena);
+    if (tail->symbols_at > 0)
+        open_symbols(chunk, tail);
     for (uint32_t block = 0; block < block_count; block++)
         check_block(chunk, &chunk->blocks[block], dm_block_rows(chunk->rows, block));
 }

@@ -3,6 +3,7 @@
 #define DM_CHUNK_H
 
 #include "stripe/packed.h"
+#include "stripe/symbols.h"
 
 /* Strings are built with loads of a fixed size, which may pass the end of the last one. */
 #define DM_STRING_SLACK_BYTES 16
@@ -18,6 +19,7 @@ struct DmChunk {
     const DmString *entries;
     uint32_t entry_count;
     uint64_t dictionary_id;
+    const DmSymbols *symbols;
 };
 
 /* One block, with its offsets resolved. */
@@ -28,6 +30,17 @@ typedef struct {
     const uint64_t *starts; /* if it has runs */
     DmPacked packed;        /* a value per row or per run */
 } DmBlock;
+
+static inline uint32_t dm_stretch_count(uint32_t block_rows)
+{
+    return (block_rows + DM_STRETCH_ROWS - 1) / DM_STRETCH_ROWS;
+}
+
+/* Where a DM_BLOCK_SYMBOLS lists its stretches. */
+static inline size_t dm_stretches_at(const DmBlockRecord *block, uint32_t rows)
+{
+    return block->values_at + dm_packed_bytes(dm_block_width(block), rows);
+}
 
 _Noreturn void dm_stripe_refuse(const char *path, const char *why);
 

@@ -1,5 +1,6 @@
 /* Turns the selected rows of a block into a vector. */
 #include "stripe/chunk.h"
+#include "stripe/coded_text.h"
 #include "stripe/scan_kernels.h"
 #include "vector/numeric.h"
 #include "vector/padded_string.h"
@@ -193,6 +194,8 @@ DmVector dm_chunk_decode(const DmChunk *chunk, uint32_t block, const DmRow *sele
         vector.values = decode_strings(&request);
     } else if (record->encoding == DM_BLOCK_BYTES) {
         vector.values = decode_numerics(&request);
+    } else if (record->encoding == DM_BLOCK_SYMBOLS) {
+        vector.values = dm_expand_text(chunk, &request.block, selection, count, scratch);
     } else if (kind == DM_STRING) {
         decode_entries(&request, &vector);
     } else if (kind == DM_BOOL) {

@@ -1,6 +1,7 @@
 #include "stripe/chunk_writer.h"
 
 #include "stripe/block_encode.h"
+#include "stripe/coded_text.h"
 #include "stripe/dictionary.h"
 #include "vector/numeric.h"
 
@@ -193,7 +194,8 @@ static DmChunkTail encode_entries(DmBuffer *chunk, const DmDictionary *dictionar
         dm_put_bytes(chunk, dm_string_bytes(entry), entry->length);
     }
     positions[count] = (uint32_t) chunk->length;
-    return (DmChunkTail){count, dm_encode_list(chunk, positions, count)};
+    return (DmChunkTail){.entry_count = count,
+                         .entries_at = dm_encode_list(chunk, positions, count)};
 }
 
 /* Replaces the record of each plain block with that of its codes. */
@@ -213,7 +215,7 @@ static void encode_codes(DmChunkWriter *writer, const DmChunk *plain, const uint
     }
 }
 
-/* Leaves `coded` empty if the chunk stays plain. */
+/* The chunk is in `coded` unless the result is all zeros. */
 static DmChunkTail end_strings(DmChunkWriter *writer, DmBuffer *coded)
 {
     memset(dm_buffer_extend(&writer->chunk, DM_STRING_SLACK_BYTES), 0, DM_STRING_SLACK_BYTES);
@@ -221,11 +223,14 @@ static DmChunkTail end_strings(DmChunkWriter *writer, DmBuffer *coded)
     DmChunk plain = {.type = writer->type,
                      .rows = writer->rows,
                      .data = writer->chunk.data,
+                     .bytes = writer->chunk.length,
                      .blocks = writer->blocks};
     DmDictionary dictionary;
     if (!dm_dictionary_build(&plain, &dictionary, writer->scratch)) {
+        DmChunkTail tail = {0};
         sketch_plain_strings(writer, &plain);
-        return (DmChunkTail){0, 0};
+        dm_code_text(&plain, coded, writer->blocks, &tail, writer->scratch);
+        return tail;
     }
     sketch_entries(writer, &dictionary);
     encode_codes(writer, &plain, dictionary.codes, coded);
@@ -250,10 +255,10 @@ const char *dm_chunk_writer_finish(DmChunkWriter *writer, DmChunkRecord *record)
     if (writer->staged_count > 0)
         end_block(writer);
     DmBuffer coded = {.arena = writer->scratch};
-    DmChunkTail tail = {0, 0};
+    DmChunkTail tail = {0};
     if (writer->type.kind == DM_STRING)
         tail = end_strings(writer, &coded);
-    DmBuffer *chunk = tail.entry_count > 0 ? &coded : &writer->chunk;
+    DmBuffer *chunk = tail.entry_count > 0 || tail.symbols_at > 0 ? &coded : &writer->chunk;
     dm_chunk_align(chunk);
     dm_put_bytes(chunk, writer->blocks, dm_block_count(writer->rows) * sizeof(DmBlockRecord));
     dm_put_bytes(chunk, &tail, sizeof tail);

@@ -1,7 +1,7 @@
 /* chunk_writer.h: encodes one column's chunks, one after another.
  *
  * Each block is encoded as it fills, while it is still in the CPU's cache. Strings are laid out
- * plainly, and encoded again with a dictionary at the end of the chunk if that pays.
+ * plainly, and encoded again with a dictionary or symbols at the end of the chunk if that pays.
  *
  * Ownership: the writer lives in the arena given to dm_chunk_writer_init. `scratch` is reset by
  *            the caller, but only when a block or the chunk has just ended. */

@@ -11,7 +11,7 @@
  * blocks'.
  *  6. A NULL row of an integer block repeats a neighbour, so it widens no range and breaks no run.
  *  7. A dictionary holds exactly the chunk's distinct values, in byte order.
- *  8. Any row of a block can be decoded without the others. */
+ *  8. Any row of a block can be decoded without the others, or but for those of its stretch. */
 #ifndef DM_STRIPE_FORMAT_H
 #define DM_STRIPE_FORMAT_H
 
@@ -64,8 +64,12 @@ typedef enum {
     DM_BLOCK_NULLS = 0,  /* nothing: every row is NULL */
     DM_BLOCK_PACKED = 1, /* each row's distance from the minimum; see packed.h */
     DM_BLOCK_RUNS = 2,   /* a bitmap of the rows that start a run, then a packed value per run */
-    DM_BLOCK_BYTES = 3 /* uint32_t positions in the chunk: each row's start, then the last's end */
+    DM_BLOCK_BYTES = 3, /* uint32_t positions in the chunk: each row's start, then the last's end */
+    DM_BLOCK_SYMBOLS =
+        4 /* each row's length, packed; then such positions of each stretch's codes */
 } DmBlockEncoding;
+
+#define DM_STRETCH_ROWS 32
 
 #define DM_RUNS_MAX_WIDTH 32
 
@@ -84,11 +88,13 @@ typedef struct {
 typedef struct {
     uint32_t entry_count; /* 0 without a dictionary */
     uint32_t entries_at;  /* laid out as DM_BLOCK_BYTES */
+    uint32_t symbols_at;  /* a DmSymbols; 0 for none */
+    uint32_t unused;
 } DmChunkTail;
 
 _Static_assert(sizeof(DmStripeTrailer) == 24 && sizeof(DmFooterHead) == 16 &&
                    sizeof(DmColumnRecord) == 32 && sizeof(DmChunkRecord) == 40 &&
-                   sizeof(DmBlockRecord) == 32 && sizeof(DmChunkTail) == 8,
+                   sizeof(DmBlockRecord) == 32 && sizeof(DmChunkTail) == 16,
                "records have no padding");
 
 static inline bool dm_kind_has_bounds(DmKind kind)

@@ -51,6 +51,19 @@ static inline DmString make_text(int64_t integer, DmArena *arena)
     return dm_string(bytes, length);
 }
 
+/* Nearly all differ, but they are made of few words, and so compress. */
+static inline DmString make_sentence(int64_t integer, DmArena *arena)
+{
+    static const char *const words[] = {"a ", "the ", "plums ", "ripen ", "überall ", "slowly, "};
+    uint64_t seed = (uint64_t) integer;
+    DmBuffer text = {.arena = arena};
+    for (uint64_t left = seed % 50 == 0 ? seed % 3 : 6 + seed % 9; left > 0; left--) {
+        const char *word = words[next_random(&seed) % DM_LENGTH(words)];
+        dm_put_bytes(&text, word, strlen(word));
+    }
+    return dm_string(text.data, (uint32_t) text.length);
+}
+
 static inline DmValue make_value(DmKind kind, Shape shape, int64_t integer, DmArena *arena)
 {
     if (integer == INT64_MIN && (kind == DM_DECIMAL || kind == DM_NUMERIC))
@@ -58,7 +71,7 @@ static inline DmValue make_value(DmKind kind, Shape shape, int64_t integer, DmAr
     if (kind == DM_BOOL)
         return (DmValue){.boolean = integer & 1};
     if (kind == DM_STRING)
-        return (DmValue){.string = make_text(integer, arena)};
+        return (DmValue){.string = (shape == NARROW ? make_sentence : make_text)(integer, arena)};
     if (kind != DM_NUMERIC)
         return (DmValue){.int64 = integer};
     if (shape != ANY_BITS)

@@ -209,6 +209,7 @@ static void test_encodings_are_chosen(void)
     CHECK(stored_bits_per_row(DM_NUMERIC, FEW) == 3);
     CHECK(stored_bits_per_row(DM_STRING, FEW) == 3);
     CHECK(stored_bits_per_row(DM_INT64, RUNS) <= 4);
+    CHECK(stored_bits_per_row(DM_STRING, NARROW) <= 10 * 12); /* ten words, at 12 bits each */
 }
 
 static void test_large_strings_end_groups(void)
