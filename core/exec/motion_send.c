@@ -139,8 +139,8 @@ static void deal_out(Sender *sender, DmWorker *worker, DmBuffer *buffers, const 
     }
     for (size_t segment = 0; segment < buffer_count; segment++) {
         if (counts[segment] > 0)
-            dm_batch_write(&buffers[segment], vectors, node->inputs.items[0]->outputs.count,
-                           selections + segment * count, counts[segment]);
+            dm_batch_encode(&buffers[segment], vectors, node->inputs.items[0]->outputs.count,
+                            selections + segment * count, counts[segment]);
     }
     if (staying.count > 0)
         dm_hot_keys_join(sender->hot_keys, worker, staying, scratch);
@@ -166,13 +166,11 @@ static void write_batch(Sender *sender, DmWorker *worker, DmBuffer *buffers, uin
     DmBuffer *for_all = &buffers[sender->receiver_count];
     bool broadcasts = node->motion == DM_BROADCAST;
     if (sender->receiver_count == 1 || (broadcasts && may_go_on_broadcasting(sender))) {
-        size_t length_before = for_all->length;
-        dm_batch_write(for_all, vectors, columns.count, NULL, count);
-        sender->broadcast_bytes += for_all->length - length_before;
+        sender->broadcast_bytes += dm_batch_encode(for_all, vectors, columns.count, NULL, count);
         sender->broadcast_rows += count;
     } else if (node->is_standby && node->motion == DM_EXPLICIT_REDISTRIBUTE) {
-        dm_batch_write(&buffers[worker->origin - dm_crew_node(node->crew, 0)], vectors,
-                       columns.count, NULL, count);
+        dm_batch_encode(&buffers[worker->origin - dm_crew_node(node->crew, 0)], vectors,
+                        columns.count, NULL, count);
     } else {
         if (broadcasts && !atomic_exchange(&sender->has_overflowed, true))
             dm_batch_write(for_all, vectors, columns.count, NULL, 0);

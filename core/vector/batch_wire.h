@@ -10,6 +10,11 @@
 void dm_batch_write(DmBuffer *buffer, const DmVector *vectors, uint32_t vector_count,
                     const DmRow *selection, uint32_t count);
 
+/* The same for a network: integers get as narrow as their range allows, and strings that have codes
+ * travel once each. Returns about how many bytes dm_batch_write would have taken. */
+size_t dm_batch_encode(DmBuffer *buffer, const DmVector *vectors, uint32_t vector_count,
+                       const DmRow *selection, uint32_t count);
+
 /* Reads one batch from input aligned to 8 bytes, checks it against `types` (decimals may stand in
  * for numerics) and returns its row count. The vectors point into the input and the arena. */
 uint32_t dm_batch_read(DmReader *reader, const DmType *types, uint32_t vector_count,

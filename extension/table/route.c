@@ -65,7 +65,7 @@ static void send_part(DamsonRoute *route, Stream *stream, bool is_last)
 static void append(DamsonRoute *route, Stream *stream, const DmVector *vectors,
                    const DmRow *selection, uint32 count)
 {
-    dm_batch_write(&stream->part, vectors, route->columns.count, selection, count);
+    dm_batch_encode(&stream->part, vectors, route->columns.count, selection, count);
     stream->rows += count;
     if (stream->part.length >= PART_BYTES)
         send_part(route, stream, false);

@@ -239,6 +239,32 @@ static void check_damage(Received batch, const DmBuffer *buffer)
     CHECK(dm_try(receive, &batch, &error) || strcmp(error.sqlstate, DM_DATA_CORRUPTED) == 0);
 }
 
+/* Integers near one another, at the edges of each width, and strings that have codes. */
+static void make_encodable(DmVector *vector)
+{
+    static const uint32_t widths[] = {1, 7, 8, 9, 15, 16, 17, 31, 32, 33};
+    uint32_t value_bytes = dm_kind_bytes(vector->type.kind);
+    char *values = dm_copy(&arena, vector->values, ROWS * value_bytes);
+    if (vector->type.kind == DM_STRING && !vector->nulls) {
+        uint16_t *codes = DM_ARRAY(&arena, uint16_t, ROWS);
+        for (uint32_t row = 0; row < ROWS; row++) {
+            codes[row] = (uint16_t) (below(3) * 2);
+            memcpy(values + row * value_bytes, dm_vector_at(vector, codes[row]), value_bytes);
+        }
+        vector->codes = codes;
+        vector->code_count = 6;
+    } else if (dm_kind_is_integral(vector->type.kind)) {
+        uint64_t half = UINT64_C(1) << (widths[below(DM_LENGTH(widths))] - 1);
+        uint64_t first = vector->type.kind == DM_INT64 ? INT64_MAX - below(2) : INT32_MAX;
+        uint64_t distances[] = {0, -half, half - 1};
+        for (uint32_t row = 0; row < ROWS; row++) {
+            uint64_t value = first + distances[row == 0 ? 0 : below(3)];
+            memcpy(values + row * value_bytes, &value, value_bytes);
+        }
+    }
+    vector->values = values;
+}
+
 static void check_random_batch(void)
 {
     DmRow rows[ROWS];
@@ -253,6 +279,8 @@ static void check_random_batch(void)
     Received batch;
     for (DmKind kind = 0; kind < DM_KIND_COUNT; kind++) {
         sources[kind] = random_vector(kind);
+        if (below(2))
+            make_encodable(&sources[kind]);
         batch.types[kind] = sources[kind].type;
         sent[kind] = below(2) ? dm_vector_narrow(&sources[kind], ROWS, &arena) : sources[kind];
         DmVector gathered = dm_vector_gather(&sent[kind], selection, count, &arena);
@@ -260,6 +288,12 @@ static void check_random_batch(void)
     }
     DmBuffer buffer = {.arena = &arena};
     dm_batch_write(&buffer, sent, DM_KIND_COUNT, selection, count);
+    if (below(2)) {
+        size_t plain_bytes = buffer.length;
+        buffer.length = 0;
+        CHECK(dm_batch_encode(&buffer, sent, DM_KIND_COUNT, selection, count) + 16 >= plain_bytes);
+        CHECK(buffer.length < plain_bytes || !sent[DM_STRING].codes || count < 32);
+    }
     batch.reader = (DmReader){buffer.data, buffer.length, "batch"};
     receive(&batch);
     CHECK(buffer.length % 8 == 0 && batch.reader.left_bytes == 0 && batch.count == count);
