@@ -12,6 +12,7 @@ from bench import tpch
 from bench.joins import run_joins
 from bench.local_cluster import scratch_folder
 from bench.online_ddl import run_online_ddl
+from bench.sharing import run_sharing
 from bench.upkeep import run_upkeep
 from bench.warehouse import run_growth, run_tpch
 from bench.wide import run_wide
@@ -21,6 +22,7 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], bool]] = {
     "tpch": run_tpch,
     "wide": run_wide,
     "growth": run_growth,
+    "sharing": run_sharing,
     "upkeep": run_upkeep,
     "joins": run_joins,
     "ddl": run_online_ddl,

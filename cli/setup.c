@@ -79,9 +79,11 @@ void setup_write_settings(const Node *node)
                "max_wal_size = 4GB\n"
                "shared_preload_libraries = 'damson'\n"
                "damson.threads = %d\n"
+               "damson._local_segments = %d\n"
                "%s",
                node->name, node->port, is_segment ? SEGMENT_CONNECTIONS : CLIENT_CONNECTIONS,
-               is_segment ? SEGMENT_CONNECTIONS : 0, threads > 0 ? threads : 1, stage_settings()));
+               is_segment ? SEGMENT_CONNECTIONS : 0, threads > 0 ? threads : 1, segment_count,
+               stage_settings()));
 }
 
 static const char *cluster_file_text(const Node *node)

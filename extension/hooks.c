@@ -11,6 +11,7 @@
 
 #include "catalog/node.h"
 #include "catalog/settings.h"
+#include "catalog/sharing.h"
 #include "check/check.h"
 #include "compat/boundary.h"
 #include "compat/shared_memory.h"
@@ -30,6 +31,7 @@
 #include "rewrite/rewrite.h"
 #include "table/events.h"
 #include "table/index_fetch.h"
+#include "table/parallel_copy.h"
 #include "table/sizes.h"
 #include "txn/txn.h"
 
@@ -107,12 +109,25 @@ static void executor_finish(QueryDesc *query)
     damson_table_after_query(query);
 }
 
-static void run_utility(void *argument)
+static void run_next_utility(void *argument)
 {
     const UtilityCall *call = argument;
     next_utility(damson_rewrite_copy(call->statement), call->text, call->read_only_tree,
                  call->context, call->parameters, call->environment, call->destination,
                  call->completion);
+}
+
+static void run_utility(void *argument)
+{
+    const UtilityCall *call = argument;
+    const Node *tree = call->statement->utilityStmt;
+    if (!IsA(tree, CopyStmt) || !((const CopyStmt *) tree)->is_from) {
+        run_next_utility(argument);
+        return;
+    }
+    uint64 rows = damson_run_copy_from(run_next_utility, argument);
+    if (call->completion)
+        call->completion->nprocessed += rows;
 }
 
 static void table_utility(PlannedStmt *statement, const char *text, bool read_only_tree,
@@ -207,6 +222,7 @@ void _PG_init(void)
     damson_define_dispatch_settings();
     damson_define_receive_settings();
     damson_jobs_init();
+    damson_sharing_init();
     damson_define_settings();
     damson_txn_init();
     damson_table_init();

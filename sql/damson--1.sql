@@ -197,6 +197,16 @@ CREATE FUNCTION damson._grants(aclitem[], kind "char", owner oid) RETURNS text L
     RETURN (SELECT string_agg(item::text, ',' ORDER BY item::text COLLATE "C")
             FROM unnest(coalesce($1, acldefault(kind, owner))) item);
 
+CREATE FUNCTION damson.trace(statement text) RETURNS json
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_trace';
+
+-- The queries and loads on this node that have asked for cores or memory.
+CREATE FUNCTION damson._tenants(OUT pid integer, OUT priority integer, OUT running integer,
+                                OUT waiting integer, OUT leased_bytes bigint,
+                                OUT waits_for_memory boolean)
+    RETURNS SETOF record LANGUAGE c AS 'MODULE_PATHNAME', 'damson_tenants';
+REVOKE ALL ON FUNCTION damson._tenants FROM PUBLIC;
+
 -- What must be the same on every node, by name.
 CREATE FUNCTION damson._catalog(OUT object text, OUT definition text) RETURNS SETOF record
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

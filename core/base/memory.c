@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/homes.h"
 
 #define SMALLEST_BLOCK_BYTES ((size_t) 4096)
 #define HUGE_PAGE_BYTES ((size_t) 2 << 20)
@@ -22,7 +23,7 @@ typedef struct CachedBlock {
 /* Cached blocks are powers of two; a class is the exponent. */
 static struct {
     pthread_mutex_t lock;
-    CachedBlock *classes[CLASS_COUNT];
+    CachedBlock *classes[DM_MAX_HOMES][CLASS_COUNT];
     size_t bytes;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -43,6 +44,8 @@ void dm_budget_charge(DmBudget *budget, uint64_t bytes)
                         "Raise \"damson.memory_limit\", or select fewer rows or columns.");
         dm_throw(&error);
     }
+    if (budget->extend_lease && used_bytes > budget->leased_bytes)
+        budget->extend_lease(budget->lessee);
     uint64_t peak_bytes = atomic_load(&budget->peak_bytes);
     while (used_bytes > peak_bytes &&
            !atomic_compare_exchange_weak(&budget->peak_bytes, &peak_bytes, used_bytes)) {
@@ -90,7 +93,7 @@ static void *take_cached(size_t bytes)
 {
     if (bytes > LARGEST_CACHED_BYTES)
         return NULL;
-    CachedBlock **list = &cache.classes[__builtin_ctzll(bytes)];
+    CachedBlock **list = &cache.classes[dm_current_home()][__builtin_ctzll(bytes)];
     pthread_mutex_lock(&cache.lock);
     CachedBlock *block = *list;
     if (block) {
@@ -129,10 +132,13 @@ void *dm_block_acquire(DmBudget *budget, size_t bytes)
 void dm_block_release(DmBudget *budget, void *block, size_t bytes)
 {
     dm_budget_refund(budget, bytes);
+    /* Asking costs more than a small block's place matters. */
+    uint32_t home = bytes >= HUGE_PAGE_BYTES ? dm_home_of_memory(block) : dm_current_home();
     pthread_mutex_lock(&cache.lock);
-    bool keep = bytes <= LARGEST_CACHED_BYTES && cache.bytes + bytes <= CACHE_CAPACITY_BYTES;
+    bool keep = bytes <= LARGEST_CACHED_BYTES && cache.bytes + bytes <= CACHE_CAPACITY_BYTES &&
+                home < DM_MAX_HOMES;
     if (keep) {
-        CachedBlock **list = &cache.classes[__builtin_ctzll(bytes)];
+        CachedBlock **list = &cache.classes[home][__builtin_ctzll(bytes)];
         CachedBlock *cached = block;
         ASAN_POISON_MEMORY_REGION(block, bytes);
         ASAN_UNPOISON_MEMORY_REGION(cached, sizeof *cached);
@@ -149,11 +155,14 @@ void dm_block_cache_trim(size_t keep_bytes)
 {
     pthread_mutex_lock(&cache.lock);
     for (int exponent = CLASS_COUNT - 1; exponent >= 0; exponent--) {
-        while (cache.bytes > keep_bytes && cache.classes[exponent]) {
-            CachedBlock *block = cache.classes[exponent];
-            cache.classes[exponent] = block->next;
-            cache.bytes -= (size_t) 1 << exponent;
-            return_to_system(block, (size_t) 1 << exponent);
+        for (uint32_t home = 0; home < dm_topology.home_count; home++) {
+            CachedBlock **list = &cache.classes[home][exponent];
+            while (cache.bytes > keep_bytes && *list) {
+                CachedBlock *block = *list;
+                *list = block->next;
+                cache.bytes -= (size_t) 1 << exponent;
+                return_to_system(block, (size_t) 1 << exponent);
+            }
         }
     }
     pthread_mutex_unlock(&cache.lock);

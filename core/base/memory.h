@@ -17,6 +17,10 @@ typedef struct {
     uint64_t spare_bytes; /* on top of the limit, for what cannot spill */
     _Atomic uint64_t used_bytes;
     _Atomic uint64_t peak_bytes;
+    /* Unless it is NULL, this is called when a charge passes `leased_bytes`. It may wait. */
+    void (*extend_lease)(void *lessee);
+    void *lessee;
+    _Atomic uint64_t leased_bytes;
 } DmBudget;
 
 /* A NULL budget has no limit. Charging past the limit and the spare raises DM_OUT_OF_MEMORY. */
@@ -26,7 +30,8 @@ void dm_budget_refund(DmBudget *budget, uint64_t bytes);
 /* The size of the block that would serve a request for `bytes`. */
 size_t dm_block_size(size_t bytes);
 
-/* `bytes` comes from dm_block_size. The block is aligned to 64 bytes and not zeroed. */
+/* `bytes` comes from dm_block_size. The block is aligned to 64 bytes and not zeroed. A reused one
+ * is on the calling thread's NUMA node, as a fresh one will be. */
 void *dm_block_acquire(DmBudget *budget, size_t bytes);
 void dm_block_release(DmBudget *budget, void *block, size_t bytes);
 

@@ -7,6 +7,8 @@
 DmVector dm_ask_host(DmWorker *worker, DmHostRequest request)
 {
     DmQuery *query = worker->query;
+    int64_t start_ns = dm_begin_span(worker);
+    dm_give_up_turn();
     pthread_mutex_lock(&query->lock);
     DmHostRequest **end = &query->requests;
     while (*end)
@@ -20,6 +22,7 @@ DmVector dm_ask_host(DmWorker *worker, DmHostRequest request)
     pthread_mutex_unlock(&query->lock);
     if (!request.answered)
         dm_raise(DM_CANCELED, "query was canceled");
+    dm_end_span(worker, start_ns, DM_SPAN_HOST, NULL, 0);
     return request.result;
 }
 

@@ -1,16 +1,14 @@
 #include "exec/query.h"
 
 #include <errno.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include "base/threads.h"
 #include "exec/operators.h"
 #include "exec/scheduler.h"
 #include "exec/spill_file.h"
 #include "plan/bind.h"
-
-#define WORKER_STACK_BYTES ((size_t) 16 << 20)
 
 DmQuery *dm_query_create(const DmQueryConfig *config)
 {
@@ -33,6 +31,7 @@ DmQuery *dm_query_create(const DmQueryConfig *config)
                        .index = index,
                        .columns = DM_NEW_ARRAY(plan->arena, DmVector, plan->columns.count),
                        .is_timed = config->is_timed};
+    query->tasks = dm_tasks_create(&dm_topology, config->thread_count, plan->arena);
 
     DmSite site = {.query = query, .config = &query->config};
     site.scope = query->top_scope = dm_scope_create(site, NULL);
@@ -107,25 +106,13 @@ static void open_mesh(DmQuery *query)
     mesh_changed(query);
 }
 
-/* Workers inherit a full signal mask, so that the host's handlers run on its own thread. */
-static int start_threads(DmQuery *query)
+static void start_threads(DmQuery *query)
 {
-    sigset_t all;
-    sigset_t before;
-    pthread_attr_t attributes;
-    int problem = 0;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
-    while (problem == 0 && query->thread_count < query->config.thread_count) {
+    for (; query->thread_count < query->config.thread_count; query->thread_count++) {
         DmSeat *seat = &query->seats[query->thread_count];
-        problem = pthread_create(&seat->thread, &attributes, dm_worker_main, &seat->worker);
-        query->thread_count += problem == 0;
+        seat->trace.is_on = query->config.is_traced;
+        seat->thread = dm_start_worker(dm_worker_main, &seat->worker);
     }
-    pthread_attr_destroy(&attributes);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return problem;
 }
 
 void dm_query_start(DmQuery *query)
@@ -134,12 +121,10 @@ void dm_query_start(DmQuery *query)
     if (query->wake_descriptor < 0)
         dm_raise(DM_INSUFFICIENT_RESOURCES, "could not create an event descriptor: %s",
                  strerror(errno));
+    dm_tenant_begin(&query->tenant, &query->config.tenancy, &query->budget);
     if (query->config.plan->motion_count > 0)
         open_mesh(query);
-    int problem = start_threads(query);
-    if (problem != 0)
-        dm_raise(DM_INSUFFICIENT_RESOURCES, "could not start a worker thread: %s",
-                 strerror(problem));
+    start_threads(query);
 }
 
 uint16_t dm_query_port(const DmQuery *query)
@@ -208,7 +193,24 @@ bool dm_query_has_failed(const DmQuery *query)
 
 void dm_query_stop(DmQuery *query)
 {
+    dm_tenant_dismiss(&query->tenant);
     dm_scope_stop(query, query->top_scope);
+}
+
+static void join_workers(DmQuery *query)
+{
+    while (query->thread_count > 0)
+        pthread_join(query->seats[--query->thread_count].thread, NULL);
+}
+
+/* A worker that was waiting for a core notes so after the query has finished. */
+void dm_query_read_trace(DmQuery *query, DmBuffer *spans)
+{
+    join_workers(query);
+    for (uint32_t index = 0; index < query->config.thread_count; index++) {
+        const DmTrace *trace = &query->seats[index].trace;
+        dm_put_bytes(spans, trace->spans.items, trace->spans.count * sizeof(DmSpan));
+    }
 }
 
 uint64_t dm_query_peak_bytes(const DmQuery *query)
@@ -232,8 +234,7 @@ void dm_query_destroy(DmQuery *query)
     dm_error_set(&canceled, DM_CANCELED, "query was canceled");
     dm_query_fail(query, &canceled);
     abandon_requests(query);
-    while (query->thread_count > 0)
-        pthread_join(query->seats[--query->thread_count].thread, NULL);
+    join_workers(query);
 
     DmMesh *mesh = atomic_exchange(&query->mesh, NULL);
     if (mesh)
@@ -248,4 +249,7 @@ void dm_query_destroy(DmQuery *query)
     free_batches(query->first_rows);
     if (query->wake_descriptor >= 0)
         close(query->wake_descriptor);
+    for (uint32_t index = 0; index < query->config.thread_count; index++)
+        dm_arena_release(&query->seats[index].trace.arena);
+    dm_tenant_end(&query->tenant);
 }

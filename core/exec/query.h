@@ -8,8 +8,11 @@
 #ifndef DM_QUERY_H
 #define DM_QUERY_H
 
+#include "base/bytes.h"
+#include "exec/trace.h"
 #include "motion/mesh.h"
 #include "plan/plan.h"
+#include "share/tenancy.h"
 #include "stripe/stripe.h"
 
 typedef struct {
@@ -37,6 +40,8 @@ typedef struct {
     bool is_timed;
     const DmTableFiles *tables; /* indexed by the scans' sources */
     DmMeshConfig mesh;          /* only the token and the addresses; unused without Motions */
+    DmTenancy tenancy;
+    bool is_traced;
 } DmQueryConfig;
 
 typedef enum {
@@ -162,6 +167,9 @@ void dm_query_stop(DmQuery *query);
 void dm_query_read_counters(const DmQuery *query, DmCounters *counters);
 uint64_t dm_query_peak_bytes(const DmQuery *query);
 uint64_t dm_query_file_bytes(const DmQuery *query); /* of its temporary files */
+
+/* Once a traced query has finished: appends its DmSpans. */
+void dm_query_read_trace(DmQuery *query, DmBuffer *spans);
 
 /* Cancels the workers if they are still running, joins them, and frees all that they held. */
 void dm_query_destroy(DmQuery *query);

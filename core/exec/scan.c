@@ -4,6 +4,7 @@
  * survivors alone. Each worker orders the filters by what it has seen them cost and remove. */
 #include <unistd.h>
 
+#include "base/homes.h"
 #include "exec/operators.h"
 #include "exec/scan_bounds.h"
 #include "plan/row_id.h"
@@ -474,6 +475,13 @@ static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
     }
 }
 
+static uint32_t home_of_morsel(DmOperator *op, uint32_t task)
+{
+    const Scan *scan = (Scan *) op;
+    const DmStripeFile *file = &scan->table.files[scan->morsels.items[task].stripe];
+    return dm_stripe_home(file->id, dm_topology.home_count);
+}
+
 static uint32_t finish(DmOperator *op, DmWorker *worker)
 {
     close_files(op);
@@ -484,7 +492,8 @@ static uint32_t finish(DmOperator *op, DmWorker *worker)
 void dm_compile_scan(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods opening = {.begin = count_stripes, .run = read_footer};
-    static const DmPhaseMethods scanning = {.begin = list_morsels, .run = scan_morsel};
+    static const DmPhaseMethods scanning = {
+        .begin = list_morsels, .run = scan_morsel, .home = home_of_morsel};
     static const DmPhaseMethods finishing = {.begin = finish, .even_if_stopped = true};
     DmArena *arena = site.config->plan->arena;
     Scan *scan = dm_operator_create(site, node, sizeof *scan);

@@ -24,6 +24,7 @@ void dm_query_fail(DmQuery *query, const DmError *error)
     }
     pthread_cond_broadcast(&query->changed);
     pthread_mutex_unlock(&query->lock);
+    dm_tenant_dismiss(&query->tenant);
     dm_wake_host(query);
 }
 
@@ -44,6 +45,7 @@ static void unlock_and_give_up_if_failed(DmQuery *query)
 void dm_sleep(DmQuery *query)
 {
     unlock_and_give_up_if_failed(query);
+    dm_give_up_turn();
     pthread_cond_wait(&query->changed, &query->lock);
 }
 
@@ -83,22 +85,35 @@ bool dm_is_wanted(const DmOperator *op)
     return !dm_scope_is_stopped(op->scope);
 }
 
-/* The outermost comes first, since its rows are nearest to leaving memory. */
-static bool serve_an_inbox(DmWorker *worker, DmInbox *innermost)
+static DmTurn *turn_of(const DmWorker *worker)
 {
-    DmQuery *query = worker->query;
+    return &worker->query->seats[worker->index].turn;
+}
+
+/* The outermost comes first, since its rows are nearest to leaving memory. */
+static DmInbox *inbox_to_serve(DmInbox *innermost)
+{
     DmInbox *chosen = NULL;
     for (DmInbox *inbox = innermost; inbox; inbox = inbox->outer) {
         if (!(inbox->serial && inbox->running > 0) && inbox->has_work(inbox->op))
             chosen = inbox;
     }
+    return chosen;
+}
+
+static bool serve_an_inbox(DmWorker *worker, DmInbox *innermost)
+{
+    DmQuery *query = worker->query;
+    DmInbox *chosen = inbox_to_serve(innermost);
     if (!chosen)
         return false;
     chosen->running++;
     pthread_mutex_unlock(&query->lock);
+    int64_t start_ns = dm_begin_span(worker);
     dm_work_for(worker, chosen->op);
     chosen->serve(chosen->op, worker);
     dm_work_for(worker, NULL);
+    dm_end_span(worker, start_ns, DM_SPAN_INBOX, chosen->op, 0);
     pthread_mutex_lock(&query->lock);
     if (--chosen->running == 0)
         pthread_cond_broadcast(&query->changed);
@@ -125,70 +140,76 @@ static bool is_skipped(const DmPhase *phase)
     return !phase->methods->even_if_stopped && dm_scope_is_stopped(phase->op->scope);
 }
 
+/* NULL if it does not matter where the tasks run. */
+static const uint8_t *find_homes(const DmPhase *phase, uint32_t task_count, DmArena *arena)
+{
+    if (!phase->methods->home || dm_topology.home_count == 1 || task_count == 0)
+        return NULL;
+    uint8_t *homes = DM_ARRAY(arena, uint8_t, task_count);
+    for (uint32_t task = 0; task < task_count; task++)
+        homes[task] = (uint8_t) (phase->methods->home(phase->op, task) % dm_topology.home_count);
+    return homes;
+}
+
 static void begin_phase(DmWorker *worker, const DmPhase *phase)
 {
     DmQuery *query = worker->query;
-    uint64_t task_count = 0;
+    uint32_t task_count = 0;
+    const uint8_t *homes = NULL;
+    uint32_t *order = NULL;
     if (phase->methods->begin && !is_skipped(phase)) {
+        DmArena *arena = &dm_local(phase->op, worker)->kept;
         query->phase_state = DM_PHASE_BEGINNING;
         pthread_mutex_unlock(&query->lock);
+        int64_t start_ns = dm_begin_span(worker);
         dm_work_for(worker, phase->op);
         task_count = phase->methods->begin(phase->op, worker);
+        homes = find_homes(phase, task_count, arena);
+        order = homes ? DM_ARRAY(arena, uint32_t, task_count) : NULL;
         dm_work_for(worker, NULL);
+        dm_end_span(worker, start_ns, DM_SPAN_BEGIN, phase->op, 0);
         pthread_mutex_lock(&query->lock);
     }
-    /* Neighbouring tasks go to one worker, which then reads each file from start to end. */
-    uint32_t seat_count = query->config.thread_count;
-    for (uint32_t seat = 0; seat < seat_count; seat++) {
-        query->seats[seat].next_task = (uint32_t) (task_count * seat / seat_count);
-        query->seats[seat].end_task = (uint32_t) (task_count * (seat + 1) / seat_count);
-    }
+    if (homes)
+        dm_tasks_deal_by_home(&query->tasks, task_count, homes, order);
+    else
+        dm_tasks_deal(&query->tasks, task_count);
     query->phase_state = DM_PHASE_RUNNING;
     if (task_count > 1 || phase->inbox)
         pthread_cond_broadcast(&query->changed);
 }
 
-static uint32_t tasks_left(const DmSeat *seat)
+static bool has_task(const DmQuery *query, const DmPhase *phase)
 {
-    return seat->end_task - seat->next_task;
+    return query->phase_state == DM_PHASE_RUNNING && query->tasks.total_left > 0 &&
+           !is_skipped(phase);
 }
 
-static bool take_task(DmWorker *worker, uint32_t *task)
+static void run_task(DmWorker *worker, const DmPhase *phase)
 {
     DmQuery *query = worker->query;
-    DmSeat *own = &query->seats[worker->index];
-    if (tasks_left(own) > 0) {
-        *task = own->next_task++;
-        return true;
-    }
-    DmSeat *busiest = own;
-    for (uint32_t seat = 0; seat < query->config.thread_count; seat++) {
-        if (tasks_left(&query->seats[seat]) > tasks_left(busiest))
-            busiest = &query->seats[seat];
-    }
-    if (busiest == own)
-        return false;
-    *task = --busiest->end_task;
-    return true;
+    uint32_t task = dm_tasks_take(&query->tasks, worker->index, turn_of(worker)->home);
+    query->running_tasks++;
+    pthread_mutex_unlock(&query->lock);
+    int64_t start_ns = dm_begin_span(worker);
+    dm_work_for(worker, phase->op);
+    phase->methods->run(phase->op, worker, task);
+    dm_work_for(worker, NULL);
+    dm_end_span(worker, start_ns, DM_SPAN_TASK, phase->op, task);
+    pthread_mutex_lock(&query->lock);
+    query->running_tasks--;
 }
 
 /* Returns false if there is nothing to do but wait. */
 static bool advance_phase(DmWorker *worker, const DmPhase *phase)
 {
     DmQuery *query = worker->query;
-    uint32_t task;
     if (query->phase_state == DM_PHASE_BEGINNING)
         return false;
     if (query->phase_state == DM_PHASE_NEW) {
         begin_phase(worker, phase);
-    } else if (!is_skipped(phase) && take_task(worker, &task)) {
-        query->running_tasks++;
-        pthread_mutex_unlock(&query->lock);
-        dm_work_for(worker, phase->op);
-        phase->methods->run(phase->op, worker, task);
-        dm_work_for(worker, NULL);
-        pthread_mutex_lock(&query->lock);
-        query->running_tasks--;
+    } else if (has_task(query, phase)) {
+        run_task(worker, phase);
     } else if (query->running_tasks == 0 &&
                (!phase->methods->may_end || phase->methods->may_end(phase->op))) {
         query->phase++;
@@ -196,6 +217,22 @@ static bool advance_phase(DmWorker *worker, const DmPhase *phase)
     } else {
         return false;
     }
+    return true;
+}
+
+/* Returns whether it let go of the lock. A worker with nothing to do asks for no core. */
+static bool take_turn_if_due(DmWorker *worker, const DmPhase *phase)
+{
+    DmQuery *query = worker->query;
+    if (!dm_turn_is_due(turn_of(worker)) ||
+        !(query->phase_state == DM_PHASE_NEW || has_task(query, phase) ||
+          inbox_to_serve(phase->inbox)))
+        return false;
+    pthread_mutex_unlock(&query->lock);
+    int64_t start_ns = dm_begin_span(worker);
+    if (dm_turn_take(turn_of(worker)))
+        dm_end_span(worker, start_ns, DM_SPAN_CORE, NULL, 0);
+    pthread_mutex_lock(&query->lock);
     return true;
 }
 
@@ -207,18 +244,23 @@ static void work(void *argument)
     while (query->phase < query->phases.count) {
         const DmPhase *phase = &query->phases.items[query->phase];
         unlock_and_give_up_if_failed(query);
-        if (!serve_an_inbox(worker, phase->inbox) && !advance_phase(worker, phase))
+        if (!take_turn_if_due(worker, phase) && !serve_an_inbox(worker, phase->inbox) &&
+            !advance_phase(worker, phase))
             dm_sleep(query);
     }
     pthread_cond_broadcast(&query->changed);
     pthread_mutex_unlock(&query->lock);
+    dm_tenant_dismiss(&query->tenant);
     dm_wake_host(query);
 }
 
 void *dm_worker_main(void *worker)
 {
+    DmQuery *query = ((DmWorker *) worker)->query;
     DmError error;
+    dm_turn_attach(turn_of(worker), &query->tenant);
     if (!dm_try(work, worker, &error))
-        dm_query_fail(((DmWorker *) worker)->query, &error);
+        dm_query_fail(query, &error);
+    dm_turn_detach(turn_of(worker));
     return NULL;
 }

@@ -18,6 +18,8 @@
 #include <pthread.h>
 
 #include "exec/operator.h"
+#include "exec/tasks.h"
+#include "share/tenant.h"
 
 typedef struct {
     const DmPhaseMethods *methods;
@@ -28,9 +30,8 @@ typedef struct {
 typedef struct {
     DmWorker worker;
     pthread_t thread;
-    /* Its share of the phase's tasks. It takes from the front; thieves take from the back. */
-    uint32_t next_task;
-    uint32_t end_task;
+    DmTurn turn;
+    DmTrace trace;
 } DmSeat;
 
 /* This node's ends of one Motion. A scope is NULL if it lacks that end. */
@@ -70,12 +71,14 @@ struct DmQuery {
     _Atomic uint64_t claimed_bytes; /* by all operators; see room.h */
     _Atomic(DmMesh *) mesh;
     atomic_bool failed; /* set under the lock, after `error` */
+    DmTenant tenant;
 
-    pthread_mutex_t lock; /* guards the rest, the seats' tasks and the inboxes' counts */
+    pthread_mutex_t lock; /* guards the rest, and the inboxes' counts */
     pthread_cond_t changed;
     DmError error;
     uint32_t phase;
     DmPhaseState phase_state;
+    DmTasks tasks;
     uint32_t running_tasks;
     DmHostRequest *requests;
     bool host_is_gone;
@@ -97,8 +100,13 @@ void dm_spread_stops(DmQuery *query);
 
 void dm_wake_host(DmQuery *query);
 
-/* With the lock held: sleeps until something changes. If the query has failed, unlocks and raises.
- */
+/* With the lock held: gives up the worker's core, and sleeps until something changes. If the query
+ * has failed, unlocks and raises. */
 void dm_sleep(DmQuery *query);
+
+/* Around what a trace shows. The first returns the start, for the second. `op` may be NULL. */
+int64_t dm_begin_span(const DmWorker *worker);
+void dm_end_span(DmWorker *worker, int64_t start_ns, DmSpanKind kind, const DmOperator *op,
+                 uint32_t task);
 
 #endif

@@ -6,7 +6,7 @@
 static void add_to_part(DmPart *part, const DmPacking *packing, const DmRowBatch *batch,
                         const DmRow *selection, uint32_t count)
 {
-    dm_batch_write(&part->bytes, batch->vectors, packing->column_count, selection, count);
+    dm_batch_encode(&part->bytes, batch->vectors, packing->column_count, selection, count);
     part->rows += count;
 }
 

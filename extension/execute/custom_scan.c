@@ -97,7 +97,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
 static void note_finish(EngineScan *scan)
 {
     damson_gang_drop_hold(scan);
-    if (scan->base.ss.ps.instrument)
+    if (scan->base.ss.ps.instrument || scan->run->is_traced)
         damson_collect_replies(scan->run);
 }
 

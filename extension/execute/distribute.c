@@ -2,6 +2,7 @@
 
 #include "access/parallel.h"
 #include "access/table.h"
+#include "access/xact.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -19,6 +20,7 @@
 #include "compat/boundary.h"
 #include "execute/distribute.h"
 #include "execute/refresh.h"
+#include "execute/trace.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
 #include "plan/bind.h"
@@ -58,6 +60,8 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
     foreach (cell, program->params)
         launch.params[foreach_current_index(cell)] = evaluate_param(run, lfirst(cell), owner);
     MemoryContextSwitchTo(caller);
+    run->statement_start = GetCurrentStatementStartTimestamp();
+    run->is_traced = damson_is_tracing();
     if (owner->instrument)
         run->measuring = owner->instrument->need_timer ? DAMSON_TIMED : DAMSON_COUNTED;
     dm_plan_bind(run->plan, launch.params, list_length(program->params), launch.any_segment);
@@ -235,6 +239,8 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     dm_put_u32(&buffer, launch->any_segment);
     put_program(&buffer, run);
     dm_put_u32(&buffer, run->measuring);
+    dm_put_u32(&buffer, run->is_traced);
+    dm_put_u64(&buffer, run->statement_start);
     put_params(&buffer, launch);
     DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
                              .writes = has_targets(run->program),
@@ -278,6 +284,8 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     uint32 any_segment = dm_get_u32(&reader);
     DamsonRun *run = damson_run_create(get_program(&reader));
     run->measuring = (DamsonMeasuring) dm_get_u32(&reader);
+    run->is_traced = dm_get_u32(&reader);
+    run->statement_start = (TimestampTz) dm_get_u64(&reader);
     uint32 param_count;
     const DmVector *params = get_params(&reader, run, &param_count);
     dm_plan_bind(run->plan, params, param_count, any_segment);
@@ -291,6 +299,10 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     if (run->counters)
         appendBinaryStringInfo(reply, (const char *) run->counters,
                                (int) (run->plan->node_count * sizeof *run->counters));
+    uint64 span_bytes = run->spans.length;
+    appendBinaryStringInfo(reply, (const char *) &span_bytes, sizeof span_bytes);
+    if (span_bytes > 0)
+        appendBinaryStringInfo(reply, run->spans.data, (int) span_bytes);
     const DamsonWritten *written = &run->tables->written;
     appendBinaryStringInfo(reply, (const char *) &written->rows, sizeof written->rows);
     appendBinaryStringInfo(reply, written->contested.data, written->contested.len);
@@ -299,6 +311,7 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
 
 void damson_collect_replies(DamsonRun *run)
 {
+    damson_trace_spans(run, -1, run->spans.data, run->spans.length);
     DamsonWritten *written = &run->tables->written;
     for (int segment = next_segment(run->plan, -1); segment >= 0;
          segment = next_segment(run->plan, segment)) {
@@ -310,6 +323,8 @@ void damson_collect_replies(DamsonRun *run)
         if (run->counters)
             memcpy(&run->counters[(segment + 1) * count],
                    dm_get_bytes(&reader, count * sizeof(DmCounters)), count * sizeof(DmCounters));
+        uint64 span_bytes = dm_get_u64(&reader);
+        damson_trace_spans(run, segment, dm_get_bytes(&reader, span_bytes), span_bytes);
         uint64 rows = dm_get_u64(&reader);
         if (segment == 0 || run->plan->root->spread != DM_REPLICATED)
             written->rows += rows;

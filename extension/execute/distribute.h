@@ -19,7 +19,8 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
 /* Afterwards the run may be using the gang, until it has finished. */
 void damson_launch(const DamsonLaunch *launch, const EState *statement);
 
-/* Adds the segments' counters and writes to those of a run that has just finished. */
+/* Adds the segments' counters and writes to those of a run that has just finished, and all nodes'
+ * spans to the trace. */
 void damson_collect_replies(DamsonRun *run);
 
 /* The handler for DAMSON_REQUEST_QUERY. */

@@ -79,6 +79,13 @@ static const char *source_name(const Printer *printer, const DmNode *node)
     return strVal(list_nth(printer->run->program->table_labels, (int) node->source));
 }
 
+const char *damson_node_label(const DamsonRun *run, const DmNode *node)
+{
+    const Printer printer = {.run = run};
+    const char *type = type_name(&printer, node);
+    return has_source(node) ? psprintf("%s on %s", type, source_name(&printer, node)) : type;
+}
+
 static uint32 crew_size(const DmNode *node)
 {
     return Max(1, node->crew.segment_count);

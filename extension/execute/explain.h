@@ -9,4 +9,7 @@
 /* The plan must be bound. Shows actual rows if the run has finished. */
 void damson_explain(const DamsonRun *run, ExplainState *state);
 
+/* The node's kind and table, without details. */
+const char *damson_node_label(const DamsonRun *run, const DmNode *node);
+
 #endif

@@ -5,7 +5,7 @@
 #include "storage/fd.h"
 #include "utils/guc.h"
 
-#include "catalog/settings.h"
+#include "catalog/sharing.h"
 #include "execute/limits.h"
 
 /* Batches on their way cannot spill. They take a few megabytes for each thread, and a Motion's
@@ -35,7 +35,7 @@ static const char *spill_folder(DmArena *arena)
 
 void damson_set_memory_limits(DmQueryConfig *config)
 {
-    uint64 limit_bytes = (uint64) damson_memory_limit_kb * 1024;
+    uint64 limit_bytes = damson_query_memory_bytes();
     config->memory_limit_bytes = limit_bytes;
     config->spare_bytes =
         Max(limit_bytes / 2, LEAST_SPARE_BYTES + config->plan->segment_count * PEER_BYTES);

@@ -9,6 +9,7 @@
 #include "utils/wait_event.h"
 
 #include "catalog/settings.h"
+#include "catalog/sharing.h"
 #include "compat/boundary.h"
 #include "execute/limits.h"
 #include "execute/run.h"
@@ -61,6 +62,7 @@ DamsonRun *damson_run_create(const DamsonProgram *program)
     DamsonRun *run = MemoryContextAllocZero(memory, sizeof *run);
     run->memory = memory;
     run->program = program;
+    run->spans.arena = &run->arena;
     run->on_reset = (MemoryContextCallback){.func = release, .arg = run};
     MemoryContextRegisterResetCallback(memory, &run->on_reset);
 
@@ -90,6 +92,8 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
         .segment = segment,
         .thread_count = damson_thread_count(),
         .is_timed = run->measuring == DAMSON_TIMED,
+        .is_traced = run->is_traced,
+        .tenancy = damson_tenancy(run->statement_start),
         .tables = run->tables->files,
         .mesh = *mesh,
     };
@@ -157,6 +161,8 @@ static void finish(DamsonRun *run)
     if (dm_query_file_bytes(run->query) > 0)
         pgstat_report_tempfile(dm_query_file_bytes(run->query));
     run->has_finished = true;
+    if (run->is_traced)
+        dm_query_read_trace(run->query, &run->spans);
     end_query(run);
 }
 

@@ -6,6 +6,7 @@
 #ifndef DAMSON_RUN_H
 #define DAMSON_RUN_H
 
+#include "datatype/timestamp.h"
 #include "lib/ilist.h"
 #include "utils/snapshot.h"
 
@@ -35,6 +36,9 @@ typedef struct {
     /* Once a measured run has finished: for each plan node, this node's and then each segment's. */
     DmCounters *counters;
     uint64 peak_bytes;
+    TimestampTz statement_start; /* on the coordinator; set it before the start, as the next */
+    bool is_traced;
+    DmBuffer spans; /* this node's, once a traced run has finished */
 } DamsonRun;
 
 bool damson_any_run_is_in_host_call(void);

@@ -12,6 +12,7 @@
 #include "gang/dispatch.h"
 #include "table/estimate.h"
 #include "table/load.h"
+#include "table/parallel_copy.h"
 #include "table/pending.h"
 #include "table/route.h"
 #include "table/store.h"
@@ -199,6 +200,7 @@ void damson_load_rows(Relation table, TupleTableSlot **slots, int count, Command
     damson_tally_rows(table, count);
     if (load->route)
         pgstat_count_heap_insert(table, count); /* which makes autovacuum analyze the table */
+    damson_note_loaded_rows(table, slots, count, command);
 
     unweighed_rows += count;
     if (unweighed_rows >= ROWS_BETWEEN_WEIGHINGS) {

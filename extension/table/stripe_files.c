@@ -13,6 +13,7 @@
 #include "storage/fd.h"
 #include "storage/standby.h"
 
+#include "base/homes.h"
 #include "table/stripe_files.h"
 
 #define ROOT_FOLDER "damson"
@@ -106,9 +107,11 @@ static void write_part(const Record *where, int flags, const char *data, size_t 
     file_path(path, where->database, where->id);
     int descriptor = open_for_writing(path, where->database, flags);
     for (size_t done = 0; done < bytes;) {
+        dm_begin_placing_stripe(where->id);
         errno = ENOSPC; /* the cause, if nothing is written and none is given */
         ssize_t written =
             pg_pwrite(descriptor, data + done, bytes - done, (off_t) (where->offset + done));
+        dm_end_placing();
         if (written <= 0 && errno != EINTR)
             ereport(ERROR, errcode_for_file_access(),
                     errmsg("could not write to file \"%s\": %m", path));
