@@ -153,6 +153,20 @@ def test_upkeep_and_ddl(twins, create, count):
     assert holders(db, "m") == holders(db, "t")
 
 
+@pytest.mark.parametrize("count", [0, 2])
+def test_jobs_work_where_the_rows_are(twins, create, count):
+    db = twins.db
+    create(count, "CREATE TABLE t (k int, v int) /*by k*/")
+    twins.execute("INSERT INTO t SELECT i, nullif(i, 77) FROM generate_series(1, 300) i")
+    assert twins.check_error("ALTER TABLE t ADD CHECK (v <> 200)") == "23514"
+    assert twins.check_error("ALTER TABLE t ALTER v SET NOT NULL") == "23502"
+    twins.execute("ALTER TABLE t ADD PRIMARY KEY (k)")
+    twins.execute("ALTER TABLE t ALTER v TYPE bigint")
+    assert twins.check_error("INSERT INTO t VALUES (5, 0)") == "23505"
+    twins.check("SELECT * FROM t")
+    assert holders(db, "t") == (list(range(count)) or [None])
+
+
 def test_a_label_cannot_change_the_count(twins, create):
     db = twins.db
     create(2, "CREATE TABLE t (a int, b int) /*by a*/")

@@ -234,11 +234,11 @@ static void send_to(int segment, const StringInfoData *request)
                                                .payload_bytes = request->len});
 }
 
-static List *await_replies(void)
+static List *await_replies(int count)
 {
     List *replies = NIL;
     damson_gang_wait();
-    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+    for (int segment = 0; segment < count; segment++) {
         size_t bytes;
         const char *reply = damson_gang_reply(segment, &bytes);
         replies = lappend(replies, makeStringInfo());
@@ -247,13 +247,15 @@ static List *await_replies(void)
     return replies;
 }
 
-/* Returns the replies of the nodes that hold rows. */
-static List *run_everywhere(const StringInfoData *request)
+/* Returns this node's reply. */
+static StringInfo run_everywhere(const StringInfoData *request)
 {
     StringInfo reply = serve_here(request);
     for (int segment = 0; segment < damson_node_segment_count(); segment++)
         send_to(segment, request);
-    return damson_node_segment_count() > 0 ? await_replies() : list_make1(reply);
+    if (damson_node_segment_count() > 0)
+        damson_gang_wait();
+    return reply;
 }
 
 void damson_set_index_state(Oid index, DamsonIndexState state)
@@ -322,7 +324,9 @@ static int64 take_walks(DamsonTask *task, const List *replies)
 int64 damson_load_index(DamsonTask *task)
 {
     task->is_loaded = true;
-    return take_walks(task, run_everywhere(begin_request(LOAD, task->object)));
+    StringInfo reply = run_everywhere(begin_request(LOAD, task->object));
+    int count = damson_stored_segment_count(task->table);
+    return take_walks(task, count > 0 ? await_replies(count) : list_make1(reply));
 }
 
 static StringInfo walk_request(const DamsonTask *task, int node, int64 batch_rows)
@@ -345,9 +349,10 @@ static StringInfo walk_request(const DamsonTask *task, int node, int64 batch_row
 
 int64 damson_walk_task(DamsonTask *task, int64 batch_rows)
 {
-    if (damson_node_segment_count() == 0)
+    int count = damson_stored_segment_count(task->table);
+    if (count == 0)
         return take_walks(task, list_make1(serve_here(walk_request(task, 0, batch_rows))));
-    for (int segment = 0; segment < damson_node_segment_count(); segment++)
+    for (int segment = 0; segment < count; segment++)
         send_to(segment, walk_request(task, segment, batch_rows));
-    return take_walks(task, await_replies());
+    return take_walks(task, await_replies(count));
 }
