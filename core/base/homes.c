@@ -50,7 +50,7 @@ uint32_t dm_home_of_memory(const void *memory)
     return dm_current_home();
 }
 
-void dm_interleave(void *memory, size_t bytes)
+static void interleave(void *memory, size_t bytes)
 {
     if (!has_choice() || bytes < SMALLEST_INTERLEAVED_BYTES)
         return;
@@ -61,6 +61,13 @@ void dm_interleave(void *memory, size_t bytes)
     char *start = (char *) memory - lead_bytes;
     (void) syscall(SYS_mbind, start, lead_bytes + bytes, MPOL_INTERLEAVE, nodes.words,
                    MOST_NODES + 1, MPOL_MF_MOVE);
+}
+
+void *dm_alloc_interleaved(DmArena *arena, size_t bytes)
+{
+    void *memory = dm_alloc(arena, bytes);
+    interleave(memory, bytes);
+    return memset(memory, 0, bytes);
 }
 
 /* Ids are positions in the WAL, whose low bits say little. */

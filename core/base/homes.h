@@ -8,6 +8,7 @@
 #ifndef DM_HOMES_H
 #define DM_HOMES_H
 
+#include "base/arena.h"
 #include "base/topology.h"
 
 /* Of the calling thread's core. */
@@ -16,8 +17,8 @@ uint32_t dm_current_home(void);
 /* Of the page at `memory`; DM_MAX_HOMES if it is interleaved. */
 uint32_t dm_home_of_memory(const void *memory);
 
-/* Spreads a table that all workers will use over all homes, if it is large. */
-void dm_interleave(void *memory, size_t bytes);
+/* Zeroed memory for a table that all workers will use. A large one is spread over all homes. */
+void *dm_alloc_interleaved(DmArena *arena, size_t bytes);
 
 /* Where a stripe's cached pages belong, and its morsels run. */
 uint32_t dm_stripe_home(uint64_t stripe_id, uint32_t home_count);

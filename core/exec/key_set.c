@@ -1,5 +1,6 @@
 #include "exec/key_set.h"
 
+#include "base/homes.h"
 #include "vector/hash.h"
 #include "vector/placement.h"
 
@@ -69,7 +70,7 @@ void dm_key_set_shape(DmKeySet *set, uint64_t row_count, uint64_t room_bytes, Dm
         return;
     }
     set->word_count = word_count;
-    set->words = dm_alloc_zero(arena, word_count * sizeof *set->words);
+    set->words = dm_alloc_interleaved(arena, word_count * sizeof *set->words);
 }
 
 /* Only the slower hash is the same for a decimal and the numeric that it equals. */

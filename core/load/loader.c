@@ -7,6 +7,7 @@
 #define LARGEST_PIECE_BYTES ((size_t) 64 << 20)
 /* Of their pieces: wide rows make a bundle before they make a whole group. */
 #define LARGEST_BUNDLE_BYTES ((size_t) 64 << 20)
+#define FIRST_GUESS_OF_GROWTH 8
 /* So that a piece with its slack and its arena's own needs is just one block. */
 #define BLOCK_OVERHEAD_BYTES (DM_LINES_SLACK_BYTES + 256)
 
@@ -36,6 +37,7 @@ struct DmLoader {
     DmLoaderConfig config;
     DmPool *pool;
     size_t held_bytes;
+    size_t parsed_bytes; /* what the last piece came to, which is the guess for the next */
     bool takes_input;
     bool has_stopped; /* at a line of `unseen`; it and all after it are left over */
 
@@ -84,7 +86,7 @@ static void add_piece(DmLoader *loader, size_t kept_bytes)
                      .text = (char *) (piece + 1),
                      .capacity = capacity,
                      .bytes = moved_bytes};
-    count_piece(loader, piece, arena.held_bytes);
+    count_piece(loader, piece, arena.held_bytes + loader->parsed_bytes);
     loader->filling = piece;
     if (!before) {
         loader->first_piece = loader->unseen = piece;
@@ -113,6 +115,7 @@ DmLoader *dm_loader_create(const DmLoaderConfig *config, DmArena *arena)
         loader->config.piece_bytes -= BLOCK_OVERHEAD_BYTES + sizeof(Piece);
     loader->pool = dm_pool_create(config->thread_count, &config->tenancy, arena);
     loader->takes_input = true;
+    loader->parsed_bytes = FIRST_GUESS_OF_GROWTH * config->piece_bytes;
     return loader;
 }
 
@@ -204,6 +207,7 @@ static void bundle_batch(DmLoader *loader, Piece *piece, const DmRowBatch *batch
 static void bundle_unseen(DmLoader *loader)
 {
     Piece *piece = loader->unseen;
+    loader->parsed_bytes = piece->arena.held_bytes;
     count_piece(loader, piece, piece->text_arena.held_bytes + piece->arena.held_bytes);
     DM_EACH (batch, piece->lines.batches)
         bundle_batch(loader, piece, batch);

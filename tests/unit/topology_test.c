@@ -108,14 +108,13 @@ static void test_memory_is_placed(void)
     size_t bytes = (size_t) 8 << 20;
     dm_topology_read(&dm_topology, NULL, 0, 1);
     dm_topology.home_count = DM_MAX(dm_topology.home_count, 2);
-    char *block = memset(dm_block_acquire(NULL, bytes), 1, bytes);
-    CHECK(dm_home_of_memory(block) < dm_topology.home_count);
-    dm_interleave(block + 64, bytes - 64);
+    DmArena own = {0};
+    const char *table = dm_alloc_interleaved(&own, bytes - 4096);
+    CHECK(table[0] == 0 && table[bytes - 4097] == 0);
+    dm_arena_release(&own);
     dm_begin_placing_stripe(1);
+    char *block = memset(dm_block_acquire(NULL, bytes), 1, bytes);
     dm_end_placing();
-    CHECK(block[bytes - 1] == 1);
-    dm_block_release(NULL, block, bytes);
-    block = memset(dm_block_acquire(NULL, bytes), 1, bytes);
     CHECK(dm_home_of_memory(block) < dm_topology.home_count); /* an interleaved one is not reused */
     dm_block_release(NULL, block, bytes);
 }
