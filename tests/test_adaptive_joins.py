@@ -224,7 +224,7 @@ def test_analyze_shows_time_memory_and_traffic(twins):
     assert join["Min Rows per Segment"] <= join["Actual Rows"] / 3 <= join["Max Rows per Segment"]
     assert (scan["Actual Rows"], scan["Rows Removed by Filter"]) == (20000, 10000)
     moved = find(nodes, Node_Type="Redistribute Motion", Actual_Rows=20000)["Bytes Moved"]
-    assert 0.6 * 4 * 20000 < moved < 0.8 * 4 * 20000
+    assert 0.6 * 2 * 20000 < moved < 0.8 * 2 * 20000  # these keys travel in two bytes
     plan = explain(twins.db, query)
     assert re.search(r"Hash Join  \(rows=\d+\) \(actual time=[\d.]+ rows=\d+\)", plan)
     assert all(label in plan for label in ["Memory: ", "Bytes Moved: ", "Rows per Segment: min="])
