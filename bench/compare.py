@@ -13,6 +13,7 @@ from bench.joins import run_joins
 from bench.local_cluster import scratch_folder
 from bench.online_ddl import run_online_ddl
 from bench.sharing import run_sharing
+from bench.spilling import run_spilling
 from bench.upkeep import run_upkeep
 from bench.warehouse import run_growth, run_tpch
 from bench.wide import run_wide
@@ -26,6 +27,7 @@ PARTS: dict[str, Callable[[Path, argparse.Namespace], bool]] = {
     "upkeep": run_upkeep,
     "joins": run_joins,
     "ddl": run_online_ddl,
+    "spilling": run_spilling,
 }
 
 

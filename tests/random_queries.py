@@ -18,6 +18,7 @@ SETTINGS = {
     "damson.join_distribution": ["auto", "broadcast", "partitioned"],
     "damson.runtime_filters": ["on", "on", "off"],
     "damson.broadcast_limit": ["100MB", "100MB", "1kB"],
+    "damson.memory_limit": ["4GB", "4GB", "64kB", "1MB"],
 }
 # {0} and {1} are values of the family, {text} is a string, and {day} a date or a timestamp.
 FUNCTIONS = {

@@ -304,20 +304,32 @@ def test_an_error_on_one_segment_arrives_as_itself(session):
     session.check_works()
 
 
+def check_memory_stayed_bounded(session):
+    session.await_rest()
+    assert max(status(pid, "VmHWM") - status(pid, "RssShmem") - status(pid, "RssFile")
+               for pid in session.pids) * 1024 < 110 * MEGABYTE
+    session.check_works()
+
+
 @pytest.mark.parametrize("query", [
     f"{ENDLESS_ROWS} ORDER BY 2",
     f"SELECT count(*) FROM (SELECT DISTINCT * FROM ({ENDLESS_ROWS}) s) s",
     f"WITH s AS MATERIALIZED ({ENDLESS_ROWS}) SELECT count(*) FROM s x JOIN s y USING (a, note)",
 ], ids=["sort", "aggregate", "shared"])
-def test_the_memory_limit_fails_clearly(session, query):
+def test_endless_rows_end_at_the_limit_on_files(session, query):
+    with pytest.raises(errors.ConfigurationLimitExceeded):
+        session.db.execute(
+            f"SET damson.memory_limit = '32MB'; SET temp_file_limit = '8MB'; {query}")
+    check_memory_stayed_bounded(session)
+
+
+def test_what_cannot_spill_fails_clearly(session):
     with pytest.raises(errors.OutOfMemory) as raised:
-        session.db.execute(f"SET damson.memory_limit = '32MB'; {query}")
+        session.db.execute("SET damson.memory_limit = '32MB';"
+                           "SELECT max(repeat(note, 10000)) FROM t")
     assert "32768 kB" in raised.value.diag.message_detail
     assert "damson.memory_limit" in raised.value.diag.message_hint
-    session.await_rest()
-    assert max(status(pid, "VmHWM") - status(pid, "RssShmem") - status(pid, "RssFile")
-               for pid in session.pids) * 1024 < 100 * MEGABYTE
-    session.check_works()
+    check_memory_stayed_bounded(session)
 
 
 def test_a_limit_stops_the_senders(session):

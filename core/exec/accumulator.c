@@ -376,3 +376,25 @@ DmVector dm_accumulator_results(const DmAccumulator *accumulator, char *const *g
         results.nulls = NULL;
     return results;
 }
+
+DmType dm_accumulator_state_type(const DmAccumulator *accumulator)
+{
+    return is_count(accumulator->function) ? DM_TYPE(DM_INT64) : accumulator->result_type;
+}
+
+DmVector dm_accumulator_states(const DmAccumulator *accumulator, char *const *groups,
+                               uint32_t count, DmArena *scratch)
+{
+    return is_count(accumulator->function)
+               ? dm_rows_load(field_of(accumulator), groups, count, scratch)
+               : dm_accumulator_results(accumulator, groups, count, scratch);
+}
+
+void dm_accumulate_states(const DmAccumulator *accumulator, const DmVector *states,
+                          char *const *groups, uint32_t count, DmArena *arena, DmArena *scratch)
+{
+    if (is_count(accumulator->function))
+        sum_plainly(DM_INT64, DM_INT64, field_of(accumulator), states, groups, count);
+    else
+        dm_accumulate(accumulator, states, groups, count, false, arena, scratch);
+}

@@ -43,4 +43,11 @@ void dm_accumulator_combine(const DmAccumulator *accumulator, char *into, const 
 DmVector dm_accumulator_results(const DmAccumulator *accumulator, char *const *groups,
                                 uint32_t count, DmArena *scratch);
 
+/* What the groups have taken in so far, in a form that the second adds to other groups. */
+DmVector dm_accumulator_states(const DmAccumulator *accumulator, char *const *groups,
+                               uint32_t count, DmArena *scratch);
+void dm_accumulate_states(const DmAccumulator *accumulator, const DmVector *states,
+                          char *const *groups, uint32_t count, DmArena *arena, DmArena *scratch);
+DmType dm_accumulator_state_type(const DmAccumulator *accumulator);
+
 #endif

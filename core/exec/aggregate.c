@@ -1,16 +1,12 @@
 /* aggregate.c: each worker aggregates into a table of its own; then each partition's rows are
  * merged, and sent on, by one. */
-#include "exec/accumulator.h"
-#include "exec/group_table.h"
-#include "exec/operators.h"
+#include "exec/aggregate.h"
 
-typedef struct {
-    DmOperator base;
-    DmLayout layout;
-    DmGroupShape shape;
-    DmAccumulators accumulators;
-    DM_LIST(const DmGroupTable *) tables; /* of the workers that had input */
-} Aggregate;
+#include "exec/operators.h"
+#include "exec/room.h"
+
+/* What merging a partition takes for each of its rows. */
+#define MERGE_BYTES_PER_ROW 48
 
 /* The distinct groups of a partition, in the order in which they were met. */
 typedef struct {
@@ -20,22 +16,37 @@ typedef struct {
     uint64_t slot_mask;
 } Merged;
 
-static DmGroupTable *table_of(Aggregate *aggregate, DmWorker *worker)
+static DmGroupTable *table_of(DmAggregator *aggregate, DmWorker *worker)
 {
     DmLocal *local = dm_local(&aggregate->base, worker);
     if (!local->state) {
-        DmGroupTable *table = DM_NEW(&local->kept, DmGroupTable);
-        table->shape = &aggregate->shape;
-        table->arena = &local->kept;
-        table->directory_arena = &local->input;
-        local->state = table;
+        DmGrouper *grouper = DM_NEW(&local->kept, DmGrouper);
+        grouper->table.shape = &aggregate->shape;
+        grouper->table.arena = dm_borrow_arena(&aggregate->base, worker);
+        grouper->table.directory_arena = &local->input;
+        local->state = grouper;
     }
-    return local->state;
+    return &((DmGrouper *) local->state)->table;
+}
+
+/* A partial aggregate's groups may repeat, so it passes them on rather than write them out. */
+static void stay_within_room(DmAggregator *aggregate, DmWorker *worker, DmGroupTable *table)
+{
+    DmOperator *op = &aggregate->base;
+    uint64_t merged_rows =
+        table->row_count * DM_MIN(op->worker_count, DM_PARTITION_COUNT) / DM_PARTITION_COUNT;
+    if (!dm_must_spill(op, worker, dm_group_table_bytes(table) + merged_rows * MERGE_BYTES_PER_ROW))
+        return;
+    if (op->node->stage == DM_PARTIAL)
+        dm_emit_and_clear(aggregate, worker, table);
+    else
+        dm_spill_grouper(aggregate, worker, dm_local(op, worker)->state);
+    dm_claim(op, dm_local(op, worker), 0);
 }
 
 static void accumulate(DmOperator *op, DmWorker *worker, uint32_t count)
 {
-    Aggregate *aggregate = (Aggregate *) op;
+    DmAggregator *aggregate = (DmAggregator *) op;
     DmGroupTable *table = table_of(aggregate, worker);
     DmArena *scratch = dm_fresh_scratch(op, worker);
     DmEvaluator evaluator = dm_evaluator(worker, scratch);
@@ -48,21 +59,26 @@ static void accumulate(DmOperator *op, DmWorker *worker, uint32_t count)
         dm_accumulate(accumulator, &arg, groups, count, op->node->keys.count == 0, table->arena,
                       scratch);
     }
+    if (op->node->keys.count > 0)
+        stay_within_room(aggregate, worker, table);
 }
 
 static uint32_t list_tables(DmOperator *op, DmWorker *worker)
 {
-    Aggregate *aggregate = (Aggregate *) op;
+    DmAggregator *aggregate = (DmAggregator *) op;
+    if (aggregate->has_spilled)
+        return 0;
     if (op->node->keys.count == 0) /* its one group exists even without input */
         dm_group_table_find(table_of(aggregate, worker), NULL, 1, dm_fresh_scratch(op, worker));
     for (uint32_t index = 0; index < op->worker_count; index++) {
-        if (op->locals[index].state)
-            DM_APPEND(&dm_local(op, worker)->kept, aggregate->tables, op->locals[index].state);
+        const DmGrouper *grouper = op->locals[index].state;
+        if (grouper)
+            DM_APPEND(&dm_local(op, worker)->kept, aggregate->tables, &grouper->table);
     }
     return op->node->keys.count == 0 ? 1 : DM_PARTITION_COUNT;
 }
 
-static bool same_group(const Aggregate *aggregate, const char *a, const char *b)
+static bool same_group(const DmAggregator *aggregate, const char *a, const char *b)
 {
     if (((const DmGroupRow *) a)->hash != ((const DmGroupRow *) b)->hash)
         return false;
@@ -75,7 +91,7 @@ static bool same_group(const Aggregate *aggregate, const char *a, const char *b)
     return true;
 }
 
-static void merge_row(const Aggregate *aggregate, Merged *merged, char *row, DmArena *arena)
+static void merge_row(const DmAggregator *aggregate, Merged *merged, char *row, DmArena *arena)
 {
     if (merged->directory) {
         uint64_t slot = ((const DmGroupRow *) row)->hash & merged->slot_mask;
@@ -91,7 +107,7 @@ static void merge_row(const Aggregate *aggregate, Merged *merged, char *row, DmA
     merged->rows[merged->count++] = row;
 }
 
-static Merged merge_partition(const Aggregate *aggregate, uint32_t partition, DmArena *arena)
+static Merged merge_partition(const DmAggregator *aggregate, uint32_t partition, DmArena *arena)
 {
     uint64_t row_count = 0;
     bool may_repeat = aggregate->tables.count > 1;
@@ -115,7 +131,7 @@ static Merged merge_partition(const Aggregate *aggregate, uint32_t partition, Dm
     return merged;
 }
 
-static void emit_groups(Aggregate *aggregate, DmWorker *worker, char *const *groups, uint32_t count)
+void dm_emit_groups(DmAggregator *aggregate, DmWorker *worker, char *const *groups, uint32_t count)
 {
     DmOperator *op = &aggregate->base;
     DmArena *scratch = dm_fresh_scratch(op, worker);
@@ -132,18 +148,18 @@ static void emit_groups(Aggregate *aggregate, DmWorker *worker, char *const *gro
 
 static void finish_partition(DmOperator *op, DmWorker *worker, uint32_t partition)
 {
-    Aggregate *aggregate = (Aggregate *) op;
+    DmAggregator *aggregate = (DmAggregator *) op;
     Merged merged = merge_partition(aggregate, partition, dm_fresh_input_arena(op, worker));
     for (uint64_t first = 0; first < merged.count && dm_is_wanted(op); first += DM_BATCH_ROWS)
-        emit_groups(aggregate, worker, merged.rows + first,
-                    (uint32_t) DM_MIN(merged.count - first, DM_BATCH_ROWS));
+        dm_emit_groups(aggregate, worker, merged.rows + first,
+                       (uint32_t) DM_MIN(merged.count - first, DM_BATCH_ROWS));
 }
 
 void dm_compile_aggregate(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods merging = {.begin = list_tables, .run = finish_partition};
     const DmPlan *plan = site.config->plan;
-    Aggregate *aggregate = dm_operator_create(site, node, sizeof *aggregate);
+    DmAggregator *aggregate = dm_operator_create(site, node, sizeof *aggregate);
     aggregate->base.push = accumulate;
     DM_EACH (key, node->keys)
         dm_layout_add(&aggregate->layout, (*key)->type, plan->arena);
@@ -154,9 +170,12 @@ void dm_compile_aggregate(DmSite site, const DmNode *node)
     DM_EACH (accumulator, aggregate->accumulators.all)
         dm_accumulator_initialize(accumulator, blank_row);
     double groups = node->rows / (node->spread == DM_PARTITIONED ? plan->segment_count : 1);
-    aggregate->shape = (DmGroupShape){&aggregate->layout, node->keys.count, blank_row, groups};
+    aggregate->shape = (DmGroupShape){&aggregate->layout, node->keys.count, blank_row, groups,
+                                      dm_hash_seed(&aggregate->base, 0)};
 
     dm_compile(dm_site_below(site, &aggregate->base), node->inputs.items[0]);
     dm_add_phase(site, &aggregate->base, &merging);
+    if (node->keys.count > 0)
+        dm_compile_aggregate_spill(site, aggregate);
     dm_add_release_phase(site, &aggregate->base);
 }

@@ -46,22 +46,52 @@ static void resize_directory(DmGroupTable *table, uint64_t slot_count)
     }
 }
 
+static bool has_room(const DmGroupTable *table, uint32_t count)
+{
+    return (table->used_slots + count) * 2 <= table->slot_count;
+}
+
 /* Starting afresh suits many groups that are each seen briefly. Once there are more rows than
  * there should be groups, the same ones are coming back, and memory matters more than the cache. */
+static bool starts_afresh(const DmGroupTable *table)
+{
+    double expected = table->shape->expected_groups;
+    return table->slot_count == CACHED_SLOTS && expected > FEW_GROUPS &&
+           (double) table->row_count < expected * 2;
+}
+
+static uint64_t grown_slot_count(const DmGroupTable *table, uint32_t count)
+{
+    uint64_t needed = dm_power_of_two((table->row_count + count) * 2);
+    return DM_MAX(needed, DM_MAX(FIRST_SLOTS, table->slot_count * 4));
+}
+
 static void make_room(DmGroupTable *table, uint32_t count)
 {
-    if ((table->used_slots + count) * 2 <= table->slot_count)
+    if (has_room(table, count))
         return;
-    double expected = table->shape->expected_groups;
-    if (table->slot_count == CACHED_SLOTS && expected > FEW_GROUPS &&
-        (double) table->row_count < expected * 2) {
+    if (starts_afresh(table)) {
         memset(table->directory, 0, table->slot_count * sizeof *table->directory);
         table->used_slots = 0;
         table->has_duplicates = true;
     } else {
-        uint64_t needed = dm_power_of_two((table->row_count + count) * 2);
-        resize_directory(table, DM_MAX(needed, DM_MAX(FIRST_SLOTS, table->slot_count * 4)));
+        resize_directory(table, grown_slot_count(table, count));
     }
+}
+
+uint64_t dm_group_table_bytes(const DmGroupTable *table)
+{
+    bool grows = !has_room(table, DM_BATCH_ROWS) && !starts_afresh(table);
+    uint64_t slot_count = grows ? grown_slot_count(table, DM_BATCH_ROWS) : table->slot_count;
+    return table->arena->held_bytes +
+           (slot_count > FIRST_SLOTS ? dm_block_size(slot_count * sizeof(uintptr_t) + 1) : 0);
+}
+
+void dm_group_table_clear(DmGroupTable *table)
+{
+    dm_arena_release(table->arena);
+    dm_arena_release(table->directory_arena);
+    *table = (DmGroupTable){table->shape, table->arena, .directory_arena = table->directory_arena};
 }
 
 typedef struct {
@@ -127,7 +157,7 @@ static char **find_by_hash(DmGroupTable *table, const DmVector *keys, uint32_t c
     Picked added = picked_create(scratch, count);
     char **groups = pending.rows; /* the first round has every row, and most are then right */
     make_room(table, count);
-    dm_hash_rows(keys, shape->key_count, count, hashes);
+    dm_hash_rows_seeded(shape->seed, keys, shape->key_count, count, hashes);
     uint64_t *slots = dm_copy(scratch, hashes, count * sizeof *hashes);
     for (; pending.count < count; pending.count++)
         pending.picks[pending.count] = (DmRow) pending.count;

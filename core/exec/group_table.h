@@ -23,6 +23,7 @@ typedef struct {
     uint32_t key_count;
     const char *blank_row;
     double expected_groups;
+    uint64_t seed;
 } DmGroupShape;
 
 typedef struct {
@@ -43,5 +44,11 @@ typedef struct {
 /* The row of each input row's group, which is made if there is none. */
 char **dm_group_table_find(DmGroupTable *table, const DmVector *keys, uint32_t count,
                            DmArena *scratch);
+
+/* What it will hold once it has made room for another batch, beyond what any table needs. */
+uint64_t dm_group_table_bytes(const DmGroupTable *table);
+
+/* Forgets all groups, and releases both arenas. */
+void dm_group_table_clear(DmGroupTable *table);
 
 #endif

@@ -223,7 +223,7 @@ static bool list_matches(const DmHotKeys *hot, DmWorker *worker, DmReader *quest
     uint32_t count = 0;
     DmRow first;
     char *row;
-    if (dm_join_table_find(table, keys, 1, &first, &row, answer->arena) == 0)
+    if (dm_join_index_find(&table->index, keys, 1, &first, &row, answer->arena) == 0)
         return true;
     for (; row && !(one_is_enough && count > 0); row = ((const DmJoinRow *) row)->next) {
         uint8_t differs = 0;
@@ -250,7 +250,8 @@ static void answer_question(DmHotKeys *hot, DmWorker *worker, uint32_t asker, ui
     DmBuffer answer = {.arena = dm_fresh_input_arena(&hot->base, worker)};
     dm_put_u32(&answer, ANSWER);
     dm_put_u32(&answer, number);
-    if (!hot->table->is_complete || !list_matches(hot, worker, question, &answer)) {
+    if (!hot->table->is_complete || hot->table->has_spilled ||
+        !list_matches(hot, worker, question, &answer)) {
         answer.length = 0;
         dm_put_u32(&answer, REFUSAL);
         dm_put_u32(&answer, number);

@@ -6,7 +6,8 @@
  * 1. Each probe row meets all of its matches exactly once, either at the owner or here.
  * 2. The row that prompted the question still goes to the owner. So if keys alone decide a match,
  *    the owner knows which of its build rows have one.
- * 3. An owner may refuse, or never answer; the rows then keep going to it.
+ * 3. An owner may refuse, as it does if its table has spilled, or never answer; the rows then keep
+ * going to it.
  *
  * Ownership: copied matches live in this operator's arenas until the probe side ends.
  * Threads:   any worker asks and probes; one at a time answers and stores. */

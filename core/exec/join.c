@@ -2,6 +2,8 @@
  *
  * A batch walks its chains in rounds, one step for every row that is still looking. Pairs whose
  * keys agree wait in a buffer, so that a few long chains still make full batches. */
+#include "exec/join.h"
+
 #include "exec/hot_keys.h"
 #include "exec/motion.h"
 #include "exec/operators.h"
@@ -10,39 +12,24 @@
 /* A third value for a probe row's `matched`, under the rules of IN. */
 #define UNKNOWN 2
 
-typedef struct {
-    DmColumn column;
-    const DmField *field;
-} BuildColumn;
-
-typedef struct {
-    DM_LIST(uint32_t) probe; /* positions among the probe side's outputs */
-    DM_LIST(BuildColumn) build;
-} ColumnSplit;
-
-typedef struct {
-    DmOperator base;
-    const DmJoinTable *table;
-    DmScope *probe_scope;
-    ColumnSplit tested; /* what the residual conditions use */
-    ColumnSplit output;
-} Join;
-
 /* One batch on its way through the table. */
 typedef struct {
-    Join *join;
+    DmJoin *join;
     DmWorker *worker;
+    const DmJoinIndex *index;
     const DmVector *input; /* the probe side's outputs */
+    const DmVector *keys;
     uint32_t count;
     char *const *known_chains; /* for rows with a hot key, else NULL */
     uint8_t *matched;
+    uint8_t *repeated; /* if it is not NULL: an earlier probe row had the same key */
     DmRow *pair_picks;
     char **pair_rows;
     uint32_t pair_count;
     bool pairs_are_whole_batch; /* pair i is row i, so the input needs no gathering */
 } Probe;
 
-static bool emits_pairs(DmJoinKind kind)
+bool dm_join_emits_pairs(DmJoinKind kind)
 {
     return dm_join_outputs_left(kind) && dm_join_outputs_right(kind);
 }
@@ -50,6 +37,16 @@ static bool emits_pairs(DmJoinKind kind)
 static bool tracks_probe_rows(DmJoinKind kind)
 {
     return dm_join_keeps_unmatched_left(kind) || kind == DM_JOIN_SEMI;
+}
+
+static bool only_marks_build_rows(const DmNode *join)
+{
+    return !dm_join_outputs_left(join->join) && join->conditions.count == 0;
+}
+
+bool dm_join_settles_rows(const DmNode *join)
+{
+    return tracks_probe_rows(join->join) || only_marks_build_rows(join);
 }
 
 static atomic_char *matched_flag(const DmJoinTable *table, char *row)
@@ -63,7 +60,7 @@ static bool is_matched(const DmJoinTable *table, char *row)
 }
 
 /* `picks` is NULL for the whole batch. */
-static void set_probe_columns(const Probe *probe, const ColumnSplit *split, const DmRow *picks,
+static void set_probe_columns(const Probe *probe, const DmColumnSplit *split, const DmRow *picks,
                               uint32_t count, DmArena *scratch)
 {
     const DmColumn *columns = probe->join->base.node->inputs.items[0]->outputs.items;
@@ -75,7 +72,7 @@ static void set_probe_columns(const Probe *probe, const ColumnSplit *split, cons
 }
 
 /* `rows` is NULL for NULLs. */
-static void set_build_columns(DmWorker *worker, const ColumnSplit *split, char *const *rows,
+static void set_build_columns(DmWorker *worker, const DmColumnSplit *split, char *const *rows,
                               uint32_t count, DmArena *scratch)
 {
     DM_EACH (build, split->build)
@@ -84,7 +81,7 @@ static void set_build_columns(DmWorker *worker, const ColumnSplit *split, char *
                  : dm_vector_repeat(build->field->type, NULL, count, scratch);
 }
 
-static void set_pair_columns(const Probe *probe, const ColumnSplit *split, DmArena *scratch)
+static void set_pair_columns(const Probe *probe, const DmColumnSplit *split, DmArena *scratch)
 {
     set_probe_columns(probe, split, probe->pairs_are_whole_batch ? NULL : probe->pair_picks,
                       probe->pair_count, scratch);
@@ -129,7 +126,7 @@ static void flush_pairs(Probe *probe)
             atomic_store_explicit(matched_flag(table, probe->pair_rows[pair]), 1,
                                   memory_order_relaxed);
     }
-    if (count > 0 && emits_pairs(op->node->join)) {
+    if (count > 0 && dm_join_emits_pairs(op->node->join)) {
         set_pair_columns(probe, &probe->join->output, scratch);
         dm_emit(op, probe->worker, count);
     }
@@ -176,13 +173,15 @@ static uint32_t advance(DmRow *picks, char **chains, const uint8_t *settled, uin
 
 /* If only marks matter and keys alone decide them, whoever marked a row marks the rest of its
  * equals too. Stopping there keeps duplicates on both sides from costing their product. */
-static uint32_t drop_already_marked(const DmJoinTable *table, DmRow *picks, char **chains,
+static uint32_t drop_already_marked(const Probe *probe, DmRow *picks, char **chains,
                                     uint8_t *differs, uint32_t count)
 {
     uint32_t kept = 0;
     for (uint32_t at = 0; at < count; at++) {
         bool is_other_key = differs && differs[at];
-        bool goes_on = is_other_key || !is_matched(table, chains[at]);
+        bool goes_on = is_other_key || !is_matched(probe->join->table, chains[at]);
+        if (probe->repeated && !goes_on)
+            probe->repeated[picks[at]] = 1;
         picks[kept] = picks[at];
         chains[kept] = chains[at];
         if (differs)
@@ -209,17 +208,17 @@ static void walk_chains(Probe *probe, DmArena *arena)
     const DmJoinTable *table = probe->join->table;
     DmJoinKind kind = op->node->join;
     bool one_match_settles = !dm_join_outputs_right(kind);
-    bool only_marks = !dm_join_outputs_left(kind) && op->node->conditions.count == 0;
-    const DmVector *keys = dm_eval_all(probe->worker, op->node->keys, probe->count, arena);
+    bool only_marks = only_marks_build_rows(op->node);
+    const DmVector *keys = probe->keys;
     DmRow *picks = DM_ARRAY(arena, DmRow, probe->count);
     char **chains = DM_ARRAY(arena, char *, probe->count);
-    bool keys_agree =
-        table->is_dense || probe->known_chains || (table->merge && table->key_count == 1);
+    bool keys_agree = probe->index->is_dense || probe->known_chains ||
+                      (probe->index->merge && table->key_count == 1);
     uint8_t *differs = keys_agree ? NULL : DM_ARRAY(arena, uint8_t, probe->count);
 
-    uint32_t count = probe->known_chains
-                         ? pick_known_chains(probe, picks, chains)
-                         : dm_join_table_find(table, keys, probe->count, picks, chains, arena);
+    uint32_t count = probe->known_chains ? pick_known_chains(probe, picks, chains)
+                                         : dm_join_index_find(probe->index, keys, probe->count,
+                                                              picks, chains, arena);
     while (count > 0 && dm_is_wanted(op)) {
         if (differs)
             memset(differs, 0, count);
@@ -227,19 +226,24 @@ static void walk_chains(Probe *probe, DmArena *arena)
             dm_rows_compare(&table->layout.fields.items[key], &keys[key], picks, chains, count,
                             differs);
         if (only_marks)
-            count = drop_already_marked(table, picks, chains, differs, count);
+            count = drop_already_marked(probe, picks, chains, differs, count);
         add_pairs(probe, picks, chains, differs, count);
-        if (!table->has_chains && !probe->known_chains)
+        if (!probe->index->has_chains && !probe->known_chains)
             break;
         if (one_match_settles || only_marks)
             flush_pairs(probe);
         count = advance(picks, chains, one_match_settles ? probe->matched : NULL, count);
     }
     flush_pairs(probe);
-    if (!probe->matched || !op->node->null_aware || table->row_count == 0)
+}
+
+static void mark_unknown(Probe *probe)
+{
+    const DmJoinTable *table = probe->join->table;
+    if (!probe->join->base.node->null_aware || table->row_count == 0)
         return;
     for (uint32_t row = 0; row < probe->count; row++) {
-        if (!probe->matched[row] && (table->has_null_key || dm_vector_is_null(keys, row)))
+        if (!probe->matched[row] && (table->has_null_key || dm_vector_is_null(probe->keys, row)))
             probe->matched[row] = UNKNOWN;
     }
 }
@@ -255,21 +259,24 @@ static DmVector marks_of(const Probe *probe, DmArena *scratch)
     return (DmVector){.type = DM_TYPE(DM_BOOL), .values = values, .nulls = nulls};
 }
 
-/* Emits the probe rows that come out once or not at all, whatever their matches were. */
-static void emit_probe_rows(Probe *probe)
+/* Emits the probe rows that come out once or not at all, whatever their matches were. Unless
+ * `is_last`, only a match decides. */
+static void emit_probe_rows(Probe *probe, bool is_last)
 {
     DmOperator *op = &probe->join->base;
     DmArena *scratch = dm_fresh_scratch(op, probe->worker);
     DmRow *picks = DM_ARRAY(scratch, DmRow, probe->count);
-    uint8_t wanted = op->node->join == DM_JOIN_SEMI;
+    uint8_t wanted = op->node->join == DM_JOIN_SEMI || !is_last;
     uint32_t count = 0;
     for (uint32_t row = 0; row < probe->count; row++) {
         picks[count] = (DmRow) row;
         count += probe->matched[row] == wanted;
     }
     if (op->node->join == DM_JOIN_MARK) {
-        count = probe->count;
-        probe->worker->columns[op->node->defines.items->column] = marks_of(probe, scratch);
+        DmVector marks = marks_of(probe, scratch);
+        count = is_last ? probe->count : count;
+        probe->worker->columns[op->node->defines.items->column] =
+            dm_vector_gather(&marks, is_last ? NULL : picks, count, scratch);
     }
     if (count == 0)
         return;
@@ -279,26 +286,68 @@ static void emit_probe_rows(Probe *probe)
     dm_emit(op, probe->worker, count);
 }
 
+static Probe start_probe(DmJoin *join, DmWorker *worker, const DmJoinIndex *index, DmProbeRows rows,
+                         DmArena *arena)
+{
+    bool tracks = tracks_probe_rows(join->base.node->join);
+    return (Probe){
+        .join = join,
+        .worker = worker,
+        .index = index,
+        .input = rows.input,
+        .keys = rows.keys,
+        .count = rows.count,
+        .matched = tracks ? dm_alloc_zero(arena, rows.count) : NULL,
+        .pair_picks = DM_ARRAY(arena, DmRow, DM_BATCH_ROWS),
+        .pair_rows = DM_ARRAY(arena, char *, DM_BATCH_ROWS),
+    };
+}
+
+static void probe_to_the_end(Probe *probe, DmArena *arena)
+{
+    walk_chains(probe, arena);
+    if (probe->matched && dm_is_wanted(&probe->join->base)) { /* else the walk may be unfinished */
+        mark_unknown(probe);
+        emit_probe_rows(probe, true);
+    }
+}
+
+void dm_join_probe_last(DmJoin *join, DmWorker *worker, const DmJoinIndex *index, DmProbeRows rows,
+                        DmArena *arena)
+{
+    Probe probe = start_probe(join, worker, index, rows, arena);
+    probe_to_the_end(&probe, arena);
+}
+
+const uint8_t *dm_join_probe_some(DmJoin *join, DmWorker *worker, const DmJoinIndex *index,
+                                  DmProbeRows rows, DmArena *arena)
+{
+    const DmNode *node = join->base.node;
+    Probe probe = start_probe(join, worker, index, rows, arena);
+    if (only_marks_build_rows(node))
+        probe.repeated = dm_alloc_zero(arena, rows.count);
+    walk_chains(&probe, arena);
+    if (probe.matched && (node->join == DM_JOIN_SEMI || node->join == DM_JOIN_MARK))
+        emit_probe_rows(&probe, false);
+    return probe.matched ? probe.matched : probe.repeated;
+}
+
 void dm_join_probe(DmOperator *op, DmWorker *worker, uint32_t count, char *const *known_chains)
 {
+    DmJoin *join = (DmJoin *) op;
     DmArena *arena = dm_fresh_input_arena(op, worker);
     const DmColumnList *columns = &op->node->inputs.items[0]->outputs;
     DmVector *input = DM_ARRAY(arena, DmVector, columns->count);
     for (uint32_t position = 0; position < columns->count; position++)
         input[position] = worker->columns[columns->items[position]];
-    Probe probe = {
-        .join = (Join *) op,
-        .worker = worker,
-        .input = input,
-        .count = count,
-        .known_chains = known_chains,
-        .matched = tracks_probe_rows(op->node->join) ? dm_alloc_zero(arena, count) : NULL,
-        .pair_picks = DM_ARRAY(arena, DmRow, DM_BATCH_ROWS),
-        .pair_rows = DM_ARRAY(arena, char *, DM_BATCH_ROWS),
-    };
-    walk_chains(&probe, arena);
-    if (probe.matched && dm_is_wanted(op)) /* else the walk may have been cut short */
-        emit_probe_rows(&probe);
+    DmProbeRows rows = {input, dm_eval_all(worker, op->node->keys, count, arena), count};
+    if (join->table->has_spilled && !known_chains)
+        rows = dm_join_set_aside(join, worker, rows, arena);
+    if (rows.count == 0)
+        return;
+    Probe probe = start_probe(join, worker, &join->table->index, rows, arena);
+    probe.known_chains = known_chains;
+    probe_to_the_end(&probe, arena);
 }
 
 static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
@@ -308,13 +357,12 @@ static void push_probe(DmOperator *op, DmWorker *worker, uint32_t count)
 
 static uint32_t count_pages(DmOperator *op, DmWorker *worker)
 {
-    return ((Join *) op)->table->pages.count;
+    return ((DmJoin *) op)->table->index.pages.count;
 }
 
-static void emit_build_rows(DmOperator *op, DmWorker *worker, uint32_t task)
+void dm_join_emit_build_rows(DmJoin *join, DmWorker *worker, const DmPage *page)
 {
-    const Join *join = (Join *) op;
-    const DmPage *page = &join->table->pages.items[task];
+    DmOperator *op = &join->base;
     DmArena *scratch = dm_fresh_scratch(op, worker);
     char **rows = dm_page_rows(page, join->table->layout.row_bytes, scratch);
     bool wanted = op->node->join == DM_JOIN_RIGHT_SEMI;
@@ -335,21 +383,27 @@ static void emit_build_rows(DmOperator *op, DmWorker *worker, uint32_t task)
     dm_emit(op, worker, count);
 }
 
+static void emit_page(DmOperator *op, DmWorker *worker, uint32_t page)
+{
+    DmJoin *join = (DmJoin *) op;
+    dm_join_emit_build_rows(join, worker, &join->table->index.pages.items[page]);
+}
+
 static uint32_t skip_probing_if_empty(DmOperator *op, DmWorker *worker)
 {
-    const Join *join = (Join *) op;
+    const DmJoin *join = (DmJoin *) op;
     if (join->table->row_count == 0 && !dm_join_keeps_unmatched_left(op->node->join) &&
         !dm_has_overflowed(op->query, op->node->inputs.items[1]))
         dm_scope_stop(op->query, join->probe_scope);
     return 0;
 }
 
-static ColumnSplit split_columns(const Join *join, DmColumnList columns)
+static DmColumnSplit split_columns(const DmJoin *join, DmColumnList columns)
 {
     const DmNode *node = join->base.node;
     DmArena *arena = join->base.plan->arena;
     const DmColumnList *probe_columns = &node->inputs.items[0]->outputs;
-    ColumnSplit split = {0};
+    DmColumnSplit split = {0};
     for (uint32_t position = 0; position < probe_columns->count; position++) {
         if (dm_columns_contain(columns, probe_columns->items[position]))
             DM_APPEND(arena, split.probe, position);
@@ -357,7 +411,7 @@ static ColumnSplit split_columns(const Join *join, DmColumnList columns)
     DM_EACH (column, node->inputs.items[1]->outputs) {
         if (dm_columns_contain(columns, *column))
             DM_APPEND(arena, split.build,
-                      (BuildColumn){*column, dm_join_table_field(join->table, *column)});
+                      (DmBuildColumn){*column, dm_join_table_field(join->table, *column)});
     }
     return split;
 }
@@ -365,9 +419,9 @@ static ColumnSplit split_columns(const Join *join, DmColumnList columns)
 void dm_compile_join(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods before_probing = {.begin = skip_probing_if_empty};
-    static const DmPhaseMethods after_probing = {.begin = count_pages, .run = emit_build_rows};
+    static const DmPhaseMethods after_probing = {.begin = count_pages, .run = emit_page};
     DmJoinTable *table = dm_join_table_compile(site, node);
-    Join *join = dm_operator_create(site, node, sizeof *join);
+    DmJoin *join = dm_operator_create(site, node, sizeof *join);
     DmColumnList tested = {0};
     DM_EACH (condition, node->conditions)
         dm_expr_add_columns(site.config->plan, *condition, &tested);
@@ -385,6 +439,7 @@ void dm_compile_join(DmSite site, const DmNode *node)
         dm_compile(probing, node->inputs.items[0]);
     if (table->matched_offset > 0)
         dm_add_phase(site, &join->base, &after_probing);
+    dm_compile_join_spill(site, join);
     dm_add_release_phase(site, &join->base);
     dm_add_release_phase(site, &table->base);
 }

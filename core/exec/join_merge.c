@@ -1,6 +1,6 @@
 #include "exec/join_merge.h"
 
-#include "exec/join_table.h"
+#include "exec/join_index.h"
 
 #define PAGES_PER_RANGE 16
 #define MOST_RANGES 256

@@ -1,34 +1,26 @@
 #include "exec/join_table.h"
 
 #include "exec/motion.h"
+#include "exec/room.h"
 #include "plan/exprs.h"
 #include "vector/hash.h"
 
-/* A slot is a pointer whose top 16 bits, unused on x86-64 and Arm, hold a tiny Bloom filter of the
- * chain's hashes. Most misses end there, without touching a row. */
-#define POINTER_BITS 48
-#define POINTER_MASK (((uintptr_t) 1 << POINTER_BITS) - 1)
+/* The most that the bits of a key set take if nothing limits them: so much for each row, or in all.
+ */
+#define KEY_SET_BYTES_PER_ROW 32
+#define SMALL_KEY_SET_BYTES ((uint64_t) 16 << 20)
 
-/* A dense directory may have this many slots for each row, and always this many in all. */
-#define DENSE_SLOTS_PER_ROW 8
-#define SMALL_DIRECTORY_SLOTS ((uint64_t) 1 << 18)
-
-#define PREFETCH_DISTANCE 16
+/* Roughly, whether it hashes or merges. */
+#define DIRECTORY_BYTES_PER_ROW 48
 
 typedef struct {
     DmRowStore rows;
+    DmArena *arena; /* holds those, or the dealer's buffers, and nothing else */
+    uint64_t stored_count;
+    uint64_t seen_count;
     DmKeySet *ranges;
+    DmDealer *dealer; /* NULL until it spills */
 } Collector;
-
-static uintptr_t tag_of(uint64_t hash)
-{
-    return (uintptr_t) 1 << (POINTER_BITS + (hash & 15));
-}
-
-static char *row_in(uintptr_t slot)
-{
-    return (char *) (slot & POINTER_MASK); /* NOLINT(performance-no-int-to-ptr) */
-}
 
 static void widen_range(DmKeySet *range, const DmVector *key, uint32_t count)
 {
@@ -46,27 +38,187 @@ static void widen_range(DmKeySet *range, const DmVector *key, uint32_t count)
     range->high = high;
 }
 
+void dm_join_table_store(DmJoinTable *table, const DmVector *vectors, uint32_t count,
+                         DmRowStore *store, DmArena *arena, DmArena *scratch)
+{
+    char **rows = dm_row_store_add_many(store, table->layout.row_bytes, count, arena, scratch);
+    for (uint32_t field = 0; field < table->values.count; field++)
+        dm_rows_store(&table->layout.fields.items[field], &vectors[field], NULL, rows, count,
+                      arena);
+    for (uint32_t row = 0; table->matched_offset > 0 && row < count; row++)
+        rows[row][table->matched_offset] = 0;
+}
+
+/* Arenas pad each string. */
+uint64_t dm_join_table_bytes_for(const DmJoinTable *table, const DmTape *tape)
+{
+    return tape->rows * (table->layout.row_bytes + DIRECTORY_BYTES_PER_ROW) +
+           tape->long_bytes / 4 * 5;
+}
+
+uint8_t *dm_join_partitions(const DmJoinTable *table, const DmVector *keys, uint32_t count,
+                            uint32_t depth, uint32_t bits, DmArena *scratch)
+{
+    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
+    uint8_t *restrict places = DM_ARRAY(scratch, uint8_t, count);
+    dm_hash_rows_seeded(dm_hash_seed(&table->base, depth + 1), keys, table->key_count, count,
+                        hashes);
+    for (uint32_t row = 0; row < count; row++)
+        places[row] = (uint8_t) (hashes[row] >> (64 - bits));
+    for (const DmVector *key = keys; key < keys + table->key_count; key++) {
+        for (uint32_t row = 0; key->nulls && row < count; row++)
+            places[row] = key->nulls[row] ? DM_NOT_DEALT : places[row];
+    }
+    return places;
+}
+
+/* Rows with a NULL key are spread evenly if the join emits them, and are otherwise dropped. */
+void dm_join_table_deal(DmJoinTable *table, DmOperator *op, DmWorker *worker, DmDealer *dealer,
+                        const DmVector *vectors, uint32_t count, uint32_t depth, uint32_t bits,
+                        DmArena *scratch)
+{
+    uint8_t *places = dm_join_partitions(table, vectors, count, depth, bits, scratch);
+    bool has_null_key = memchr(places, DM_NOT_DEALT, count);
+    if (has_null_key && !table->has_null_key)
+        table->has_null_key = true;
+    if (has_null_key && dm_join_keeps_unmatched_right(op->node->join)) {
+        uint64_t turn = dm_local(op, worker)->counters.spilled_rows;
+        for (uint32_t row = 0; row < count; row++) {
+            if (places[row] == DM_NOT_DEALT)
+                places[row] = (uint8_t) (turn++ % (1U << bits));
+        }
+    }
+    dm_deal(dealer, op, worker, (DmTapeRows){vectors, table->values.count, .count = count}, places,
+            NULL);
+}
+
+static Collector *collector_of(DmOperator *op, DmWorker *worker)
+{
+    DmLocal *local = dm_local(op, worker);
+    if (!local->state) {
+        Collector *collector = DM_NEW(&local->kept, Collector);
+        collector->ranges = dm_key_sets_create(&local->kept, op->node->build_keys);
+        collector->arena = dm_borrow_arena(op, worker);
+        local->state = collector;
+    }
+    return local->state;
+}
+
+/* Moves the rows that `owner` has collected to tapes. */
+static void start_spilling(DmJoinTable *table, DmWorker *worker, DmLocal *owner)
+{
+    DmOperator *op = &table->base;
+    Collector *collector = owner->state;
+    DmArena *rows_arena = collector->arena;
+    collector->dealer = dm_dealer_create(&dm_local(op, worker)->kept, dm_borrow_arena(op, worker));
+    collector->arena = collector->dealer->writers->buffer.arena;
+    DM_EACH (page, collector->rows) {
+        if (!dm_is_wanted(op))
+            break;
+        DmArena *scratch = dm_fresh_scratch(op, worker);
+        char **rows = dm_page_rows(page, table->layout.row_bytes, scratch);
+        DmVector *vectors = DM_ARRAY(scratch, DmVector, table->values.count);
+        for (uint32_t field = 0; field < table->values.count; field++)
+            vectors[field] =
+                dm_rows_load(&table->layout.fields.items[field], rows, page->count, scratch);
+        dm_join_table_deal(table, op, worker, collector->dealer, vectors, page->count, 0,
+                           DM_DEALT_BITS, scratch);
+    }
+    collector->rows = (DmRowStore){0};
+    collector->stored_count = 0;
+    dm_arena_release(rows_arena);
+    dm_claim(op, owner, 0);
+}
+
+static uint64_t held_bytes(const DmNode *join, const Collector *collector)
+{
+    uint64_t rows = collector->stored_count;
+    return collector->arena->held_bytes +
+           (join->merges ? rows * DIRECTORY_BYTES_PER_ROW : dm_directory_bytes(rows));
+}
+
 static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
 {
     DmJoinTable *table = (DmJoinTable *) op;
-    DmLocal *local = dm_local(op, worker);
+    Collector *collector = collector_of(op, worker);
     DmArena *scratch = dm_fresh_scratch(op, worker);
-    Collector *collector = local->state;
-    if (!collector) {
-        local->state = collector = DM_NEW(&local->kept, Collector);
-        collector->ranges = dm_key_sets_create(&local->kept, op->node->build_keys);
-    }
     const DmVector *vectors = dm_eval_all(worker, table->values, count, scratch);
-    char **rows = dm_row_store_add_many(&collector->rows, table->layout.row_bytes, count,
-                                        &local->kept, scratch);
-    for (uint32_t field = 0; field < table->values.count; field++) {
-        dm_rows_store(&table->layout.fields.items[field], &vectors[field], NULL, rows, count,
-                      &local->kept);
-        if (field < table->key_count && dm_kind_is_integral(vectors[field].type.kind))
-            widen_range(&collector->ranges[field], &vectors[field], count);
+    for (uint32_t key = 0; key < table->key_count; key++) {
+        if (dm_kind_is_integral(vectors[key].type.kind))
+            widen_range(&collector->ranges[key], &vectors[key], count);
     }
-    for (uint32_t row = 0; table->matched_offset > 0 && row < count; row++)
-        rows[row][table->matched_offset] = 0;
+    collector->seen_count += count;
+    if (collector->dealer) {
+        dm_join_table_deal(table, op, worker, collector->dealer, vectors, count, 0, DM_DEALT_BITS,
+                           scratch);
+        return;
+    }
+    dm_join_table_store(table, vectors, count, &collector->rows, collector->arena, scratch);
+    collector->stored_count += count;
+    if (table->has_spilled || dm_must_spill(op, worker, held_bytes(op->node, collector))) {
+        table->has_spilled = true;
+        start_spilling(table, worker, dm_local(op, worker));
+    }
+}
+
+static uint32_t count_spillers(DmOperator *op, DmWorker *worker)
+{
+    return ((DmJoinTable *) op)->has_spilled ? op->worker_count : 0;
+}
+
+static void finish_spilling(DmOperator *op, DmWorker *worker, uint32_t owner)
+{
+    Collector *collector = op->locals[owner].state;
+    if (!collector)
+        return;
+    if (!collector->dealer)
+        start_spilling((DmJoinTable *) op, worker, &op->locals[owner]);
+    dm_dealer_flush(collector->dealer, op, worker);
+    dm_arena_release(collector->arena);
+}
+
+/* Each partition that comes back spares its share of the probe side the way to disk. */
+static uint32_t choose_partitions(DmOperator *op, DmWorker *worker)
+{
+    DmJoinTable *table = (DmJoinTable *) op;
+    if (!table->has_spilled)
+        return 0;
+    for (uint32_t owner = 0; owner < op->worker_count; owner++) {
+        const Collector *collector = op->locals[owner].state;
+        for (uint32_t place = 0; collector && place < DM_DEALT_TAPES; place++)
+            dm_tape_splice(&table->partitions[place], &collector->dealer->writers[place].tape);
+    }
+    uint64_t room_bytes = dm_room_bytes(op);
+    uint64_t bytes = (uint64_t) op->worker_count * DM_DEALT_TAPES * dm_chunk_bytes(op);
+    for (uint32_t place = 0; place < DM_DEALT_TAPES; place++) {
+        uint64_t own_bytes = dm_join_table_bytes_for(table, &table->partitions[place]);
+        table->waits[place] =
+            own_bytes > 0 && (table->key_count == 0 || bytes + own_bytes > room_bytes);
+        bytes += table->waits[place] ? 0 : own_bytes;
+    }
+    dm_claim(op, dm_local(op, worker), bytes);
+    return DM_DEALT_TAPES;
+}
+
+static DmTapeReader open_partition(const DmJoinTable *table, DmWorker *worker, uint32_t place)
+{
+    return dm_tape_open(table->partitions[place], table->types, table->values.count,
+                        dm_fresh_input_arena(&table->base, worker));
+}
+
+static void load_partition(DmOperator *op, DmWorker *worker, uint32_t place)
+{
+    DmJoinTable *table = (DmJoinTable *) op;
+    if (table->waits[place])
+        return;
+    Collector *collector = collector_of(op, worker);
+    DmTapeReader reader = open_partition(table, worker, place);
+    for (uint32_t count; dm_is_wanted(op) && (count = dm_tape_read(&reader, worker)) > 0;) {
+        dm_join_table_store(table, reader.vectors, count, &collector->rows, collector->arena,
+                            dm_fresh_scratch(op, worker));
+        collector->stored_count += count;
+    }
+    dm_tape_drop(op, &table->partitions[place]);
 }
 
 static void merge_collectors(DmJoinTable *table, DmArena *arena)
@@ -75,10 +227,10 @@ static void merge_collectors(DmJoinTable *table, DmArena *arena)
         const Collector *collector = table->base.locals[worker].state;
         if (!collector)
             continue;
-        DM_EACH (page, collector->rows) {
-            DM_APPEND(arena, table->pages, *page);
-            table->row_count += page->count;
-        }
+        DM_EACH (page, collector->rows)
+            DM_APPEND(arena, table->index.pages, *page);
+        table->index.row_count += collector->stored_count;
+        table->row_count += collector->seen_count;
         for (uint32_t key = 0; key < table->key_count; key++) {
             DmKeySet *set = &table->key_sets[key];
             set->low = DM_MIN(set->low, collector->ranges[key].low);
@@ -87,133 +239,84 @@ static void merge_collectors(DmJoinTable *table, DmArena *arena)
     }
 }
 
+uint32_t dm_join_table_piece_count(const DmJoinTable *table)
+{
+    return table->index.pages.count + (table->has_spilled ? DM_DEALT_TAPES : 0);
+}
+
 static uint32_t size_directory(DmOperator *op, DmWorker *worker)
 {
     DmJoinTable *table = (DmJoinTable *) op;
     DmArena *arena = &dm_local(op, worker)->kept;
     merge_collectors(table, arena);
-    uint64_t rows = table->row_count;
+    /* A dense directory and the key sets are extras, for which nothing has been claimed. */
+    uint64_t room_bytes = dm_room_bytes(op);
+    uint64_t claimed_bytes = op->claimed_bytes;
+    uint64_t extra_bytes = DM_MAX(room_bytes - DM_MIN(claimed_bytes, room_bytes), room_bytes / 4);
+    uint64_t set_bytes = extra_bytes / 2 / DM_MAX(table->key_count, 1);
+    bool has_plenty =
+        set_bytes >= DM_MAX(SMALL_KEY_SET_BYTES, table->row_count * KEY_SET_BYTES_PER_ROW);
     /* After an overflow, the rows that a scan reads here may find their matches anywhere. */
     bool filters = !dm_has_overflowed(op->query, op->node->inputs.items[1]);
-    for (uint32_t key = 0; filters && key < table->key_count; key++)
-        dm_key_set_shape(&table->key_sets[key], rows, UINT64_MAX, arena);
-    if (op->node->merges) {
-        table->merge = dm_merge_begin(table->pages, arena);
-        return table->pages.count;
+    bool has_bits = false;
+    for (uint32_t key = 0; filters && key < table->key_count; key++) {
+        dm_key_set_shape(&table->key_sets[key], table->row_count,
+                         has_plenty ? UINT64_MAX : set_bytes, arena);
+        has_bits |= table->key_sets[key].word_count > 0;
     }
-    if (table->key_count == 1)
-        table->slot_count =
-            dm_key_span(table->key_sets, DM_MAX(SMALL_DIRECTORY_SLOTS, rows * DENSE_SLOTS_PER_ROW));
-    table->is_dense = table->slot_count > 0;
-    if (!table->is_dense) {
-        table->slot_count = table->key_count > 0 ? dm_power_of_two(rows * 2 + 2) : 2;
-        table->hash_shift = 64 - (uint32_t) __builtin_ctzll(table->slot_count);
-    }
-    table->directory = dm_alloc_zero(arena, table->slot_count * sizeof(uintptr_t));
-    return table->pages.count;
+    if (op->node->merges && !table->has_spilled)
+        table->index.merge = dm_merge_begin(table->index.pages, arena);
+    else
+        dm_join_index_size(&table->index, table->key_sets, extra_bytes / 2, arena);
+    return has_bits ? dm_join_table_piece_count(table) : table->index.pages.count;
 }
 
-/* Lists the rows in which no key is NULL. */
-static uint32_t pick_complete_keys(const DmVector *keys, uint32_t key_count, uint32_t count,
-                                   DmRow *picks)
+static void add_keys(const DmJoinTable *table, DmKeyBatch batch, DmKeySet *sets)
 {
-    for (uint32_t row = 0; row < count; row++)
-        picks[row] = (DmRow) row;
-    for (uint32_t key = 0; key < key_count; key++) {
-        if (!keys[key].nulls)
-            continue;
-        uint32_t kept = 0;
-        for (uint32_t at = 0; at < count; at++) {
-            picks[kept] = picks[at];
-            kept += !keys[key].nulls[picks[at]];
-        }
-        count = kept;
-    }
-    return count;
-}
-
-static DmVector *load_keys(const DmJoinTable *table, char *const *rows, uint32_t count,
-                           DmArena *scratch)
-{
-    DmVector *keys = DM_ARRAY(scratch, DmVector, table->key_count);
     for (uint32_t key = 0; key < table->key_count; key++)
-        keys[key] = dm_rows_load(&table->layout.fields.items[key], rows, count, scratch);
-    return keys;
+        dm_key_set_add(&sets[key], &batch.keys[key], batch.row_count, batch.picks, batch.count);
 }
 
-void dm_join_table_add_keys(const DmJoinTable *table, uint32_t page, DmKeySet *sets,
-                            DmArena *scratch)
+void dm_join_table_add_keys(DmJoinTable *table, DmWorker *worker, uint32_t piece, DmKeySet *sets)
 {
-    uint32_t row_count = table->pages.items[page].count;
-    char **rows = dm_page_rows(&table->pages.items[page], table->layout.row_bytes, scratch);
-    const DmVector *keys = load_keys(table, rows, row_count, scratch);
-    DmRow *picks = DM_ARRAY(scratch, DmRow, row_count);
-    uint32_t count = pick_complete_keys(keys, table->key_count, row_count, picks);
-    for (uint32_t key = 0; key < table->key_count; key++)
-        dm_key_set_add(&sets[key], &keys[key], row_count, picks, count);
-}
-
-/* Returns whether the slot already had a row. Nothing follows a chain until the phase has ended. */
-static bool link_row(_Atomic(uintptr_t) *slot, char *row, uintptr_t tag)
-{
-    uintptr_t old = atomic_load_explicit(slot, memory_order_relaxed);
-    while (!atomic_compare_exchange_weak_explicit(slot, &old,
-                                                  (uintptr_t) row | (old & ~POINTER_MASK) | tag,
-                                                  memory_order_relaxed, memory_order_relaxed)) {
+    const DmOperator *op = &table->base;
+    if (piece < table->index.pages.count) {
+        add_keys(table, dm_join_index_keys(&table->index, piece, dm_fresh_scratch(op, worker)),
+                 sets);
+        return;
     }
-    ((DmJoinRow *) row)->next = row_in(old);
-    return old != 0;
+    DmTapeReader reader = open_partition(table, worker, piece - table->index.pages.count);
+    for (uint32_t count; dm_is_wanted(op) && (count = dm_tape_read(&reader, worker)) > 0;)
+        add_keys(
+            table,
+            dm_key_batch(reader.vectors, table->key_count, count, dm_fresh_scratch(op, worker)),
+            sets);
 }
 
-static void insert_page(DmOperator *op, DmWorker *worker, uint32_t task)
+static void insert_piece(DmOperator *op, DmWorker *worker, uint32_t piece)
 {
     DmJoinTable *table = (DmJoinTable *) op;
-    DmArena *scratch = dm_fresh_scratch(op, worker);
-    const DmPage *page = &table->pages.items[task];
-    char **rows = dm_page_rows(page, table->layout.row_bytes, scratch);
-    const DmVector *keys = load_keys(table, rows, page->count, scratch);
-    DmRow *picks = DM_ARRAY(scratch, DmRow, page->count);
-    uint32_t count = pick_complete_keys(keys, table->key_count, page->count, picks);
-    if (count < page->count)
-        table->has_null_key = true;
-    for (uint32_t key = 0; key < table->key_count; key++)
-        dm_key_set_add(&table->key_sets[key], &keys[key], page->count, picks, count);
-
-    bool has_chains = false;
-    if (table->merge) {
-        dm_merge_add_page(table->merge, task, keys, rows, picks, count, scratch);
-    } else if (table->is_dense) {
-        bool is_narrow = keys->type.kind == DM_INT32;
-        for (uint32_t at = 0; at < count; at++) {
-            int64_t slot = dm_integer_at(keys->values, is_narrow, picks[at]) - table->key_sets->low;
-            has_chains |= link_row(&table->directory[slot], rows[picks[at]], 0);
-        }
-    } else {
-        uint64_t *hashes = DM_ARRAY(scratch, uint64_t, page->count);
-        dm_hash_rows(keys, table->key_count, page->count, hashes);
-        for (uint32_t at = 0; at < count; at++) {
-            uint64_t ahead = hashes[picks[DM_MIN(at + PREFETCH_DISTANCE, count - 1)]];
-            uint64_t hash = hashes[picks[at]];
-            __builtin_prefetch(&table->directory[ahead >> table->hash_shift], 1);
-            has_chains |= link_row(&table->directory[hash >> table->hash_shift], rows[picks[at]],
-                                   tag_of(hash));
-        }
+    if (piece >= table->index.pages.count) {
+        dm_join_table_add_keys(table, worker, piece, table->key_sets);
+        return;
     }
-    if (has_chains && !table->has_chains)
-        table->has_chains = true;
+    DmKeyBatch batch = dm_join_index_insert(&table->index, piece, dm_fresh_scratch(op, worker));
+    if (batch.count < batch.row_count)
+        table->has_null_key = true;
+    add_keys(table, batch, table->key_sets);
 }
 
 static uint32_t cut_ranges(DmOperator *op, DmWorker *worker)
 {
-    DmMerge *merge = ((DmJoinTable *) op)->merge;
+    DmMerge *merge = ((DmJoinTable *) op)->index.merge;
     return merge ? dm_merge_cut_ranges(merge, &dm_local(op, worker)->kept) : 0;
 }
 
 static void merge_range(DmOperator *op, DmWorker *worker, uint32_t range)
 {
-    DmJoinTable *table = (DmJoinTable *) op;
-    if (dm_merge_range(table->merge, range, dm_fresh_scratch(op, worker)))
-        table->has_chains = true;
+    DmJoinIndex *index = &((DmJoinTable *) op)->index;
+    if (dm_merge_range(index->merge, range, dm_fresh_scratch(op, worker)))
+        index->has_chains = true;
 }
 
 static uint32_t complete(DmOperator *op, DmWorker *worker)
@@ -257,8 +360,9 @@ static void lay_out(DmJoinTable *table, DmPlan *plan, const DmNode *join)
             field_of(table, *column) == table->values.count)
             DM_APPEND(plan->arena, table->values, dm_expr_column(plan, *column));
     }
+    table->types = DM_ARRAY(plan->arena, DmType, table->values.count);
     DM_EACH (value, table->values)
-        dm_layout_add(&table->layout, (*value)->type, plan->arena);
+        table->types[dm_layout_add(&table->layout, (*value)->type, plan->arena)] = (*value)->type;
     bool marks = dm_join_keeps_unmatched_right(join->join) || join->join == DM_JOIN_RIGHT_SEMI;
     if (marks)
         dm_layout_add(&table->layout, DM_TYPE(DM_BOOL), plan->arena);
@@ -294,7 +398,9 @@ static void note_filtered_scans(DmJoinTable *table, const DmNode *node)
 
 DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
 {
-    static const DmPhaseMethods inserting = {.begin = size_directory, .run = insert_page};
+    static const DmPhaseMethods spilling = {.begin = count_spillers, .run = finish_spilling};
+    static const DmPhaseMethods loading = {.begin = choose_partitions, .run = load_partition};
+    static const DmPhaseMethods inserting = {.begin = size_directory, .run = insert_piece};
     static const DmPhaseMethods merging = {.begin = cut_ranges, .run = merge_range};
     static const DmPhaseMethods completing = {.begin = complete};
     DmJoinTable *table = dm_operator_create(site, join, sizeof *table);
@@ -305,7 +411,13 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
         table->far_key_sets = dm_key_sets_create(site.config->plan->arena, join->build_keys);
     note_filtered_scans(table, join->inputs.items[0]);
     lay_out(table, site.config->plan, join);
+    table->index.layout = &table->layout;
+    table->index.key_count = table->key_count;
+    table->index.seed = dm_hash_seed(&table->base, 0);
+    dm_add_claimant(site);
     dm_compile(dm_site_below(site, &table->base), join->inputs.items[1]);
+    dm_add_phase(site, &table->base, &spilling);
+    dm_add_phase(site, &table->base, &loading);
     dm_add_phase(site, &table->base, &inserting);
     if (join->merges)
         dm_add_phase(site, &table->base, &merging);
@@ -313,49 +425,4 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
     if (table->far_key_sets)
         dm_compile_key_exchange(site, table);
     return table;
-}
-
-DM_INLINE uint32_t find_dense(const DmJoinTable *table, const DmVector *key, bool is_narrow,
-                              uint32_t count, DmRow *restrict picks, char **restrict chains)
-{
-    const uintptr_t *directory = (const uintptr_t *) table->directory;
-    const void *values = key->values;
-    const uint8_t *nulls = key->nulls;
-    uint64_t low = (uint64_t) table->key_sets->low;
-    uint64_t slot_count = table->slot_count;
-    uint32_t found = 0;
-    for (uint32_t row = 0; row < count; row++) {
-        uint64_t slot = (uint64_t) dm_integer_at(values, is_narrow, row) - low;
-        bool is_inside = slot < slot_count;
-        char *chain = row_in(directory[is_inside ? slot : 0]);
-        picks[found] = (DmRow) row;
-        chains[found] = chain;
-        found += is_inside & (chain != NULL) & !(nulls && nulls[row]);
-    }
-    return found;
-}
-
-uint32_t dm_join_table_find(const DmJoinTable *table, const DmVector *keys, uint32_t count,
-                            DmRow *picks, char **chains, DmArena *scratch)
-{
-    if (table->merge)
-        return dm_merge_find(table->merge, keys, picks,
-                             pick_complete_keys(keys, table->key_count, count, picks), chains);
-    if (table->is_dense)
-        return keys->type.kind == DM_INT32 ? find_dense(table, keys, true, count, picks, chains)
-                                           : find_dense(table, keys, false, count, picks, chains);
-    const uintptr_t *directory = (const uintptr_t *) table->directory;
-    uint32_t shift = table->hash_shift;
-    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
-    dm_hash_rows(keys, table->key_count, count, hashes);
-    count = pick_complete_keys(keys, table->key_count, count, picks);
-    uint32_t found = 0;
-    for (uint32_t at = 0; at < count; at++) {
-        DmRow row = picks[at];
-        uintptr_t slot = directory[hashes[row] >> shift];
-        picks[found] = row;
-        chains[found] = row_in(slot);
-        found += (slot & tag_of(hashes[row])) != 0;
-    }
-    return found;
 }

@@ -63,13 +63,13 @@ static uint32_t shape_sets(DmOperator *op, DmWorker *worker)
     for (uint32_t key = 0; key < table->key_count; key++)
         dm_key_set_shape(&table->far_key_sets[key], row_count, room_bytes / member_count,
                          &dm_local(op, worker)->kept);
-    return table->is_complete && has_bits(table) ? table->pages.count : 0;
+    return table->is_complete && has_bits(table) ? dm_join_table_piece_count(table) : 0;
 }
 
-static void add_page(DmOperator *op, DmWorker *worker, uint32_t page)
+static void add_piece(DmOperator *op, DmWorker *worker, uint32_t piece)
 {
-    const DmJoinTable *table = (DmJoinTable *) op;
-    dm_join_table_add_keys(table, page, table->far_key_sets, dm_fresh_scratch(op, worker));
+    DmJoinTable *table = (DmJoinTable *) op;
+    dm_join_table_add_keys(table, worker, piece, table->far_key_sets);
 }
 
 static uint32_t send_bits(DmOperator *op, DmWorker *worker)
@@ -116,7 +116,7 @@ void dm_compile_key_exchange(DmSite site, DmJoinTable *table)
 {
     static const DmPhaseMethods phases[] = {
         {.begin = send_summary, .may_end = has_heard_from_all, .even_if_stopped = true},
-        {.begin = shape_sets, .run = add_page, .even_if_stopped = true},
+        {.begin = shape_sets, .run = add_piece, .even_if_stopped = true},
         {.begin = send_bits, .may_end = has_all_bits, .even_if_stopped = true},
         {.begin = merge_bits, .even_if_stopped = true},
     };

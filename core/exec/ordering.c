@@ -13,9 +13,11 @@ DmOrdering *dm_ordering_create(const DmPlan *plan, const DmNode *node)
     ordering->columns = node->inputs.items[0]->outputs;
     ordering->order = node->order;
     ordering->key_fields = DM_NEW_ARRAY(plan->arena, uint32_t, node->order.count);
+    ordering->types = DM_ARRAY(plan->arena, DmType, ordering->columns.count);
     DM_EACH (column, ordering->columns) {
         uint32_t field =
             dm_layout_add(&ordering->layout, dm_column_type(plan, *column), plan->arena);
+        ordering->types[field] = dm_column_type(plan, *column);
         for (uint32_t key = 0; key < node->order.count; key++) {
             if (node->order.items[key].column == *column)
                 ordering->key_fields[key] = field;
@@ -83,9 +85,9 @@ uint64_t *dm_ordering_prefixes(const DmOrdering *ordering, const DmPlan *plan, D
     return prefixes;
 }
 
-void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
-                       const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
-                       DmArena *scratch)
+static void store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
+                  const uint64_t *prefixes, const DmRow *selection, DmRun into, bool copies,
+                  DmArena *arena, DmArena *scratch)
 {
     size_t row_bytes = ordering->layout.row_bytes;
     char *memory = dm_alloc(arena, into.count * row_bytes);
@@ -98,8 +100,32 @@ void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_co
         DmField *field = &ordering->layout.fields.items[position];
         DmVector values = dm_vector_conform(&worker->columns[ordering->columns.items[position]],
                                             field->type, batch_count, scratch);
-        dm_rows_store(field, &values, selection, rows, into.count, arena);
+        dm_rows_store(field, &values, selection, rows, into.count, copies ? arena : NULL);
     }
+}
+
+void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_count,
+                       const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
+                       DmArena *scratch)
+{
+    store(ordering, worker, batch_count, prefixes, selection, into, true, arena, scratch);
+}
+
+DmRun dm_ordering_view(DmOrdering *ordering, const DmPlan *plan, DmWorker *worker, uint32_t count,
+                       DmArena *arena)
+{
+    DmRun run = {DM_ARRAY(arena, DmSortEntry, count), count};
+    store(ordering, worker, count, dm_ordering_prefixes(ordering, plan, worker, count, arena), NULL,
+          run, false, arena, arena);
+    return run;
+}
+
+void dm_ordering_load(const DmOrdering *ordering, DmWorker *worker, char *const *rows,
+                      uint32_t count, DmArena *scratch)
+{
+    for (uint32_t position = 0; position < ordering->columns.count; position++)
+        worker->columns[ordering->columns.items[position]] =
+            dm_rows_load(&ordering->layout.fields.items[position], rows, count, scratch);
 }
 
 static bool row_precedes(const DmOrdering *ordering, const char *a, const char *b)
@@ -184,23 +210,27 @@ static void sift_down(const DmOrdering *ordering, DmRun **heap, uint32_t count, 
     heap[place] = sinking;
 }
 
+uint32_t dm_ordering_take(const DmOrdering *ordering, DmRun **runs, uint32_t run_count, char **rows)
+{
+    uint32_t count = 0;
+    for (uint32_t place = run_count / 2; place-- > 0;)
+        sift_down(ordering, runs, run_count, place);
+    while (count < DM_BATCH_ROWS && runs[0]->count > 0) {
+        rows[count++] = runs[0]->entries++->row;
+        if (--runs[0]->count > 0)
+            sift_down(ordering, runs, run_count, 0);
+    }
+    return count;
+}
+
 void dm_ordering_merge(const DmOrdering *ordering, DmOperator *op, DmWorker *worker, DmRun **runs,
                        uint32_t run_count)
 {
-    for (uint32_t place = run_count / 2; place-- > 0;)
-        sift_down(ordering, runs, run_count, place);
     while (runs[0]->count > 0 && dm_is_wanted(op)) {
         DmArena *scratch = dm_fresh_scratch(op, worker);
         char **rows = DM_ARRAY(scratch, char *, DM_BATCH_ROWS);
-        uint32_t count = 0;
-        while (count < DM_BATCH_ROWS && runs[0]->count > 0) {
-            rows[count++] = runs[0]->entries++->row;
-            if (--runs[0]->count > 0)
-                sift_down(ordering, runs, run_count, 0);
-        }
-        for (uint32_t position = 0; position < ordering->columns.count; position++)
-            worker->columns[ordering->columns.items[position]] =
-                dm_rows_load(&ordering->layout.fields.items[position], rows, count, scratch);
+        uint32_t count = dm_ordering_take(ordering, runs, run_count, rows);
+        dm_ordering_load(ordering, worker, rows, count, scratch);
         dm_emit(op, worker, count);
     }
 }

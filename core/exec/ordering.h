@@ -19,6 +19,7 @@ typedef struct {
 
 typedef struct {
     DmColumnList columns; /* one for each field */
+    DmType *types;        /* the same */
     DmLayout layout;
     DmOrder order;
     uint32_t *key_fields;
@@ -36,12 +37,25 @@ void dm_ordering_store(DmOrdering *ordering, DmWorker *worker, uint32_t batch_co
                        const uint64_t *prefixes, const DmRow *selection, DmRun into, DmArena *arena,
                        DmArena *scratch);
 
+/* The same for the whole batch, but the rows point to what its vectors do. */
+DmRun dm_ordering_view(DmOrdering *ordering, const DmPlan *plan, DmWorker *worker, uint32_t count,
+                       DmArena *arena);
+
+/* Makes the rows the worker's batch. */
+void dm_ordering_load(const DmOrdering *ordering, DmWorker *worker, char *const *rows,
+                      uint32_t count, DmArena *scratch);
+
 /* Stable. Leaves the run in no order if `op`'s rows are no longer wanted. */
 void dm_ordering_sort(const DmOrdering *ordering, const DmOperator *op, DmRun run,
                       DmArena *scratch);
 
 /* How many of the first keys two rows agree on. */
 uint32_t dm_ordering_equal_keys(const DmOrdering *ordering, const char *a, const char *b);
+
+/* Takes up to a batch of rows in order, until the first of `runs`, which it reorders, is empty.
+ * None is empty at first. */
+uint32_t dm_ordering_take(const DmOrdering *ordering, DmRun **runs, uint32_t run_count,
+                          char **rows);
 
 /* Emits rows in order, from `op`, until one of the runs is empty. None is empty at first. */
 void dm_ordering_merge(const DmOrdering *ordering, DmOperator *op, DmWorker *worker, DmRun **runs,

@@ -75,7 +75,8 @@ typedef struct {
 typedef struct DmHostStream {
     /* Sets the next `args` and `count`. Returns false at the end. */
     bool (*read)(struct DmHostStream *stream);
-    /* Takes the request's `rows`, at most a batch. The host may then reset the request's arena. */
+    /* Takes the request's `rows`, at most a batch. The host then empties the request's arena, and
+     * leaves the last rows there. */
     void (*write)(struct DmHostStream *stream);
     const DmVector *args;
     uint32_t count;
@@ -87,7 +88,7 @@ typedef struct DmHostRequest {
     const DmNode *node;
     DmHotPages *pages;
     DmHostRows *rows;
-    DmHostStream *stream; /* NULL if `args` are all, and `rows` are to be */
+    DmHostStream *stream; /* NULL if `args` and `rows` are whole; else `args` are the first */
     DmAction action;
     DmType type;
     const DmVector *args;

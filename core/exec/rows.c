@@ -97,7 +97,7 @@ void dm_rows_store(DmField *field, const DmVector *vector, const DmRow *selectio
     }
     if (has_nulls && !atomic_load_explicit(&field->has_nulls, memory_order_relaxed))
         atomic_store_explicit(&field->has_nulls, true, memory_order_relaxed);
-    for (uint32_t row = 0; width == sizeof(DmValue) && row < count; row++) {
+    for (uint32_t row = 0; arena && width == sizeof(DmValue) && row < count; row++) {
         DmValue *value = (DmValue *) (rows[row] + field->offset);
         if (kind != DM_STRING || value->string.length > DM_STRING_INLINE_BYTES)
             dm_value_keep(kind, value, arena);
@@ -128,6 +128,14 @@ DmVector dm_rows_load(const DmField *field, char *const *rows, uint32_t count, D
     if (atomic_load_explicit(&field->has_nulls, memory_order_relaxed))
         vector.nulls = load_values(rows, count, field->null_offset, 1, scratch);
     return vector;
+}
+
+char *dm_row_copy(const DmLayout *layout, const char *row, DmArena *arena)
+{
+    char *copy = dm_copy(arena, row, layout->row_bytes);
+    DM_EACH (field, layout->fields)
+        dm_value_keep(field->type.kind, copy + field->offset, arena);
+    return copy;
 }
 
 DM_INLINE bool values_equal(DmKind kind, const void *values, uint32_t pick, const void *held)

@@ -50,12 +50,16 @@ char **dm_row_store_add_many(DmRowStore *store, uint32_t row_bytes, uint32_t cou
                              DmArena *scratch);
 char **dm_page_rows(const DmPage *page, uint32_t row_bytes, DmArena *scratch);
 
-/* Copies the selected values, of exactly the field's type, into rows[0] to rows[count - 1]. */
+/* Copies the selected values, of exactly the field's type, into rows[0] to rows[count - 1].
+ * Without an `arena`, the rows point to what the vector does. */
 void dm_rows_store(DmField *field, const DmVector *vector, const DmRow *selection,
                    char *const *rows, uint32_t count, DmArena *arena);
 
 /* The result points to what the rows point to. */
 DmVector dm_rows_load(const DmField *field, char *const *rows, uint32_t count, DmArena *scratch);
+
+/* A copy of the row, and of all that it points to. */
+char *dm_row_copy(const DmLayout *layout, const char *row, DmArena *arena);
 
 /* Sets differs[i] to 1 unless rows[i] holds the value at picks[i]. NULL equals NULL. */
 void dm_rows_compare(const DmField *field, const DmVector *vector, const DmRow *picks,

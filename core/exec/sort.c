@@ -1,13 +1,20 @@
 /* sort.c: workers sort runs of their own rows, and one merges them.
  *
  * Under a limit, a worker keeps a single run. Whenever that is full it is cut to the rows that are
- * needed, and the last of them then turns most later rows away before they are copied. */
+ * needed, and the last of them then turns most later rows away before they are copied.
+ *
+ * A worker that runs out of room merges its runs into a tape. Then all rows end up on tapes. */
 #include "exec/operators.h"
-#include "exec/ordering.h"
+#include "exec/room.h"
+#include "exec/sorted_tapes.h"
 
-#define RUN_ROWS ((uint32_t) 1 << 18)
+/* A little under a power of two, so that the entries fit a block of memory. */
+#define RUN_ROWS (((uint32_t) 1 << 18) - 64)
 #define FIRST_RUN_ROWS ((uint32_t) 2 * DM_BATCH_ROWS)
 #define MOST_TOP_ROWS ((uint64_t) 1 << 17)
+
+/* With the half that sorting needs on top. */
+#define ENTRY_BYTES (sizeof(DmSortEntry) * 3 / 2)
 
 typedef DM_LIST(DmRun) Runs;
 
@@ -16,12 +23,16 @@ typedef struct {
     DmOrdering *ordering;
     uint32_t top_rows; /* 0 if all are kept */
     Runs runs;
+    atomic_bool has_spilled;
 } Sort;
 
 typedef struct {
     Runs runs;
     uint32_t capacity; /* of the last run */
+    uint64_t stored_count;
     uint64_t worst_prefix;
+    DmArena *run_arena; /* their rows are in the `input` arena */
+    DmTapes tapes;
 } Sorter;
 
 /* Moves the best rows to a fresh arena, so that the others' memory is used again. */
@@ -30,14 +41,11 @@ static void cut_to_top(Sort *sort, DmLocal *local, Sorter *sorter)
     const DmLayout *layout = &sort->ordering->layout;
     DmRun *run = sorter->runs.items;
     dm_ordering_sort(sort->ordering, &sort->base, *run, &local->scratch);
-    run->count = sort->top_rows;
+    sorter->stored_count = run->count = sort->top_rows;
     sorter->worst_prefix = run->entries[run->count - 1].prefix;
     dm_arena_reset(&local->scratch);
-    for (DmSortEntry *entry = run->entries; entry < run->entries + run->count; entry++) {
-        entry->row = dm_copy(&local->scratch, entry->row, layout->row_bytes);
-        DM_EACH (field, layout->fields)
-            dm_value_keep(field->type.kind, entry->row + field->offset, &local->scratch);
-    }
+    for (DmSortEntry *entry = run->entries; entry < run->entries + run->count; entry++)
+        entry->row = dm_row_copy(layout, entry->row, &local->scratch);
     DmArena old_rows = local->input;
     local->input = local->scratch;
     local->scratch = old_rows;
@@ -55,9 +63,25 @@ static DmRun *run_with_room(Sort *sort, DmLocal *local, Sorter *sorter)
     sorter->capacity = sort->top_rows > 0 ? 2 * sort->top_rows + DM_BATCH_ROWS + 256
                        : last             ? DM_MIN(sorter->capacity * 4, RUN_ROWS)
                                           : FIRST_RUN_ROWS;
-    DM_APPEND(&local->kept, sorter->runs,
-              (DmRun){DM_ARRAY(&local->kept, DmSortEntry, sorter->capacity), 0});
+    DM_APPEND(sorter->run_arena, sorter->runs,
+              (DmRun){DM_ARRAY(sorter->run_arena, DmSortEntry, sorter->capacity), 0});
     return &sorter->runs.items[sorter->runs.count - 1];
+}
+
+static void spill(Sort *sort, DmWorker *worker, DmLocal *owner)
+{
+    DmOperator *op = &sort->base;
+    Sorter *sorter = owner->state;
+    DM_EACH (run, sorter->runs)
+        dm_ordering_sort(sort->ordering, op, *run, dm_fresh_scratch(op, worker));
+    DmTape tape = dm_write_runs(sort->ordering, op, worker, sorter->runs.items, sorter->runs.count,
+                                dm_rows_needed(op->node));
+    DM_APPEND(&dm_local(op, worker)->kept, sorter->tapes, tape);
+    sorter->runs = (Runs){0};
+    sorter->stored_count = 0;
+    dm_arena_release(sorter->run_arena);
+    dm_arena_release(&owner->input);
+    dm_claim(op, owner, 0);
 }
 
 static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
@@ -65,7 +89,10 @@ static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
     Sort *sort = (Sort *) op;
     DmLocal *local = dm_local(op, worker);
     if (!local->state)
-        local->state = dm_copy(&local->kept, &(Sorter){.worst_prefix = UINT64_MAX}, sizeof(Sorter));
+        local->state =
+            dm_copy(&local->kept,
+                    &(Sorter){.worst_prefix = UINT64_MAX, .run_arena = dm_borrow_arena(op, worker)},
+                    sizeof(Sorter));
     Sorter *sorter = local->state;
     DmRun *run = run_with_room(sort, local, sorter);
 
@@ -83,11 +110,19 @@ static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
                           (DmRun){run->entries + run->count, hopeful_count}, &local->input,
                           scratch);
     run->count += hopeful_count;
+    sorter->stored_count += hopeful_count;
+    if (hopeful_count > 0 &&
+        dm_must_spill(op, worker, local->input.held_bytes + sorter->stored_count * ENTRY_BYTES)) {
+        sort->has_spilled = true;
+        spill(sort, worker, local);
+    }
 }
 
 static uint32_t list_runs(DmOperator *op, DmWorker *worker)
 {
     Sort *sort = (Sort *) op;
+    if (sort->has_spilled)
+        return op->worker_count;
     for (uint32_t index = 0; index < op->worker_count; index++) {
         const Sorter *sorter = op->locals[index].state;
         for (uint32_t run = 0; sorter && run < sorter->runs.count; run++)
@@ -96,18 +131,48 @@ static uint32_t list_runs(DmOperator *op, DmWorker *worker)
     return sort->runs.count;
 }
 
+/* After a spill, a task is instead what one worker still holds. */
 static void sort_run(DmOperator *op, DmWorker *worker, uint32_t task)
 {
     Sort *sort = (Sort *) op;
+    if (sort->has_spilled) {
+        if (op->locals[task].state)
+            spill(sort, worker, &op->locals[task]);
+        return;
+    }
     DmRun *run = &sort->runs.items[task];
     dm_ordering_sort(sort->ordering, op, *run, dm_fresh_scratch(op, worker));
     if (sort->top_rows > 0)
         run->count = DM_MIN(run->count, sort->top_rows);
 }
 
+static void merge_tapes(Sort *sort, DmWorker *worker)
+{
+    DmOperator *op = &sort->base;
+    DmTapes tapes = {0};
+    char *rows[DM_BATCH_ROWS];
+    for (uint32_t index = 0; index < op->worker_count; index++) {
+        const Sorter *sorter = op->locals[index].state;
+        for (uint32_t tape = 0; sorter && tape < sorter->tapes.count; tape++)
+            DM_APPEND(&dm_local(op, worker)->kept, tapes, sorter->tapes.items[tape]);
+    }
+    DmTapeMerge *merge =
+        dm_tape_merge_open(sort->ordering, op, worker, tapes, dm_claim_for_tasks(op, 1));
+    dm_claim(op, op->locals, 0); /* it now uses all that it will */
+    for (uint32_t count; (count = dm_tape_merge_take(merge, rows)) > 0;) {
+        dm_ordering_load(sort->ordering, worker, rows, count, dm_fresh_scratch(op, worker));
+        dm_emit(op, worker, count);
+    }
+    dm_tape_merge_close(merge);
+}
+
 static uint32_t merge_runs(DmOperator *op, DmWorker *worker)
 {
     Sort *sort = (Sort *) op;
+    if (sort->has_spilled) {
+        merge_tapes(sort, worker);
+        return 0;
+    }
     DmRun **open = DM_ARRAY(&dm_local(op, worker)->kept, DmRun *, sort->runs.count);
     while (dm_is_wanted(op)) {
         uint32_t open_count = 0;
@@ -131,6 +196,7 @@ void dm_compile_sort(DmSite site, const DmNode *node)
     sort->base.push = collect;
     sort->ordering = dm_ordering_create(site.config->plan, node);
     sort->top_rows = needed <= MOST_TOP_ROWS ? (uint32_t) needed : 0;
+    dm_add_claimant(site);
     dm_compile(dm_site_below(site, &sort->base), node->inputs.items[0]);
     dm_add_phase(site, &sort->base, &sorting);
     dm_add_phase(site, &sort->base, &merging);

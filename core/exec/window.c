@@ -1,296 +1,235 @@
 /* window.c: computes values from whole partitions of sorted rows.
  *
  * Workers deal their rows into buckets by partition. Each bucket is then sorted, and finished, by
- * one of them. */
-#include "exec/accumulator.h"
+ * one of them. A worker that runs out of room sorts its rows and writes them to tapes, one for each
+ * *bunch* of buckets; each bunch's tapes are then merged into a stream.
+ *
+ * A window that has neither partitions nor an order, and looks at no later row, keeps no rows. */
+#include "exec/window.h"
+
 #include "exec/operators.h"
-#include "exec/ordering.h"
+#include "exec/room.h"
+#include "exec/scheduler.h"
+#include "exec/sorted_tapes.h"
 #include "vector/hash.h"
 
 #define BUCKET_BITS 6
 #define BUCKET_COUNT (1 << BUCKET_BITS)
+#define BUNCHES_PER_WORKER 2
+
+/* What sorting takes for each row beyond its entry: a copy, and half of one as a spare. */
+#define SORT_BYTES_PER_ROW 32
 
 typedef DM_LIST(DmRun) Runs;
 
 typedef struct {
-    DmOperator base;
-    DmOrdering *ordering;
-    DmLayout layout; /* of the aggregates' states */
-    DmAccumulators accumulators;
-    char *blank_state;
-} Window;
+    DmArena *arena; /* holds the rows and the buckets, and nothing else */
+    Runs buckets[BUCKET_COUNT];
+    uint64_t row_count;
+    DmTapes bunches[BUCKET_COUNT];
+} Collector;
 
-/* Whole partitions, in order. */
-typedef struct {
-    Window *window;
-    DmWorker *worker;
-    DmArena *arena;
-    char **rows;
-    uint32_t count;
-    int32_t *partitions; /* for each row, a number that counts up from 0 */
-    int32_t *peers;      /* the same for its group of peers */
-    uint32_t *partition_starts;
-    uint32_t *peer_starts;
-} Stretch;
-
-static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
+static uint32_t bucket_count(const DmOperator *op)
 {
-    Window *window = (Window *) op;
-    DmLocal *local = dm_local(op, worker);
-    DmArena *scratch = dm_fresh_scratch(op, worker);
-    if (!local->state)
-        local->state = DM_NEW_ARRAY(&local->kept, Runs, BUCKET_COUNT);
-    DmRun stored = {DM_ARRAY(scratch, DmSortEntry, count), count};
-    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
-    dm_hash_rows(dm_eval_all(worker, op->node->keys, count, scratch), op->node->keys.count, count,
-                 hashes);
-    dm_ordering_store(window->ordering, worker, count,
-                      dm_ordering_prefixes(window->ordering, op->plan, worker, count, scratch),
-                      NULL, stored, &local->kept, scratch);
-
-    uint32_t sizes[BUCKET_COUNT] = {0};
-    DmSortEntry *next[BUCKET_COUNT];
-    for (uint32_t row = 0; row < count; row++)
-        sizes[hashes[row] >> (64 - BUCKET_BITS)]++;
-    DmSortEntry *room = DM_ARRAY(&local->kept, DmSortEntry, count);
-    for (uint32_t bucket = 0; bucket < BUCKET_COUNT; room += sizes[bucket++]) {
-        next[bucket] = room;
-        if (sizes[bucket] > 0)
-            DM_APPEND(&local->kept, ((Runs *) local->state)[bucket], (DmRun){room, sizes[bucket]});
-    }
-    for (uint32_t row = 0; row < count; row++)
-        *next[hashes[row] >> (64 - BUCKET_BITS)]++ = stored.entries[row];
+    return op->node->keys.count > 0 ? BUCKET_COUNT : 1;
 }
 
-static DmRun bucket_entries(const DmOperator *op, uint32_t bucket, DmArena *arena)
+static uint32_t bunch_count(const DmOperator *op)
+{
+    return (uint32_t) DM_MIN(dm_power_of_two((uint64_t) op->worker_count * BUNCHES_PER_WORKER),
+                             bucket_count(op));
+}
+
+/* Sorts the rows that some workers have in a range of buckets. */
+static DmRun sorted_entries(DmWindow *window, const DmLocal *owners, uint32_t owner_count,
+                            uint32_t first_bucket, uint32_t end_bucket, DmArena *arena)
 {
     Runs runs = {0};
     uint64_t count = 0;
-    for (uint32_t index = 0; index < op->worker_count; index++) {
-        const Runs *buckets = op->locals[index].state;
-        for (uint32_t at = 0; buckets && at < buckets[bucket].count; at++) {
-            DM_APPEND(arena, runs, buckets[bucket].items[at]);
-            count += buckets[bucket].items[at].count;
+    for (const DmLocal *owner = owners; owner < owners + owner_count; owner++) {
+        const Collector *collector = owner->state;
+        for (uint32_t bucket = first_bucket; collector && bucket < end_bucket; bucket++) {
+            DM_EACH (run, collector->buckets[bucket]) {
+                DM_APPEND(arena, runs, *run);
+                count += run->count;
+            }
         }
     }
-    if (count > INT32_MAX)
-        dm_raise(DM_OUT_OF_MEMORY, "a window's partitions have too many rows");
     DmRun all = {DM_ARRAY(arena, DmSortEntry, count), 0};
     DM_EACH (run, runs) {
         memcpy(all.entries + all.count, run->entries, run->count * sizeof *run->entries);
         all.count += run->count;
     }
+    dm_ordering_sort(window->ordering, &window->base, all, arena);
     return all;
 }
 
-static const DmField *field_of(const Window *window, DmColumn column)
+static void spill(DmWindow *window, DmWorker *worker, DmLocal *owner)
 {
-    uint32_t position = 0;
-    while (window->ordering->columns.items[position] != column)
-        position++;
-    return &window->ordering->layout.fields.items[position];
-}
-
-static void load_batch(const Stretch *stretch, uint32_t first, uint32_t count, DmArena *scratch)
-{
-    const DmOrdering *ordering = stretch->window->ordering;
-    for (uint32_t position = 0; position < ordering->columns.count; position++)
-        stretch->worker->columns[ordering->columns.items[position]] = dm_rows_load(
-            &ordering->layout.fields.items[position], stretch->rows + first, count, scratch);
-}
-
-/* Whether the row's frame ends where that of the row before it does. */
-static bool shares_frame(const Stretch *stretch, uint32_t row)
-{
-    DmFrame frame = stretch->window->base.node->frame;
-    const int32_t *units = frame == DM_TO_LAST_PEER ? stretch->peers : stretch->partitions;
-    return frame != DM_TO_ROW && row > 0 && units[row] == units[row - 1];
-}
-
-/* Each state first takes in the rows that its frame adds, and then the state before it. */
-static char **frame_states(const Stretch *stretch)
-{
-    Window *window = stretch->window;
-    size_t bytes = window->layout.row_bytes;
-    char **states = DM_ARRAY(stretch->arena, char *, stretch->count);
-    for (uint32_t row = 0; row < stretch->count; row++)
-        states[row] = shares_frame(stretch, row)
-                          ? states[row - 1]
-                          : dm_copy(stretch->arena, window->blank_state, bytes);
-    for (uint32_t first = 0; first < stretch->count && dm_is_wanted(&window->base);
-         first += DM_BATCH_ROWS) {
-        uint32_t count = DM_MIN(stretch->count - first, DM_BATCH_ROWS);
-        DmArena *scratch = dm_fresh_scratch(&window->base, stretch->worker);
-        DmEvaluator evaluator = dm_evaluator(stretch->worker, scratch);
-        load_batch(stretch, first, count, scratch);
-        DM_EACH (accumulator, window->accumulators.all) {
-            DmVector arg = {0};
-            if (accumulator->arg)
-                arg = dm_eval(&evaluator, accumulator->arg, NULL, count);
-            dm_accumulate(accumulator, &arg, states + first, count, false, stretch->arena, scratch);
-        }
+    DmOperator *op = &window->base;
+    Collector *collector = owner->state;
+    uint32_t width = bucket_count(op) / bunch_count(op);
+    for (uint32_t bunch = 0; bunch < bunch_count(op); bunch++) {
+        DmRun run = sorted_entries(window, owner, 1, bunch * width, (bunch + 1) * width,
+                                   dm_fresh_input_arena(op, worker));
+        if (run.count > 0)
+            DM_APPEND(&dm_local(op, worker)->kept, collector->bunches[bunch],
+                      dm_write_runs(window->ordering, op, worker, &run, 1, UINT64_MAX));
     }
-    char *sum = dm_alloc(stretch->arena, bytes);
-    for (uint32_t row = 1; row < stretch->count; row++) {
-        if (states[row] == states[row - 1] ||
-            stretch->partitions[row] != stretch->partitions[row - 1])
-            continue;
-        memcpy(sum, window->blank_state, bytes);
-        DM_EACH (accumulator, window->accumulators.all) {
-            dm_accumulator_combine(accumulator, sum, states[row - 1], stretch->arena);
-            dm_accumulator_combine(accumulator, sum, states[row], stretch->arena);
-        }
-        memcpy(states[row], sum, bytes);
-    }
-    return states;
+    memset(collector->buckets, 0, sizeof collector->buckets);
+    collector->row_count = 0;
+    dm_arena_release(collector->arena);
+    dm_arena_release(&dm_local(op, worker)->input);
+    dm_claim(op, owner, 0);
 }
 
-static DmVector ranks(const Stretch *stretch, DmAggregate function, uint32_t first, uint32_t count,
-                      DmArena *scratch)
+static void collect(DmOperator *op, DmWorker *worker, uint32_t count)
 {
-    int64_t *values = DM_ARRAY(scratch, int64_t, count);
-    for (uint32_t row = first; row < first + count; row++) {
-        uint32_t start = stretch->partition_starts[stretch->partitions[row]];
-        values[row - first] =
-            1 + (function == DM_ROW_NUMBER ? row - start
-                 : function == DM_RANK     ? stretch->peer_starts[stretch->peers[row]] - start
-                                       : (uint32_t) (stretch->peers[row] - stretch->peers[start]));
-    }
-    return (DmVector){.type = DM_TYPE(DM_INT64), .values = values};
-}
+    DmWindow *window = (DmWindow *) op;
+    DmLocal *local = dm_local(op, worker);
+    DmArena *scratch = dm_fresh_scratch(op, worker);
+    if (!local->state)
+        local->state = DM_NEW(&local->kept, Collector);
+    Collector *collector = local->state;
+    if (!collector->arena)
+        collector->arena = dm_borrow_arena(op, worker);
+    DmRun stored = {DM_ARRAY(scratch, DmSortEntry, count), count};
+    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, count);
+    dm_hash_rows_seeded(dm_hash_seed(op, 0), dm_eval_all(worker, op->node->keys, count, scratch),
+                        op->node->keys.count, count, hashes);
+    dm_ordering_store(window->ordering, worker, count,
+                      dm_ordering_prefixes(window->ordering, op->plan, worker, count, scratch),
+                      NULL, stored, collector->arena, scratch);
 
-static DmVector shifted(const Stretch *stretch, const DmDefinition *shift, uint32_t first,
-                        uint32_t count, DmArena *scratch)
-{
-    const DmField *field = field_of(stretch->window, shift->args.items[0]->id);
-    int64_t distance = shift->args.items[1]->value.int64;
-    char **rows = DM_ARRAY(scratch, char *, count);
-    uint8_t *nulls = DM_ARRAY(scratch, uint8_t, count);
-    for (uint32_t at = 0; at < count; at++) {
-        int64_t other = (int64_t) first + at + distance;
-        bool exists = other >= 0 && other < stretch->count &&
-                      stretch->partitions[other] == stretch->partitions[first + at];
-        rows[at] = stretch->rows[exists ? other : first + at];
-        nulls[at] = !exists || rows[at][field->null_offset];
+    uint32_t sizes[BUCKET_COUNT] = {0};
+    DmSortEntry *next[BUCKET_COUNT];
+    for (uint32_t row = 0; row < count; row++)
+        sizes[hashes[row] >> (64 - BUCKET_BITS)]++;
+    DmSortEntry *room = DM_ARRAY(collector->arena, DmSortEntry, count);
+    for (uint32_t bucket = 0; bucket < BUCKET_COUNT; room += sizes[bucket++]) {
+        next[bucket] = room;
+        if (sizes[bucket] > 0)
+            DM_APPEND(collector->arena, collector->buckets[bucket], (DmRun){room, sizes[bucket]});
     }
-    DmVector values = dm_rows_load(field, rows, count, scratch);
-    values.nulls = nulls;
-    return values;
-}
+    for (uint32_t row = 0; row < count; row++)
+        *next[hashes[row] >> (64 - BUCKET_BITS)]++ = stored.entries[row];
 
-static void set_own_values(const Stretch *stretch, char **states, uint32_t first, uint32_t count,
-                           DmArena *scratch)
-{
-    const Window *window = stretch->window;
-    uint32_t accumulator = window->accumulators.first_defined;
-    DM_EACH (definition, window->base.node->defines) {
-        DmVector *values = &stretch->worker->columns[definition->column];
-        if (definition->source < DM_ROW_NUMBER)
-            *values = dm_accumulator_results(&window->accumulators.all.items[accumulator++],
-                                             states + first, count, scratch);
-        else if (definition->source == DM_SHIFT)
-            *values = shifted(stretch, definition, first, count, scratch);
-        else
-            *values = ranks(stretch, definition->source, first, count, scratch);
+    collector->row_count += count;
+    if (dm_must_spill(op, worker,
+                      collector->arena->held_bytes + collector->row_count * SORT_BYTES_PER_ROW) ||
+        collector->row_count > INT32_MAX / op->worker_count - DM_BATCH_ROWS) {
+        window->has_spilled = true;
+        spill(window, worker, local);
     }
 }
 
-static DmHostRows ask_host(const Stretch *stretch)
+static uint32_t count_spillers(DmOperator *op, DmWorker *worker)
 {
-    const DmNode *node = stretch->window->base.node;
-    DmVector *args = DM_ARRAY(stretch->arena, DmVector, node->values.count + 2);
-    DmHostRows answer;
-    for (uint32_t at = 0; at < node->values.count; at++)
-        args[at] = dm_rows_load(field_of(stretch->window, node->values.items[at]->id),
-                                stretch->rows, stretch->count, stretch->arena);
-    args[node->values.count] = (DmVector){.type = DM_TYPE(DM_INT32), .values = stretch->partitions};
-    args[node->values.count + 1] = (DmVector){.type = DM_TYPE(DM_INT32), .values = stretch->peers};
-    dm_ask_host(stretch->worker, (DmHostRequest){.task = DM_HOST_STAGE,
-                                                 .node = node,
-                                                 .rows = &answer,
-                                                 .args = args,
-                                                 .count = stretch->count,
-                                                 .arena = stretch->arena});
-    return answer;
+    return ((DmWindow *) op)->has_spilled ? op->worker_count : 0;
 }
 
-static void set_host_values(const Stretch *stretch, const DmHostRows *answer, uint32_t first,
-                            uint32_t count, DmArena *scratch)
+static void finish_spilling(DmOperator *op, DmWorker *worker, uint32_t owner)
 {
-    const DmNode *node = stretch->window->base.node;
-    bool by_partition = node->frame == DM_HOST_GROUP;
-    uint32_t base = by_partition ? (uint32_t) stretch->partitions[first] : first;
-    DmRow *picks = DM_ARRAY(scratch, DmRow, count);
-    for (uint32_t at = 0; at < count; at++)
-        picks[at] = (DmRow) (by_partition ? stretch->partitions[first + at] - base : at);
-    DM_EACH (definition, node->defines) {
-        DmVector values = dm_vector_skip(&answer->vectors[definition->source], base);
-        stretch->worker->columns[definition->column] =
-            dm_vector_gather(&values, picks, count, scratch);
+    if (op->locals[owner].state)
+        spill((DmWindow *) op, worker, &op->locals[owner]);
+}
+
+static uint32_t count_tasks(DmOperator *op, DmWorker *worker)
+{
+    DmWindow *window = (DmWindow *) op;
+    if (window->has_spilled) {
+        window->task_room_bytes = dm_claim_for_tasks(op, bunch_count(op));
+        return bunch_count(op);
     }
+    uint64_t room_bytes = dm_room_bytes(op);
+    uint64_t claimed_bytes = op->claimed_bytes;
+    window->task_room_bytes =
+        DM_MAX(room_bytes - DM_MIN(claimed_bytes, room_bytes), room_bytes / 4) /
+        DM_MIN(op->worker_count, bucket_count(op));
+    return bucket_count(op);
 }
 
-static void finish_stretch(const Stretch *stretch)
+static void finish_bucket(DmWindow *window, DmWorker *worker, uint32_t bucket)
 {
-    DmOperator *op = &stretch->window->base;
-    bool by_host = op->node->frame >= DM_HOST_WINDOW;
-    DmHostRows answer = by_host ? ask_host(stretch) : (DmHostRows){0};
-    char **states = stretch->window->accumulators.all.count > 0 ? frame_states(stretch) : NULL;
-    for (uint32_t first = 0; first < stretch->count && dm_is_wanted(op); first += DM_BATCH_ROWS) {
-        uint32_t count = DM_MIN(stretch->count - first, DM_BATCH_ROWS);
-        DmArena *scratch = dm_fresh_scratch(op, stretch->worker);
-        load_batch(stretch, first, count, scratch);
-        if (by_host)
-            set_host_values(stretch, &answer, first, count, scratch);
-        else
-            set_own_values(stretch, states, first, count, scratch);
-        dm_emit(op, stretch->worker, count);
-    }
-}
-
-static void finish_bucket(DmOperator *op, DmWorker *worker, uint32_t bucket)
-{
-    Window *window = (Window *) op;
+    DmOperator *op = &window->base;
     DmArena *arena = dm_fresh_input_arena(op, worker);
-    DmRun run = bucket_entries(op, bucket, arena);
-    if (run.count == 0)
+    DmRun run = sorted_entries(window, op->locals, op->worker_count, bucket, bucket + 1, arena);
+    if (run.count == 0 || !dm_is_wanted(op))
         return;
-    dm_ordering_sort(window->ordering, op, run, dm_fresh_scratch(op, worker));
-    Stretch stretch = {
-        .window = window,
-        .worker = worker,
-        .arena = arena,
-        .rows = DM_ARRAY(arena, char *, run.count),
-        .count = run.count,
-        .partitions = DM_ARRAY(arena, int32_t, run.count),
-        .peers = DM_ARRAY(arena, int32_t, run.count),
-        .partition_starts = DM_ARRAY(arena, uint32_t, run.count),
-        .peer_starts = DM_ARRAY(arena, uint32_t, run.count),
-    };
-    int32_t partition = -1;
-    int32_t peer = -1;
-    for (uint32_t row = 0; row < run.count; row++) {
-        stretch.rows[row] = run.entries[row].row;
-        uint32_t equal_keys = row == 0
-                                  ? 0
-                                  : dm_ordering_equal_keys(window->ordering, stretch.rows[row - 1],
-                                                           stretch.rows[row]);
-        if (row == 0 || equal_keys < op->node->keys.count)
-            stretch.partition_starts[++partition] = row;
-        if (row == 0 || equal_keys + 1 < op->node->order.count)
-            stretch.peer_starts[++peer] = row;
-        stretch.partitions[row] = partition;
-        stretch.peers[row] = peer;
+    bool fits = dm_stretch_bytes(window, run.count) <= window->task_room_bytes;
+    uint32_t step = fits ? run.count : DM_BATCH_ROWS;
+    char **rows = DM_ARRAY(arena, char *, step);
+    DmWindowStream *stream = fits ? NULL : dm_window_stream_open(window, worker);
+    for (uint32_t first = 0; first < run.count && dm_is_wanted(op); first += step) {
+        uint32_t count = DM_MIN(run.count - first, step);
+        for (uint32_t row = 0; row < count; row++)
+            rows[row] = run.entries[first + row].row;
+        if (fits)
+            dm_stretch_finish(dm_stretch_create(window, worker, rows, count, arena));
+        else
+            dm_window_stream_add(stream, worker, rows, count);
     }
-    finish_stretch(&stretch);
+    if (stream)
+        dm_window_stream_finish(stream, worker);
 }
 
-static uint32_t count_buckets(DmOperator *op, DmWorker *worker)
+static void finish_bunch(DmWindow *window, DmWorker *worker, uint32_t bunch)
 {
-    return op->node->keys.count > 0 ? BUCKET_COUNT : 1;
+    DmOperator *op = &window->base;
+    DmArena *arena = dm_fresh_input_arena(op, worker);
+    char **rows = DM_ARRAY(arena, char *, DM_BATCH_ROWS);
+    DmTapes tapes = {0};
+    for (uint32_t owner = 0; owner < op->worker_count; owner++) {
+        const Collector *collector = op->locals[owner].state;
+        for (uint32_t tape = 0; collector && tape < collector->bunches[bunch].count; tape++)
+            DM_APPEND(arena, tapes, collector->bunches[bunch].items[tape]);
+    }
+    DmTapeMerge *merge =
+        dm_tape_merge_open(window->ordering, op, worker, tapes, window->task_room_bytes);
+    DmWindowStream *stream = dm_window_stream_open(window, worker);
+    for (uint32_t count; (count = dm_tape_merge_take(merge, rows)) > 0;)
+        dm_window_stream_add(stream, worker, rows, count);
+    dm_tape_merge_close(merge);
+    dm_window_stream_finish(stream, worker);
 }
 
-static void prepare_aggregates(Window *window)
+static void finish(DmOperator *op, DmWorker *worker, uint32_t task)
+{
+    DmWindow *window = (DmWindow *) op;
+    (window->has_spilled ? finish_bunch : finish_bucket)(window, worker, task);
+}
+
+/* Workers take turns, so that the rows come out in the order of their numbers. Whoever has the turn
+ * serves the inboxes if it must wait. */
+static void push_in_turn(DmOperator *op, DmWorker *worker, uint32_t count)
+{
+    DmWindow *window = (DmWindow *) op;
+    DmQuery *query = op->query;
+    DmArena *arena = dm_fresh_input_arena(op, worker);
+    DmRun run = dm_ordering_view(window->ordering, op->plan, worker, count, arena);
+    char **rows = DM_ARRAY(arena, char *, count);
+    for (uint32_t row = 0; row < count; row++)
+        rows[row] = run.entries[row].row;
+
+    dm_work_for(worker, NULL);
+    pthread_mutex_lock(&query->lock);
+    while (window->is_taken)
+        dm_sleep(query);
+    window->is_taken = true;
+    pthread_mutex_unlock(&query->lock);
+    dm_work_for(worker, op);
+
+    if (!window->stream)
+        window->stream = dm_window_stream_open(window, worker);
+    dm_window_stream_add(window->stream, worker, rows, count);
+
+    pthread_mutex_lock(&query->lock);
+    window->is_taken = false;
+    pthread_mutex_unlock(&query->lock);
+    pthread_cond_broadcast(&query->changed);
+}
+
+static void prepare_aggregates(DmWindow *window)
 {
     const DmPlan *plan = window->base.plan;
     DmNode aggregates = {0};
@@ -307,13 +246,19 @@ static void prepare_aggregates(Window *window)
 
 void dm_compile_window(DmSite site, const DmNode *node)
 {
-    static const DmPhaseMethods finishing = {.begin = count_buckets, .run = finish_bucket};
-    Window *window = dm_operator_create(site, node, sizeof *window);
-    window->base.push = collect;
+    static const DmPhaseMethods spilling = {.begin = count_spillers, .run = finish_spilling};
+    static const DmPhaseMethods finishing = {.begin = count_tasks, .run = finish};
+    DmWindow *window = dm_operator_create(site, node, sizeof *window);
     window->ordering = dm_ordering_create(site.config->plan, node);
     if (node->frame < DM_HOST_WINDOW)
         prepare_aggregates(window);
+    bool keeps_rows = node->order.count > 1 || dm_window_needs_two_passes(window);
+    window->base.push = keeps_rows ? collect : push_in_turn;
     dm_compile(dm_site_below(site, &window->base), node->inputs.items[0]);
-    dm_add_phase(site, &window->base, &finishing);
+    if (keeps_rows) {
+        dm_add_claimant(site);
+        dm_add_phase(site, &window->base, &spilling);
+        dm_add_phase(site, &window->base, &finishing);
+    }
     dm_add_release_phase(site, &window->base);
 }

@@ -11,6 +11,7 @@
 
 #define MAX_THREADS 1024
 #define MEGABYTE_KB 1024
+#define LEAST_MEMORY_KB 64 /* as for work_mem */
 
 int damson_memory_limit_kb = 4096 * MEGABYTE_KB;
 int damson_fallback = DAMSON_FALLBACK_ALLOW;
@@ -82,7 +83,7 @@ void damson_define_settings(void)
                             "0 means one for each usable core.", &threads, 0, 0, MAX_THREADS,
                             PGC_USERSET, 0, NULL, NULL, NULL);
     DefineCustomIntVariable("damson.memory_limit", "Sets the memory of a query on each node.", NULL,
-                            &damson_memory_limit_kb, damson_memory_limit_kb, MEGABYTE_KB,
+                            &damson_memory_limit_kb, damson_memory_limit_kb, LEAST_MEMORY_KB,
                             MAX_KILOBYTES, PGC_USERSET, GUC_UNIT_KB, NULL, NULL, NULL);
     DefineCustomEnumVariable(
         "damson.fallback",

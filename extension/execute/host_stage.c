@@ -18,12 +18,16 @@
 #include "execute/host_call.h"
 #include "execute/host_stage.h"
 
+#define MOST_STREAMED_BYTES ((size_t) 2 << 20)
+
 /* The request's arguments, as the input of a plan. */
 typedef struct {
     CustomScan plan;
     DmHostRequest *request;
     int count;
     DamsonCodec *codecs;
+    const DmVector *args; /* the request's, or its stream's latest */
+    uint32 row_count;
     uint32 next_row;
 } Input;
 
@@ -40,7 +44,7 @@ typedef struct {
 static Datum arg_at(const Input *input, int arg, uint32 row, bool *is_null)
 {
     DmExprList planned = input->request->node->values;
-    const DmVector *vector = &input->request->args[arg];
+    const DmVector *vector = &input->args[arg];
     return damson_datum_at(&input->codecs[arg],
                            arg < (int) planned.count ? planned.items[arg]->type : vector->type,
                            vector, row, is_null);
@@ -50,8 +54,14 @@ static TupleTableSlot *next_input_row(CustomScanState *state)
 {
     Input *input = (Input *) state->ss.ps.plan;
     TupleTableSlot *slot = ExecClearTuple(state->ss.ss_ScanTupleSlot);
-    if (input->next_row == input->request->count)
-        return slot;
+    DmHostStream *stream = input->request->stream;
+    if (input->next_row == input->row_count) {
+        if (!stream || !stream->read(stream))
+            return slot;
+        input->args = stream->args;
+        input->row_count = stream->count;
+        input->next_row = 0;
+    }
     ResetExprContext(state->ss.ps.ps_ExprContext);
     MemoryContext caller =
         MemoryContextSwitchTo(state->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
@@ -101,8 +111,11 @@ static Input *create_input(List *stage, DmHostRequest *request, int count)
     static const CustomScanMethods methods = {"Damson Rows", create_input_state};
     Input *input = palloc0(sizeof *input);
     Node **columns = palloc0(sizeof(Node *) * count);
-    *input =
-        (Input){.request = request, .count = count, .codecs = palloc(sizeof(DamsonCodec) * count)};
+    *input = (Input){.request = request,
+                     .args = request->args,
+                     .row_count = request->count,
+                     .count = count,
+                     .codecs = palloc(sizeof(DamsonCodec) * count)};
     NodeSetTag(input, T_CustomScan);
     input->plan.methods = &methods;
     find_params((Node *) stage, (void *) columns);
@@ -219,6 +232,14 @@ static Plan *function_plan(List *stage)
     return &plan->scan.plan;
 }
 
+static void empty_output(Output *output)
+{
+    output->origins = (DmBuffer){.arena = output->request->arena};
+    for (int at = 0; at < output->width; at++)
+        output->values[at] = output->nulls[at] = output->origins;
+    output->request->rows->count = 0;
+}
+
 static Output create_output(DmHostRequest *request, TupleDesc columns)
 {
     Output output = {request,
@@ -226,14 +247,34 @@ static Output create_output(DmHostRequest *request, TupleDesc columns)
                      palloc(sizeof(DamsonCodec) * columns->natts),
                      palloc(sizeof(DmBuffer) * columns->natts),
                      palloc(sizeof(DmBuffer) * columns->natts),
-                     {.arena = request->arena}};
-    for (int at = 0; at < output.width; at++) {
+                     {0}};
+    for (int at = 0; at < output.width; at++)
         output.codecs[at] = damson_codec(TupleDescAttr(columns, at)->atttypid,
                                          TupleDescAttr(columns, at)->atttypmod);
-        output.values[at] = output.nulls[at] = (DmBuffer){.arena = request->arena};
-    }
-    request->rows->count = 0;
+    empty_output(&output);
     return output;
+}
+
+static void hand_over(const Output *output)
+{
+    DmHostRows *rows = output->request->rows;
+    rows->origins = (DmRow *) output->origins.data;
+    rows->vectors = DM_ARRAY(output->request->arena, DmVector, output->width);
+    for (int at = 0; at < output->width; at++)
+        rows->vectors[at] = (DmVector){.type = output->codecs[at].engine_type,
+                                       .values = output->values[at].data,
+                                       .nulls = (const uint8 *) output->nulls[at].data};
+}
+
+static void pass_on_if_full(Output *output)
+{
+    DmHostRequest *request = output->request;
+    if (request->rows->count < DM_BATCH_ROWS && request->arena->held_bytes < MOST_STREAMED_BYTES)
+        return;
+    hand_over(output);
+    request->stream->write(request->stream);
+    dm_arena_release(request->arena);
+    empty_output(output);
 }
 
 static void take_rows(Output *output, PlanState *plan, DmRow origin)
@@ -254,18 +295,9 @@ static void take_rows(Output *output, PlanState *plan, DmRow origin)
         output->request->rows->count++;
         MemoryContextSwitchTo(caller);
         ResetPerTupleExprContext(plan->state);
+        if (output->request->stream)
+            pass_on_if_full(output);
     }
-}
-
-static void hand_over(const Output *output)
-{
-    DmHostRows *rows = output->request->rows;
-    rows->origins = (DmRow *) output->origins.data;
-    rows->vectors = DM_ARRAY(output->request->arena, DmVector, output->width);
-    for (int at = 0; at < output->width; at++)
-        rows->vectors[at] = (DmVector){.type = output->codecs[at].engine_type,
-                                       .values = output->values[at].data,
-                                       .nulls = (const uint8 *) output->nulls[at].data};
 }
 
 static void set_params(EState *executor, const Input *input, uint32 row)

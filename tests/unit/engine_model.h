@@ -325,6 +325,61 @@ static inline Relation sort(DmPlan *plan, Relation in)
     return in;
 }
 
+typedef enum { RANK, COUNT_TO_ROW, COUNT_TO_PEER, COUNT_TO_END, LEAD, CALL_COUNT } WindowCall;
+
+static inline int64_t window_value(WindowCall call, const Row *partition, uint32_t count,
+                                   uint32_t at)
+{
+    uint32_t values = 0; /* those that are not NULL come first */
+    uint32_t first_peer = 0;
+    uint32_t end_of_peers = 0;
+    for (uint32_t step = 1 << 20; step > 0; step /= 2) {
+        if (values + step <= count && partition[values + step - 1].at[VALUE] != NONE)
+            values += step;
+        if (first_peer + step <= count &&
+            compare_rows(&partition[first_peer + step - 1], &partition[at]) < 0)
+            first_peer += step;
+        if (end_of_peers + step <= count &&
+            compare_rows(&partition[end_of_peers + step - 1], &partition[at]) <= 0)
+            end_of_peers += step;
+    }
+    if (call == LEAD)
+        return at + 2 < count ? partition[at + 2].at[VALUE] : NONE;
+    uint32_t end = call == COUNT_TO_ROW ? at + 1 : call == COUNT_TO_PEER ? end_of_peers : count;
+    return call == RANK ? first_peer + 1 : DM_MIN(end, values);
+}
+
+/* Replaces the value. The partitions are by key, and in the order of the other columns. */
+static inline Relation window(DmPlan *plan, Relation in, WindowCall call)
+{
+    DmExprList keys = {0};
+    DmOrder order = {0};
+    DM_APPEND(plan->arena, keys, column_of(plan, &in, KEY));
+    for (int column = VALUE; column <= NOTE; column++)
+        DM_APPEND(plan->arena, order, (DmSortKey){.column = in.columns[column]});
+    Relation out = in;
+    out.node = dm_node_window(plan, in.node, keys, order);
+    out.node->frame = call == COUNT_TO_PEER  ? DM_TO_LAST_PEER
+                      : call == COUNT_TO_END ? DM_TO_END
+                                             : DM_TO_ROW;
+    DmAggregate function = call == RANK ? DM_RANK : call == LEAD ? DM_SHIFT : DM_COUNT;
+    out.columns[VALUE] = dm_node_define(plan, out.node, type_of(VALUE), NULL, function,
+                                        call == RANK ? NULL : column_of(plan, &in, VALUE));
+    if (call == LEAD)
+        DM_APPEND(plan->arena, out.node->defines.items->args, dm_expr_bigint(plan, 2));
+
+    Rows rows = sorted(in.rows, plan->arena);
+    out.rows = sorted(in.rows, plan->arena);
+    for (uint32_t first = 0, end = 0; first < rows.count; first = end) {
+        while (end < rows.count && rows.items[end].at[KEY] == rows.items[first].at[KEY])
+            end++;
+        for (uint32_t at = first; at < end; at++)
+            out.rows.items[at].at[VALUE] =
+                window_value(call, rows.items + first, end - first, at - first);
+    }
+    return out;
+}
+
 /* Unless the input is sorted, only the number of rows is certain. */
 static inline Relation limit(DmPlan *plan, Relation in, uint32_t count, uint32_t offset)
 {

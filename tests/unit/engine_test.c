@@ -4,8 +4,9 @@
 #include <signal.h>
 
 #include "engine_cluster.h"
+#include "exec/spill_file.h"
 
-enum { COVERING_SEED_COUNT = 60, MOST_ROWS = 30000 };
+enum { COVERING_SEED_COUNT = 60, MOST_ROWS = 30000, TINY_MEMORY_BYTES = 16384 };
 
 #ifdef __SANITIZE_THREAD__ /* several times slower */
 #define USUAL_SEED_COUNT 24
@@ -17,6 +18,7 @@ typedef struct {
     DmPlan *plan;
     const Database *database;
     uint64_t seed;
+    uint64_t memory_limit_bytes; /* past which it spills, or 0 */
 } Dice;
 
 /* What the physical plans have held so far. */
@@ -24,6 +26,7 @@ static struct {
     bool joins[DM_JOIN_KIND_COUNT];
     bool motions[DM_MOTION_KIND_COUNT];
     bool merge;
+    bool spills[DM_NODE_KIND_COUNT];
 } seen;
 
 static char current_seed[40];
@@ -44,7 +47,7 @@ static Dice create_dice(const Database *database, uint64_t seed, DmArena *arena)
     (void) snprintf(current_seed, sizeof current_seed, "the seed was %lu\n", (unsigned long) seed);
     DmPlan *plan = DM_NEW(arena, DmPlan);
     *plan = (DmPlan){.arena = arena, .segment_count = database->segment_count};
-    return (Dice){plan, database, seed};
+    return (Dice){plan, database, seed, 0};
 }
 
 static Relation random_join(Dice *dice, Relation left, Relation right)
@@ -64,7 +67,7 @@ static Relation random_relation(Dice *dice, uint32_t depth)
         return scan(plan, dice->database, roll(dice, 3) ? roll(dice, 3) : roll(dice, TABLE_COUNT));
     Relation in = random_relation(dice, depth - 1);
     uint32_t number = roll(dice, DISTINCT_KEYS);
-    switch (roll(dice, 12)) {
+    switch (roll(dice, 13)) {
     case 0:
         return filter(plan, in, roll(dice, 2) ? DM_OP_EQUAL : DM_OP_LESS, number);
     case 1:
@@ -82,6 +85,8 @@ static Relation random_relation(Dice *dice, uint32_t depth)
         Relation left = scan_shared(plan, in, shared);
         return random_join(dice, left, call_host(plan, scan_shared(plan, in, shared)));
     }
+    case 7:
+        return window(plan, in, roll(dice, CALL_COUNT));
     default:
         return random_join(dice, in, random_relation(dice, roll(dice, depth)));
     }
@@ -102,6 +107,9 @@ static Conditions random_conditions(Dice *dice)
         conditions.options.broadcast_limit_bytes = 1 << roll(dice, 22);
     conditions.thread_count = 1 + roll(dice, 3);
     conditions.is_timed = roll(dice, 2);
+    conditions.hash_seed = next_random(&dice->seed);
+    conditions.memory_limit_bytes = dice->memory_limit_bytes;
+    conditions.spare_bytes = dice->memory_limit_bytes ? UINT64_MAX : 0;
     return conditions;
 }
 
@@ -112,6 +120,14 @@ static void note_nodes(const DmNode *node)
     seen.merge |= node->kind == DM_NODE_MOTION && node->order.count > 0;
     DM_EACH (input, node->inputs)
         note_nodes(*input);
+}
+
+static void note_spills(const DmNode *node, const Outcome *outcome)
+{
+    for (const Node *each = outcome->nodes; each <= outcome->nodes + MOST_SEGMENTS; each++)
+        seen.spills[node->kind] |= each->counters && each->counters[node->id].spilled_rows > 0;
+    DM_EACH (input, node->inputs)
+        note_spills(*input, outcome);
 }
 
 static bool is_part_of(Rows part, Rows whole, DmArena *arena)
@@ -135,14 +151,17 @@ static bool any_failed_with(const Outcome *outcome, const char *sqlstate)
 
 static void check_errors(const Outcome *outcome, const Conditions *conditions)
 {
-    bool ran_out = any_failed_with(outcome, DM_OUT_OF_MEMORY);
-    bool may_fail = conditions->event == DESTROY || (ran_out && conditions->memory_limit_bytes);
+    const char *shortage = conditions->spill_limit_bytes ? DM_TEMP_FILE_LIMIT : DM_OUT_OF_MEMORY;
+    bool is_limited = conditions->spill_limit_bytes ||
+                      (conditions->memory_limit_bytes && conditions->spare_bytes < UINT64_MAX);
+    bool may_fail =
+        conditions->event == DESTROY || (is_limited && any_failed_with(outcome, shortage));
     CHECK(outcome->nodes[0].has_finished || may_fail);
     for (const Node *node = outcome->nodes; node <= outcome->nodes + MOST_SEGMENTS; node++) {
         if (!node->has_failed)
             continue;
         bool is_echo = strcmp(node->error.sqlstate, DM_PEER_LOST) == 0;
-        if (!may_fail || !(is_echo || strcmp(node->error.sqlstate, DM_OUT_OF_MEMORY) == 0)) {
+        if (!may_fail || !(is_echo || strcmp(node->error.sqlstate, shortage) == 0)) {
             (void) fprintf(stderr, "%s\n", node->error.message);
             CHECK(!node->has_failed);
         }
@@ -161,17 +180,23 @@ static void check_random_plan(const Database *database, uint64_t seed, bool is_d
         top = sort(dice.plan, top);
     if (roll(&dice, 3) == 0)
         top = limit(dice.plan, top, roll(&dice, 3000), 0);
+    if (roll(&dice, 2))
+        dice.memory_limit_bytes = (uint64_t) 1 << (16 + roll(&dice, 10));
     Conditions conditions = random_conditions(&dice);
     if (is_disturbed) {
         conditions.event = roll(&dice, 3);
         conditions.event_turn = roll(&dice, 12);
         conditions.victim = roll(&dice, 1 + database->segment_count);
-        if (conditions.event == NO_EVENT)
-            conditions.memory_limit_bytes = (uint64_t) (1 + roll(&dice, 4096)) << roll(&dice, 14);
+        uint64_t bytes = (uint64_t) (1 + roll(&dice, 4096)) << roll(&dice, 14);
+        if (conditions.event == NO_EVENT && dice.memory_limit_bytes)
+            conditions.spill_limit_bytes = bytes / 64 + 1;
+        else if (conditions.event == NO_EVENT)
+            conditions.memory_limit_bytes = bytes;
     }
 
     Outcome outcome = run_plan(dice.plan, top, database, &conditions);
     note_nodes(dice.plan->root);
+    note_spills(dice.plan->root, &outcome);
     check_errors(&outcome, &conditions);
     CHECK(outcome.rows.count <= top.rows.count && is_part_of(outcome.rows, all.rows, &arena));
     for (uint32_t row = 0; is_sorted && row < outcome.rows.count; row++)
@@ -187,12 +212,14 @@ typedef struct {
     uint64_t far_filtered_rows;
     bool has_repartitioned;
     bool has_returned;
+    bool has_spilled;
 } Adaptations;
 
 static void add_adaptations(Adaptations *total, const DmNode *node, const DmCounters *counters)
 {
     const DmCounters *own = &counters[node->id];
     total->hot_key_rows += own->hot_key_rows;
+    total->has_spilled |= node->kind == DM_NODE_JOIN && own->spilled_rows > 0;
     total->has_repartitioned |= node->is_standby && node->keys.count > 0 && own->rows > 0;
     total->has_returned |= node->is_standby && node->keys.count == 0 && own->rows > 0;
     DM_EACH (filter, node->runtime_filters)
@@ -214,7 +241,8 @@ static Adaptations run_and_check(Dice *dice, Relation top, DmJoinPreference pref
     check_errors(&outcome, &conditions);
     CHECK(outcome.rows.count == top.rows.count &&
           is_part_of(outcome.rows, top.rows, dice->plan->arena));
-    for (uint32_t segment = 1; segment <= MOST_SEGMENTS; segment++)
+    note_spills(dice->plan->root, &outcome);
+    for (uint32_t segment = 1; segment <= dice->database->segment_count; segment++)
         add_adaptations(&total, dice->plan->root, outcome.nodes[segment].counters);
     return total;
 }
@@ -245,10 +273,11 @@ static void check_hot_build_keys(const Database *database, JoinShape shape)
 }
 
 /* Grouping by the probe side's distribution key relies on where its rows are. */
-static void check_overflow(const Database *database, DmJoinKind kind, bool is_grouped)
+static void check_overflow(const Database *database, DmJoinKind kind, bool is_grouped, bool spills)
 {
     DmArena arena = {0};
     Dice dice = create_dice(database, kind, &arena);
+    dice.memory_limit_bytes = spills ? TINY_MEMORY_BYTES : 0;
     Relation left = scan(dice.plan, database, SKEWED);
     Relation top = join(dice.plan, (JoinShape){.kind = kind, .has_residual = true}, left,
                         scan(dice.plan, database, AT_RANDOM));
@@ -262,6 +291,7 @@ static void check_overflow(const Database *database, DmJoinKind kind, bool is_gr
     }
     Adaptations total = run_and_check(&dice, top, DM_PREFER_BROADCAST, 1000);
     CHECK(total.has_repartitioned && total.has_returned == is_grouped);
+    CHECK(total.has_spilled == spills);
     dm_arena_release(&arena);
 }
 
@@ -286,10 +316,48 @@ static void check_adaptations(const Database *database)
         if (kind != DM_JOIN_MARK)
             check_hot_build_keys(database, (JoinShape){kind, .has_residual = kind != DM_JOIN_LEFT});
         if (kind != DM_JOIN_FULL)
-            check_overflow(database, kind, kind == DM_JOIN_SEMI || kind == DM_JOIN_ANTI);
+            check_overflow(database, kind, kind == DM_JOIN_SEMI || kind == DM_JOIN_ANTI, false);
     }
+    check_overflow(database, DM_JOIN_SEMI, true, true);
     check_far_filter(database, 0);
     check_far_filter(database, 100);
+}
+
+/* Half the build rows have one key, so they are loaded a part at a time. */
+static void check_spilled_hot_key(const Database *database, JoinShape shape, bool is_left)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, shape.kind, &arena);
+    Relation sides[2] = {scan(dice.plan, database, BY_VALUE), scan(dice.plan, database, SKEWED)};
+    sides[1].node->rows = 1;
+    dice.memory_limit_bytes = TINY_MEMORY_BYTES;
+    seen.spills[DM_NODE_JOIN] = false;
+    run_and_check(&dice, join(dice.plan, shape, sides[is_left], sides[!is_left]),
+                  DM_PREFER_PARTITIONED, 1e9);
+    CHECK(seen.spills[DM_NODE_JOIN]);
+    dm_arena_release(&arena);
+}
+
+static void check_spilled_window(const Database *database, WindowCall call)
+{
+    DmArena arena = {0};
+    Dice dice = create_dice(database, call, &arena);
+    dice.memory_limit_bytes = TINY_MEMORY_BYTES;
+    run_and_check(&dice, window(dice.plan, scan(dice.plan, database, SKEWED), call),
+                  DM_PREFER_PARTITIONED, 1e9);
+    CHECK(seen.spills[DM_NODE_WINDOW]);
+    dm_arena_release(&arena);
+}
+
+static void check_spilling(const Database *alone, const Database *cluster)
+{
+    for (DmJoinKind kind = DM_JOIN_INNER; kind <= DM_JOIN_MARK; kind++) {
+        check_spilled_hot_key(alone, (JoinShape){kind, .has_residual = kind < DM_JOIN_ANTI}, false);
+        check_spilled_hot_key(kind % 2 ? alone : cluster,
+                              (JoinShape){kind, .has_residual = kind == DM_JOIN_ANTI}, true);
+    }
+    for (WindowCall call = 0; call < CALL_COUNT; call++)
+        check_spilled_window(alone, call);
 }
 
 /* About 10^12 rows, with no answer worked out. */
@@ -305,7 +373,7 @@ static Relation endless_join(Dice *dice)
     return out;
 }
 
-typedef enum { BY_LIMIT, BY_STOP, BY_DESTROY, BY_MEMORY, BY_EMPTY_BUILD, ENDING_COUNT } Ending;
+typedef enum { BY_LIMIT, BY_STOP, BY_DESTROY, BY_DISK, BY_EMPTY_BUILD, ENDING_COUNT } Ending;
 
 static void check_endless_query(const Database *database, Ending ending)
 {
@@ -313,12 +381,14 @@ static void check_endless_query(const Database *database, Ending ending)
     Dice dice = create_dice(database, ending, &arena);
     Conditions conditions = random_conditions(&dice);
     Relation top = endless_join(&dice);
-    conditions.memory_limit_bytes = (uint64_t) (ending == BY_MEMORY ? 32 : 256) << 20;
+    conditions.memory_limit_bytes = (uint64_t) (ending == BY_DISK ? 8 : 256) << 20;
+    conditions.spare_bytes = (uint64_t) 48 << 20;
+    conditions.spill_limit_bytes = ending == BY_DISK ? 1 << 18 : 0;
     conditions.event = ending == BY_STOP ? STOP : ending == BY_DESTROY ? DESTROY : NO_EVENT;
     conditions.event_turn = 20;
     if (ending == BY_LIMIT)
         top = limit(dice.plan, top, 10, 0);
-    if (ending == BY_MEMORY)
+    if (ending == BY_DISK)
         top = sort(dice.plan, top);
     if (ending == BY_EMPTY_BUILD) {
         /* Its condition spans the inputs, so that they are all joined first. */
@@ -332,8 +402,8 @@ static void check_endless_query(const Database *database, Ending ending)
 
     Outcome outcome = run_plan(dice.plan, top, database, &conditions);
     check_errors(&outcome, &conditions);
-    CHECK(any_failed_with(&outcome, DM_OUT_OF_MEMORY) == (ending == BY_MEMORY));
-    CHECK(outcome.nodes[0].has_finished == (ending != BY_DESTROY && ending != BY_MEMORY));
+    CHECK(any_failed_with(&outcome, DM_TEMP_FILE_LIMIT) == (ending == BY_DISK));
+    CHECK(outcome.nodes[0].has_finished == (ending != BY_DESTROY && ending != BY_DISK));
     CHECK(ending != BY_LIMIT || outcome.rows.count == 10);
     CHECK(ending != BY_EMPTY_BUILD || outcome.rows.count == 0);
     dm_arena_release(&arena);
@@ -345,6 +415,7 @@ static void check_coverage(void)
         CHECK(seen.joins[kind]);
     CHECK(seen.motions[DM_GATHER] && seen.motions[DM_REDISTRIBUTE] && seen.motions[DM_BROADCAST]);
     CHECK(seen.merge);
+    CHECK(seen.spills[DM_NODE_AGGREGATE] && seen.spills[DM_NODE_SORT]);
 }
 
 static int count_descriptors(void)
@@ -376,6 +447,7 @@ int main(int argc, char **argv)
         check_endless_query(&databases[2], ending);
     }
     check_adaptations(&databases[2]);
+    check_spilling(&databases[0], &databases[2]);
     if (first_seed == 0 && seed_count >= COVERING_SEED_COUNT)
         check_coverage();
     CHECK(count_descriptors() == descriptor_count);

@@ -57,13 +57,13 @@ static void check_hashes(uint32_t count)
     const void *narrow = random_array(count, 4);
     const void *wide = random_array(count, 8);
     for (uint32_t round = 0; round < 4; round++) {
-        const uint64_t *seed = round % 2 == 0 ? &(uint64_t){DM_HASH_SEED + count} : NULL;
+        const uint64_t *start = round % 2 == 0 ? &(uint64_t){DM_HASH_SEED + count} : NULL;
         if (round == 0 || round == 3) {
-            dm_plain_kernels.hash32(narrow, count, seed, want);
-            dm_kernels()->hash32(narrow, count, seed, got);
+            dm_plain_kernels.hash32(narrow, count, start, want);
+            dm_kernels()->hash32(narrow, count, start, got);
         } else {
-            dm_plain_kernels.hash64(wide, count, seed, want);
-            dm_kernels()->hash64(wide, count, seed, got);
+            dm_plain_kernels.hash64(wide, count, start, want);
+            dm_kernels()->hash64(wide, count, start, got);
         }
         CHECK(memcmp(got, want, count * sizeof *got) == 0);
     }
