@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from psycopg import errors
 
 from harness import Twins, scalar
+from probes import wait_until
 
 # Three rows in five have k = 1, and one in ten has none.
 TABLES = """
@@ -133,9 +133,20 @@ def explain(db, query):
     return "\n".join(line for line, in db.execute(f"EXPLAIN (ANALYZE, TIMING OFF) {query}"))
 
 
+def run(db, query):
+    """The measured plan and the rows, which are fetched as one text because that is quicker."""
+    width = len(db.execute(f"SELECT * FROM ({query}) q LIMIT 0").description)
+    columns = ", ".join(f"c{number}" for number in range(width))
+    with db.transaction(force_rollback=True):
+        plan = explain(db, f"CREATE TEMP TABLE result ({columns}) USING heap AS {query}")
+        return plan, scalar(db, "SELECT string_agg(r::text, '|') FROM result r").split("|")
+
+
 def check_spills(twins, query, ordered=False):
-    assert twins.check(query, ordered)
-    assert re.search(r"Rows Spilled: \d+\n *Disk Written: \d+ kB", explain(twins.db, query))
+    (plan, actual), (_, expected) = run(twins.db, query), run(twins.heap, query)
+    is_same = actual == expected if ordered else sorted(actual) == sorted(expected)
+    assert is_same, sorted(set(actual) ^ set(expected))[:10]
+    assert re.search(r"Rows Spilled: \d+\n *Disk Written: \d+ kB", plan), plan
 
 
 @pytest.mark.parametrize("name", JOINS)
@@ -181,8 +192,9 @@ def test_part_of_a_join_stays_in_memory(twins):
 
 def test_numbering_without_an_order_keeps_no_rows(twins):
     twins.db.execute("SET temp_file_limit = 0")
-    twins.check("SELECT row_number() OVER (), count(*) OVER (ROWS UNBOUNDED PRECEDING) FROM t",
-                ordered=True)
+    _, rows = run(twins.db, "SELECT row_number() OVER w, count(*) OVER w FROM t"
+                            " WINDOW w AS (ROWS UNBOUNDED PRECEDING)")
+    assert rows == [f"({number},{number})" for number in range(1, 15001)]
     twins.db.execute("RESET damson.memory_limit")
     numbers = twins.db.execute("SELECT row_number() OVER () FROM t a, t b, t c LIMIT 3").fetchall()
     assert numbers == [(1,), (2,), (3,)]
@@ -221,13 +233,6 @@ def spill_files(cluster):
 
 def named_files(cluster):
     return [path for folder in cluster.data_dirs() for path in Path(folder).glob("base/pgsql_tmp/*")]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_temp_file_limit_is_kept(loaded, twins):

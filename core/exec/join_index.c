@@ -1,5 +1,6 @@
 #include "exec/join_index.h"
 
+#include "base/homes.h"
 #include "vector/hash.h"
 
 /* A slot is a pointer whose top 16 bits, unused on x86-64 and Arm, hold a tiny Bloom filter of the
@@ -75,7 +76,8 @@ void dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room
         index->slot_count = index->key_count > 0 ? hashed_slot_count(rows) : 2;
         index->hash_shift = 64 - (uint32_t) __builtin_ctzll(index->slot_count);
     }
-    index->directory = dm_alloc_zero(arena, index->slot_count * sizeof(uintptr_t));
+    index->directory = (index->is_shared ? dm_alloc_interleaved : dm_alloc_zero)(
+        arena, index->slot_count * sizeof(uintptr_t));
 }
 
 static DmKeyBatch load_keys(const DmJoinIndex *index, char *const *rows, uint32_t count,

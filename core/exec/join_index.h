@@ -22,6 +22,7 @@ typedef struct {
     const DmLayout *layout; /* the keys come first */
     uint32_t key_count;
     uint64_t seed;
+    bool is_shared; /* by all workers */
     DmRowStore pages;
     uint64_t row_count;
 

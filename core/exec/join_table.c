@@ -414,6 +414,7 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
     table->index.layout = &table->layout;
     table->index.key_count = table->key_count;
     table->index.seed = dm_hash_seed(&table->base, 0);
+    table->index.is_shared = true;
     dm_add_claimant(site);
     dm_compile(dm_site_below(site, &table->base), join->inputs.items[1]);
     dm_add_phase(site, &table->base, &spilling);
