@@ -39,7 +39,8 @@ def _figure(damson: System, query: str, label: str) -> int:
 def _run_join(damson: System, label: str, query: str, rows: int, runs: int) -> bool:
     plenty = "SET damson.memory_limit = '1TB'"
     damson.run(plenty)
-    little = f"SET damson.memory_limit = {round(_figure(damson, query, 'Memory') * LIMIT_OVER_HELD)}"
+    held_kb = _figure(damson, query, "Memory")
+    little = f"SET damson.memory_limit = {round(held_kb * LIMIT_OVER_HELD)}"
     pairs = []
     for _ in range(runs):
         damson.run(plenty)

@@ -1,5 +1,6 @@
 """Queries give the same answers when their rows do not fit in damson.memory_limit."""
 
+import contextlib
 import os
 import re
 import signal
@@ -74,7 +75,8 @@ GROUPS = {
     "distinct aggregates": "SELECT count(DISTINCT word), sum(DISTINCT u), count(*) FROM t",
     "grouping sets": "SELECT word, u, sum(price) FROM t GROUP BY ROLLUP (word, u)",
     "set operation": "SELECT word FROM t EXCEPT ALL SELECT word FROM s",
-    "on the host": "SELECT k, stddev(price), md5(string_agg(word, '' ORDER BY id)) FROM t GROUP BY k",
+    "on the host": """SELECT k, stddev(price), md5(string_agg(word, '' ORDER BY id))
+                      FROM t GROUP BY k""",
     "one on the host": "SELECT percentile_disc(0.3) WITHIN GROUP (ORDER BY amount) FROM t",
 }
 WINDOWS = {
@@ -91,8 +93,8 @@ WINDOWS = {
     "on the host": """SELECT id, ntile(7) OVER w, sum(price) OVER w, first_value(word) OVER w FROM t
                       WINDOW w AS (PARTITION BY k ORDER BY u ROWS BETWEEN 2 PRECEDING AND
                                    CURRENT ROW)""",
-    "range on the host": """SELECT id, count(*) OVER (ORDER BY span RANGE BETWEEN '2 hours' PRECEDING
-                                                      AND CURRENT ROW) FROM t""",
+    "range on the host": """SELECT id, count(*) OVER (ORDER BY span RANGE
+                                BETWEEN '2 hours' PRECEDING AND CURRENT ROW) FROM t""",
     "distinct on": "SELECT DISTINCT ON (word) word, id FROM t ORDER BY word, u",
 }
 SHARED = {
@@ -205,8 +207,9 @@ def test_equal_keys_do_not_cost_their_product(twins, limit):
     twins.db.execute(f"SET damson.memory_limit = '{limit}'")
     ones = "(SELECT t.id / 99999 AS k FROM t, s WHERE s.id <= {})"
     for left, right in [(20, 10), (10, 20)]:
-        assert scalar(twins.db, f"SELECT count(*) FROM {ones.format(left)} a"
-                                f" WHERE k IN (SELECT k FROM {ones.format(right)} b)") == left * 15000
+        assert left * 15000 == scalar(
+            twins.db, f"SELECT count(*) FROM {ones.format(left)} a"
+                      f" WHERE k IN (SELECT k FROM {ones.format(right)} b)")
 
 
 def test_keys_with_one_placement_hash_do_not_cost_their_square(twins):
@@ -218,21 +221,27 @@ def test_keys_with_one_placement_hash_do_not_cost_their_square(twins):
     assert scalar(twins.db, f"{keys} SELECT count(*) FROM keys a JOIN keys b USING (k)") == 300000
 
 
-def spill_files(cluster):
-    """The open files of the cluster's processes that are in a temporary folder."""
-    found = []
-    for link in Path("/proc").glob("[0-9]*/fd/*"):
-        try:
-            target = os.readlink(link)
-        except OSError:
-            continue
-        if target.startswith(str(cluster.folder.resolve())) and "/pgsql_tmp/" in target:
-            found.append((int(link.parts[2]), target))
-    return found
+def backends(cluster):
+    pids = []
+    for segment in [None, *range(cluster.segments)]:
+        with cluster.connect(segment=segment) as node:
+            pids += [pid for pid, in node.execute("SELECT pid FROM pg_stat_activity")]
+    return pids
+
+
+def has_spill_file(pids):
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with contextlib.suppress(OSError):
+                    if "/pgsql_tmp/" in os.readlink(link):
+                        return True
+    return False
 
 
 def named_files(cluster):
-    return [path for folder in cluster.data_dirs() for path in Path(folder).glob("base/pgsql_tmp/*")]
+    return [path for folder in cluster.data_dirs()
+            for path in Path(folder).glob("base/pgsql_tmp/*")]
 
 
 def test_temp_file_limit_is_kept(loaded, twins):
@@ -242,20 +251,22 @@ def test_temp_file_limit_is_kept(loaded, twins):
             twins.db.execute(query)
         assert raised.value.diag.message_primary == (
             "temporary file size exceeds temp_file_limit (300kB)")
-    wait_until(lambda: not spill_files(loaded[0]))
+    pids = backends(loaded[0])
+    wait_until(lambda: not has_spill_file(pids))
 
 
 def test_a_cancel_leaves_no_file(loaded, twins):
     cluster = loaded[0]
+    pids = backends(cluster)
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(twins.db.execute, ENDLESS)
         try:
-            wait_until(lambda: spill_files(cluster))
+            wait_until(lambda: has_spill_file(pids))
             assert not named_files(cluster)
         finally:
             twins.db.cancel()
         assert isinstance(running.exception(), errors.QueryCanceled)
-    wait_until(lambda: not spill_files(cluster))
+    wait_until(lambda: not has_spill_file(pids))
 
 
 @pytest.mark.slow
@@ -264,12 +275,12 @@ def test_a_crash_leaves_no_file(private_cluster):
     with cluster.connect() as db, ThreadPoolExecutor(1) as pool:
         db.execute("CREATE TABLE t USING damson AS SELECT id, md5(id::text) AS word"
                    " FROM generate_series(1, 10000) id; SET damson.memory_limit = '1MB'")
-        backend = db.info.backend_pid
+        pids = [db.info.backend_pid]
         running = pool.submit(db.execute, ENDLESS)
         try:
-            wait_until(lambda: spill_files(cluster))
+            wait_until(lambda: has_spill_file(pids))
         finally:
-            os.kill(backend, signal.SIGKILL)
+            os.kill(pids[0], signal.SIGKILL)
         assert running.exception()
-    wait_until(lambda: not spill_files(cluster))
+    wait_until(lambda: not has_spill_file(pids))
     assert not named_files(cluster)
