@@ -144,10 +144,12 @@ void damson_wait_for_jobs(Oid table)
 {
     if (!damson_has_open_job(table))
         return;
+    MemoryContext portal_memory = CurrentMemoryContext;
     TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LockTimeout);
     damson_watch_jobs(true);
     while (damson_has_open_job(table))
         sleep_for_news(lock_wait_left_ms(deadline));
     damson_watch_jobs(false);
     EnsurePortalSnapshotExists();
+    MemoryContextSwitchTo(portal_memory);
 }
