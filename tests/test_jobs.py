@@ -174,7 +174,8 @@ def test_a_job_has_its_submitters_rights_and_settings(db):
         assert text_rows(db, "SELECT DISTINCT c FROM t") == [("job_owner seven Asia/Tokyo",)]
 
         db.execute("RESET ROLE; GRANT job_owner TO job_stranger")
-        with Job(db, "CREATE INDEX ON t (k)", "write only", settings="SET ROLE job_stranger") as job:
+        with Job(db, "CREATE INDEX ON t (k)", "write only",
+                 settings="SET ROLE job_stranger") as job:
             assert job.rest()
             db.execute("REVOKE job_owner FROM job_stranger; SET ROLE job_stranger")
             assert {row[0] for row in text_rows(db, "SELECT id FROM damson.ddl_jobs")} == {

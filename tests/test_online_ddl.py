@@ -168,11 +168,11 @@ def test_a_duplicate_from_between_two_states_is_found(twins, moves):
 
 def test_the_backfill_waits_for_writers_of_the_state_before(cluster, twins):
     fill(twins)
-    rows = "INSERT INTO t SELECT i, 7 FROM generate_series(5001, 9000) i; INSERT INTO t VALUES (0, 7)"
     with Job(twins.db, "CREATE INDEX i ON t (k)", "delete only") as job:
         assert job.rest()
         with connect_like(twins.db) as writer, writer.transaction():
-            writer.execute(rows)
+            writer.execute("INSERT INTO t SELECT i, 7 FROM generate_series(5001, 9000) i;"
+                           "INSERT INTO t VALUES (0, 7)")
             job.control("resume")
             job.await_lock_wait()
             assert job["schema_state"] == "write only"
@@ -222,6 +222,27 @@ def test_a_constraint_can_replace_its_namesake(cluster, twins):
                   " DROP CONSTRAINT c, ADD CONSTRAINT c CHECK (k < 99.5::float8)")
     check_alike(twins)
     check_indexes(cluster, twins.db)
+
+
+def test_an_event_trigger_sees_only_the_statement(cluster0):
+    with cluster0.database() as name, cluster0.connect(name) as db:
+        db.execute("""
+            CREATE TABLE t (id int) USING damson;
+            CREATE TABLE seen (tag text);
+            CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
+                AS 'BEGIN INSERT INTO seen VALUES (tg_tag); END';
+            CREATE EVENT TRIGGER note ON ddl_command_start EXECUTE FUNCTION note()""")
+        for statement in ["CREATE INDEX i ON t (id)", "ALTER TABLE t ADD PRIMARY KEY (id)",
+                          "DROP INDEX i"]:
+            db.execute(statement)
+        assert text_rows(db, "TABLE seen") == [("CREATE INDEX",), ("ALTER TABLE",), ("DROP INDEX",)]
+
+
+def test_a_shell_is_indexed_without_parallel_workers(db3):
+    db3.execute("CREATE TABLE t (id int) USING damson WITH (parallel_workers = 2);"
+                "INSERT INTO t VALUES (1), (1)")
+    with pytest.raises(psycopg.errors.UniqueViolation), db3.transaction():
+        db3.execute("CREATE UNIQUE INDEX ON t (id)")
 
 
 @pytest.mark.slow

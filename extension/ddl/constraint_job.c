@@ -2,9 +2,9 @@
 
 #include "catalog/pg_constraint.h"
 #include "commands/defrem.h"
+#include "nodes/parsenodes.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "nodes/parsenodes.h"
 #include "utils/lsyscache.h"
 
 #include "ddl/backfill.h"

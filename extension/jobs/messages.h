@@ -13,8 +13,8 @@ int damson_notice_mark(void);
 void damson_forget_notices_from(int mark);
 
 /* Each appends what was collected. Notices past a limit are dropped. */
-void damson_take_notices(StringInfo notices);
-void damson_take_error(StringInfo error);
+void damson_take_notices(StringInfo out);
+void damson_take_error(StringInfo out);
 
 /* In the submitter. Raises them all, from the cursor on. An error does not return. */
 void damson_raise_messages(StringInfo messages);
