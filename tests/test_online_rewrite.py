@@ -189,7 +189,8 @@ def test_several_actions_on_partitions_keep_what_depends_on_them(twins, cluster)
         ALTER TABLE t ATTACH PARTITION t2 DEFAULT;
         CREATE INDEX t_v ON t (v); COMMENT ON INDEX t_v IS 'kept'; COMMENT ON COLUMN t.v IS 'too';
         CREATE VIEW ids AS SELECT id FROM t; GRANT SELECT (v) ON t TO PUBLIC;
-        CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.k = 99; RETURN NEW; END';
+        CREATE FUNCTION bump() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.k = 99; RETURN NEW; END';
         CREATE TRIGGER bump BEFORE UPDATE ON t FOR EACH ROW EXECUTE FUNCTION bump();
         INSERT INTO t SELECT i, i % 50, i, CASE WHEN i % 2 = 0 THEN 'low' ELSE 'high' END
         FROM generate_series(1, 6000) i""")

@@ -53,6 +53,7 @@ static void apply_as_submitter(const DamsonShadowPlan *plan)
 
     table_close(damson_open_shadow(plan, RowExclusiveLock), NoLock);
     damson_apply_own_changes(plan);
+    CHECK_FOR_INTERRUPTS(); /* the time may have run out just as a lock came */
 
     AtEOXact_GUC(false, level);
     SetUserIdAndSecContext(role, security);

@@ -202,8 +202,10 @@ static void reset_progress(Rewrite *rewrite, int position)
 /* The present phase is done with one table. */
 static Phase on_to_next_plan(Rewrite *rewrite, Phase present, Phase after)
 {
-    reset_progress(rewrite, (rewrite->progress.position + 1) % list_length(rewrite->plans));
-    return rewrite->progress.position > 0 ? present : after;
+    int next = rewrite->progress.position + 1;
+    bool was_last = next >= list_length(rewrite->plans);
+    reset_progress(rewrite, was_last ? 0 : next);
+    return was_last ? after : present;
 }
 
 /* Invariant 5. Returns NULL if the job must start over, and else a registered snapshot. */
