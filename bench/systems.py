@@ -31,18 +31,25 @@ class System:
     name: str
     version: str
     load: Callable[[Path], None]
-    run: Callable[[str], Rows]
+    send: Callable[[str], Callable[[], Rows]]  # what it returns converts the rows that have arrived
+
+    def run(self, statement: str) -> Rows:
+        return self.send(statement)()
 
 
-def _text_rows(db: Connection, query: str) -> Rows:
+def _ask_postgres(db: Connection, query: str) -> Callable[[], Rows]:
     try:
         result = db.execute(query).pgresult
     except psycopg.errors.QueryCanceled as error:
         raise QueryTimeout from error
-    assert result is not None
-    cells = ([result.get_value(row, column) for column in range(result.nfields)]
-             for row in range(result.ntuples))
-    return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
+
+    def rows() -> Rows:
+        assert result is not None
+        cells = ([result.get_value(row, column) for column in range(result.nfields)]
+                 for row in range(result.ntuples))
+        return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
+
+    return rows
 
 
 def _postgres_system(name: str, version: str, db: Connection,
@@ -52,7 +59,7 @@ def _postgres_system(name: str, version: str, db: Connection,
         db.execute("CHECKPOINT")  # or its writes would run beside the timed queries
         db.execute(sql.SQL("SET statement_timeout = {}").format(f"{timeout_seconds}s"))
 
-    return System(name, version, load, lambda query: _text_rows(db, query))
+    return System(name, version, load, lambda query: _ask_postgres(db, query))
 
 
 @contextlib.contextmanager
@@ -110,15 +117,16 @@ def find_duckdb() -> str:
     return str(program)
 
 
-def _ask_duckdb(shell: subprocess.Popen[str], statement: str) -> Rows:
+def _ask_duckdb(shell: subprocess.Popen[str], statement: str) -> Callable[[], Rows]:
     assert shell.stdin and shell.stdout
     shell.stdin.write(f"{statement};\nSELECT '{END_OF_OUTPUT}';\n")
     shell.stdin.flush()
-    rows: Rows = []
-    for row in csv.reader(shell.stdout):
-        if row == [END_OF_OUTPUT]:
-            return rows
-        rows.append(tuple(None if cell == NULL else cell for cell in row))
+    lines: list[str] = []
+    for line in shell.stdout:
+        if line.rstrip() == END_OF_OUTPUT:
+            return lambda: [tuple(None if cell == NULL else cell for cell in row)
+                            for row in csv.reader(lines)]
+        lines.append(line)
     raise SystemExit(f"DuckDB ended while running:\n{statement}")
 
 
@@ -129,7 +137,7 @@ def duckdb(program: str, database: Path) -> Iterator[System]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           text=True) as shell:
         def run(statement: str) -> Rows:
-            return _ask_duckdb(shell, statement)
+            return _ask_duckdb(shell, statement)()
 
         def load(data: Path) -> None:
             for table, definition in tpch.table_definitions().items():
@@ -139,4 +147,5 @@ def duckdb(program: str, database: Path) -> Iterator[System]:
             run("CHECKPOINT")
 
         run(f"SET threads = {CORES}")
-        yield System("DuckDB", str(run("SELECT version()")[0][0]), load, run)
+        yield System("DuckDB", str(run("SELECT version()")[0][0]), load,
+                     lambda statement: _ask_duckdb(shell, statement))

@@ -22,11 +22,11 @@ def measure(system: System, query: str, runs: int) -> Outcome:
     for _ in range(runs + 1):
         start = time.perf_counter()
         try:
-            rows = system.run(query)
+            rows = system.send(query)
         except QueryTimeout:
             return Outcome(time.perf_counter() - start, None)
         times.append(time.perf_counter() - start)
-    return Outcome(statistics.median(times[1:]), rows)
+    return Outcome(statistics.median(times[1:]), rows())
 
 
 def print_line(label: str, cells: list[str], note: str = "") -> None:

@@ -13,9 +13,9 @@ ROWS_AT_SCALE_1 = 5_000_000
 # DuckDB makes the rows. `u(n)` is a row's nth uniform number, and `skewed` favours small values.
 MACROS = [
     "CREATE TEMP MACRO u(i, n) AS (hash(i * 64 + n + {seed} * 1e12::bigint) >> 11) / 2.0 ** 53",
-    "CREATE TEMP MACRO skewed(x, most) AS (most ** x)::bigint - 1",
+    "CREATE TEMP MACRO skewed(x, most) AS exp(x * ln(most))::bigint - 1",
     "CREATE TEMP MACRO word(n) AS ['news', 'maps', 'shop', 'video', 'music', 'forum', 'travel',"
-    " 'sport', 'mail', 'games', 'auto'][n % 11 + 1] || substr(md5(n::text), 1, 3 + n % 5)",
+    " 'sport', 'mail', 'games', 'auto'][n % 11 + 1] || hex(hash(n) >> (52 - n % 5 * 4)::ubigint)",
 ]
 SEEDS = """SELECT i, skewed(u(i // 40, 0), 20000) AS site, skewed(u(i, 1), {rows}) AS page,
                skewed(u(i, 2), {rows}) AS origin, (u(i // 6, 3) * {rows} / 4)::bigint AS person

@@ -287,11 +287,78 @@ DM_INLINE void keep_best(const DmAccumulator *accumulator, DmKind kind, const Dm
     }
 }
 
+/* Halves add up without overflow, so the loop needs no checks. */
+static DmInt128 wide_total_of(const int64_t *values, uint32_t count)
+{
+    int64_t high = 0;
+    uint64_t low = 0;
+    for (uint32_t row = 0; row < count; row++) {
+        high += values[row] >> 32;
+        low += (uint32_t) values[row];
+    }
+    return (DmInt128) high * (INT64_C(1) << 32) + low;
+}
+
+DM_INLINE int64_t fold_integers(DmAggregate function, const void *values, bool is_narrow,
+                                uint32_t count)
+{
+    const int32_t *narrow = values;
+    const int64_t *wide = values;
+    int64_t result = is_narrow ? narrow[0] : wide[0];
+    int32_t narrow_result = (int32_t) result;
+    for (uint32_t row = 1; row < count; row++) {
+        if (function == DM_SUM)
+            result += narrow[row];
+        else if (is_narrow)
+            narrow_result = function == DM_MINIMUM ? DM_MIN(narrow_result, narrow[row])
+                                                   : DM_MAX(narrow_result, narrow[row]);
+        else
+            result = function == DM_MINIMUM ? DM_MIN(result, wide[row]) : DM_MAX(result, wide[row]);
+    }
+    return is_narrow && function != DM_SUM ? narrow_result : result;
+}
+
+/* Turns a batch for one group into a single value with the same effect, if a plain loop can. */
+static bool fold(const DmAccumulator *accumulator, DmVector *arg, uint32_t count, DmValue *value,
+                 DmArena *scratch)
+{
+    DmAggregate function = accumulator->function;
+    bool is_narrow = arg->type.kind == DM_INT32;
+    if (function == DM_ANY_VALUE || arg->nulls || !dm_kind_is_integral(arg->type.kind))
+        return false;
+    if (function == DM_SUM && is_narrow) {
+        value->int64 = fold_integers(DM_SUM, arg->values, true, count);
+        arg->type.kind = DM_INT64;
+    } else if (function == DM_SUM) {
+        if (!is_exact_sum(accumulator) || arg->type.kind != DM_INT64)
+            return false;
+        value->numeric = dm_numeric_from_scaled(wide_total_of(arg->values, count), 0, scratch);
+        arg->type.kind = DM_NUMERIC;
+    } else if (is_narrow) {
+        value->int32 = (int32_t) (function == DM_MINIMUM
+                                      ? fold_integers(DM_MINIMUM, arg->values, true, count)
+                                      : fold_integers(DM_MAXIMUM, arg->values, true, count));
+    } else {
+        value->int64 = function == DM_MINIMUM
+                           ? fold_integers(DM_MINIMUM, arg->values, false, count)
+                           : fold_integers(DM_MAXIMUM, arg->values, false, count);
+    }
+    *arg = (DmVector){.type = arg->type, .values = value};
+    return true;
+}
+
 void dm_accumulate(const DmAccumulator *accumulator, const DmVector *arg, char *const *groups,
                    uint32_t count, bool one_group, DmArena *arena, DmArena *scratch)
 {
     const DmField *field = field_of(accumulator);
     DmKind kind = field->type.kind;
+    DmValue value;
+    DmVector folded;
+    if (one_group && count > 1 && !is_count(accumulator->function)) {
+        folded = *arg;
+        count = fold(accumulator, &folded, count, &value, scratch) ? 1 : count;
+        arg = &folded;
+    }
     if (accumulator->function == DM_COUNT_ROWS) {
         count_rows(field->offset, groups, count, one_group);
     } else if (accumulator->function == DM_COUNT) {

@@ -2,6 +2,7 @@
  *
  * Filters narrow a selection, reading only their own columns; the rest are decoded for the
  * survivors alone. Each worker orders the filters by what it has seen them cost and remove. */
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/homes.h"
@@ -21,6 +22,7 @@ typedef struct {
     uint32_t stripe;
     uint32_t group;
     uint32_t first_row; /* in the stripe */
+    int64_t rank;       /* under a cutoff, the lowest goes first */
 } Morsel;
 
 typedef struct {
@@ -31,8 +33,8 @@ typedef struct {
 typedef struct {
     DmOperator base;
     DmTableFiles table;
-    DmScanFilters filters;
-    OpenFile *files; /* one for each worker */
+    DmScanFilters filters; /* a cutoff is the first */
+    OpenFile *files;       /* one for each worker */
     DM_LIST(uint32_t) output_positions;
     OpenedStripe *stripes;
     DM_LIST(Morsel) morsels;
@@ -150,13 +152,35 @@ static const DmScanFilter *excluding_filter(const Scan *scan, Morsel morsel)
     return NULL;
 }
 
+static int compare_ranks(const void *a, const void *b)
+{
+    int64_t first = ((const Morsel *) a)->rank;
+    int64_t second = ((const Morsel *) b)->rank;
+    return (first > second) - (first < second);
+}
+
+/* The sooner the best rows are seen, the more a cutoff removes. */
+static void put_best_groups_first(Scan *scan, const DmScanFilter *filter)
+{
+    DM_EACH (morsel, scan->morsels) {
+        const OpenedStripe *opened = &scan->stripes[morsel->stripe];
+        int32_t position = opened->positions[filter->columns.items[0]];
+        int64_t low = 0;
+        int64_t high = 0;
+        if (position >= 0)
+            dm_stripe_group_bounds(opened->stripe, morsel->group, (uint32_t) position, &low, &high);
+        morsel->rank = filter->cutoff->key.descending ? ~high : low;
+    }
+    qsort(scan->morsels.items, scan->morsels.count, sizeof(Morsel), compare_ranks);
+}
+
 static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
 {
     Scan *scan = (Scan *) op;
     DmLocal *local = dm_local(op, worker);
     for (uint32_t stripe = 0; stripe < scan->table.count; stripe++) {
         const DmStripe *opened = scan->stripes[stripe].stripe;
-        for (Morsel morsel = {stripe, 0, 0}; morsel.group < dm_stripe_group_count(opened);
+        for (Morsel morsel = {.stripe = stripe}; morsel.group < dm_stripe_group_count(opened);
              morsel.group++) {
             const DmScanFilter *excluding = excluding_filter(scan, morsel);
             uint32_t rows = dm_stripe_group_rows(opened, morsel.group);
@@ -168,6 +192,8 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
             morsel.first_row += rows;
         }
     }
+    if (scan->morsels.count > 1 && scan->filters.count > 0 && scan->filters.items->cutoff)
+        put_best_groups_first(scan, scan->filters.items);
     return scan->morsels.count;
 }
 
@@ -305,6 +331,19 @@ static uint32_t select_by_key_set(Cursor *cursor, Step *step)
                                    : select_members(cursor, step->filter);
 }
 
+static uint32_t select_by_cutoff(Cursor *cursor, const DmScanFilter *filter)
+{
+    int64_t low;
+    int64_t high;
+    if (!dm_cutoff_range(filter->cutoff, &low, &high))
+        return cursor->count;
+    const DmChunk *chunk = chunk_of(cursor, filter->columns.items[0]);
+    if (filter->cutoff->key.nulls_first && dm_chunk_has_nulls(chunk, cursor->block))
+        return cursor->count;
+    return dm_chunk_select_range(chunk, cursor->block, low, high, cursor->selection, cursor->count,
+                                 cursor->kept);
+}
+
 /* All rows pass or none does. A runtime filter leaves that to its join. */
 static uint32_t select_by_missing_value(Cursor *cursor, const DmScanFilter *filter)
 {
@@ -333,6 +372,8 @@ static uint32_t apply_step(Cursor *cursor, Step *step)
         return select_by_dictionary(cursor, step);
     case DM_BY_KEY_SET:
         return select_by_key_set(cursor, step);
+    case DM_BY_CUTOFF:
+        return select_by_cutoff(cursor, filter);
     default:
         return select_by_condition(cursor, filter);
     }
@@ -373,7 +414,7 @@ static bool apply_steps(Cursor *cursor, Step *first, const Step *end)
         step->passed_rows += count;
         if (step->filter->form == DM_BY_KEY_SET)
             step->uncounted_rows += cursor->count - count;
-        else
+        else if (step->filter->form != DM_BY_CUTOFF)
             counters->removed_rows += cursor->count - count;
         if (!keep_only(cursor, count))
             return false;
@@ -410,8 +451,11 @@ static void scan_block(Cursor *cursor, Step *steps)
 /* Cost for each row removed. */
 static double rank_of(const Step *step)
 {
-    static const double costs[] = {
-        [DM_BY_RANGE] = 1, [DM_BY_DICTIONARY] = 3, [DM_BY_KEY_SET] = 4, [DM_BY_CONDITION] = 5};
+    static const double costs[] = {[DM_BY_CUTOFF] = 0,
+                                   [DM_BY_RANGE] = 1,
+                                   [DM_BY_DICTIONARY] = 3,
+                                   [DM_BY_KEY_SET] = 4,
+                                   [DM_BY_CONDITION] = 5};
     bool searches_text = step->filter->form == DM_BY_DICTIONARY && !step->wanted_codes;
     return costs[step->filter->form] * (searches_text ? 10 : 1) / (1 - pass_rate(step));
 }
@@ -510,4 +554,24 @@ void dm_compile_scan(DmSite site, const DmNode *node)
     dm_add_phase(site, &scan->base, &scanning);
     dm_add_phase(site, &scan->base, &finishing);
     dm_compile_hot_scan(site, node, &scan->table);
+}
+
+void dm_offer_cutoff(DmSite site, const DmNode *sort, const DmCutoff *cutoff)
+{
+    DmArena *arena = site.config->plan->arena;
+    const DmNode *node = sort->inputs.items[0];
+    while (node->kind == DM_NODE_MAP || node->kind == DM_NODE_FILTER)
+        node = node->inputs.items[0];
+    const DmDefinition *key = dm_node_definition(node, cutoff->key.column);
+    if (node->kind != DM_NODE_SCAN || !key || !dm_source_is_stored(key->source) ||
+        !dm_kind_is_integral(dm_column_type(site.config->plan, key->column).kind))
+        return;
+    Scan *scan = (Scan *) dm_operator_of(site, node->id);
+    DmScanFilters filters = {0};
+    DmScanFilter first = {.form = DM_BY_CUTOFF, .cutoff = cutoff};
+    DM_APPEND(arena, first.columns, (uint32_t) (key - node->defines.items));
+    DM_APPEND(arena, filters, first);
+    DM_EACH (filter, scan->filters)
+        DM_APPEND(arena, filters, *filter);
+    scan->filters = filters;
 }

@@ -2,7 +2,7 @@
 
 static bool is_about(const DmOperator *scan, const DmScanFilter *filter, DmColumn column)
 {
-    return !filter->can_fail && filter->columns.count == 1 &&
+    return !filter->can_fail && filter->form != DM_BY_CUTOFF && filter->columns.count == 1 &&
            scan->node->defines.items[filter->columns.items[0]].column == column;
 }
 

@@ -2,12 +2,14 @@
 #ifndef DM_SCAN_FILTER_H
 #define DM_SCAN_FILTER_H
 
+#include "exec/cutoff.h"
 #include "exec/join_table.h"
 
 typedef enum {
     DM_BY_RANGE,      /* of an integral column; needs no decoding */
     DM_BY_DICTIONARY, /* a condition on one string column, evaluated once per distinct value */
     DM_BY_KEY_SET,    /* a join's runtime filter */
+    DM_BY_CUTOFF,     /* of a top-N sort */
     DM_BY_CONDITION
 } DmFilterForm;
 
@@ -19,6 +21,7 @@ typedef struct {
     const DmExpr *condition;
     const DmRuntimeFilter *runtime;
     const DmKeySet *keys;
+    const DmCutoff *cutoff;
     bool can_fail; /* such filters come last, and stay in order */
 } DmScanFilter;
 

@@ -4,6 +4,7 @@
  * needed, and the last of them then turns most later rows away before they are copied.
  *
  * A worker that runs out of room merges its runs into a tape. Then all rows end up on tapes. */
+#include "exec/cutoff.h"
 #include "exec/operators.h"
 #include "exec/room.h"
 #include "exec/sorted_tapes.h"
@@ -22,6 +23,7 @@ typedef struct {
     DmOperator base;
     DmOrdering *ordering;
     uint32_t top_rows; /* 0 if all are kept */
+    DmCutoff cutoff;
     Runs runs;
     atomic_bool has_spilled;
 } Sort;
@@ -43,6 +45,7 @@ static void cut_to_top(Sort *sort, DmLocal *local, Sorter *sorter)
     dm_ordering_sort(sort->ordering, &sort->base, *run, &local->scratch);
     sorter->stored_count = run->count = sort->top_rows;
     sorter->worst_prefix = run->entries[run->count - 1].prefix;
+    dm_cutoff_tighten(&sort->cutoff, sorter->worst_prefix);
     dm_arena_reset(&local->scratch);
     for (DmSortEntry *entry = run->entries; entry < run->entries + run->count; entry++)
         entry->row = dm_row_copy(layout, entry->row, &local->scratch);
@@ -198,6 +201,9 @@ void dm_compile_sort(DmSite site, const DmNode *node)
     sort->top_rows = needed <= MOST_TOP_ROWS ? (uint32_t) needed : 0;
     dm_add_claimant(site);
     dm_compile(dm_site_below(site, &sort->base), node->inputs.items[0]);
+    sort->cutoff = (DmCutoff){node->order.items[0], UINT64_MAX};
+    if (sort->top_rows > 0)
+        dm_offer_cutoff(site, node, &sort->cutoff);
     dm_add_phase(site, &sort->base, &sorting);
     dm_add_phase(site, &sort->base, &merging);
     dm_add_release_phase(site, &sort->base);

@@ -144,6 +144,11 @@ DmBlock dm_chunk_block(const DmChunk *chunk, uint32_t block)
     return view;
 }
 
+bool dm_chunk_has_nulls(const DmChunk *chunk, uint32_t block)
+{
+    return chunk->blocks[block].null_count > 0;
+}
+
 const DmString *dm_chunk_dictionary(const DmChunk *chunk, uint32_t *entry_count)
 {
     *entry_count = chunk->entry_count;

@@ -57,6 +57,8 @@ DmChunk *dm_chunk_read(const DmStripe *stripe, int descriptor, uint32_t group, u
 DmVector dm_chunk_decode(const DmChunk *chunk, uint32_t block, const DmRow *selection,
                          uint32_t count, DmArena *scratch);
 
+bool dm_chunk_has_nulls(const DmChunk *chunk, uint32_t block);
+
 /* Keeps the rows of an integral column within [low, high], and returns how many they are. Tries
  * the block's minimum and maximum first, then compares without decoding. */
 uint32_t dm_chunk_select_range(const DmChunk *chunk, uint32_t block, int64_t low, int64_t high,

@@ -121,11 +121,13 @@ static void apply_distinct(DamsonTranslator *t, DamsonRows *rows)
     rows->node = aggregate;
 }
 
-/* PostgreSQL computes a dear value only for the rows that a LIMIT keeps. */
-static bool waits_for_limit(const Query *query, const DmExpr *value)
+/* PostgreSQL computes a dear value only for the rows that a LIMIT keeps. The division that ends an
+ * average can wait too, since it cannot fail. */
+static bool waits_for_limit(const Query *query, const TargetEntry *target, const DmExpr *value)
 {
     return query->limitCount &&
-           (dm_expr_contains_op(value, DM_OP_HOST) || dm_expr_contains_op(value, DM_OP_SINGLE));
+           (dm_expr_contains_op(value, DM_OP_HOST) || dm_expr_contains_op(value, DM_OP_SINGLE) ||
+            (IsA(target->expr, Aggref) && value->type.kind == DM_NUMERIC));
 }
 
 static void compute_value(DamsonTranslator *t, DamsonRows *rows, DmExpr *value)
@@ -195,9 +197,9 @@ static void apply_order(DamsonTranslator *t, DamsonRows *rows)
     DmPlan *plan = t->plan;
     Query *query = t->level->query;
     /* Values are computed where the rows are, before a Gather has brought them together. */
-    DM_EACH (value, rows->values) {
-        if (!waits_for_limit(query, *value))
-            compute_value(t, rows, *value);
+    for (uint32_t at = 0; at < rows->values.count; at++) {
+        if (!waits_for_limit(query, list_nth(query->targetList, (int) at), rows->values.items[at]))
+            compute_value(t, rows, rows->values.items[at]);
     }
     DmOrder order = sort_keys(t, rows);
     if (query->limitCount && query->limitOption == LIMIT_OPTION_WITH_TIES)

@@ -45,3 +45,18 @@ WITH s AS MATERIALIZED (SELECT id FROM t ORDER BY id DESC) SELECT id FROM s LIMI
 CREATE FUNCTION picky(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql
     AS $$ BEGIN IF n > 0 THEN RAISE 'no'; END IF; RETURN n; END $$;
 SELECT picky(id) FROM t ORDER BY id LIMIT 3;
+
+-- A top-N sort's worst row so far lets the scan skip others.
+CREATE TABLE many (id int, early bigint, gappy int, price numeric(9, 2), big bigint) /*by id*/;
+INSERT INTO many SELECT i, i / 3, CASE WHEN i % 30000 > 0 THEN i * 7 % 1000 END, i % 977 / 4.0, 9223372036854775807 - i % 50000 FROM generate_series(1, 100000) i;
+INSERT INTO many VALUES (0, NULL, 5, 'NaN', -9223372036854775808);
+SELECT id FROM many ORDER BY early DESC, id LIMIT 4;
+SELECT id FROM many ORDER BY early, id DESC LIMIT 4 OFFSET 3000;
+SELECT id FROM many ORDER BY gappy DESC, id DESC LIMIT 5;
+SELECT id FROM many ORDER BY gappy NULLS FIRST, id LIMIT 2;
+SELECT id FROM many WHERE id % 2 = 0 ORDER BY gappy DESC NULLS LAST, id DESC LIMIT 3;
+SELECT id FROM many WHERE gappy IS NULL OR id = 5 ORDER BY gappy, id LIMIT 3;
+SELECT id, price FROM many ORDER BY price DESC, id DESC LIMIT 3;
+SELECT id FROM many ORDER BY big DESC, id LIMIT 3;
+SELECT sum(id), sum(big), avg(big), sum(-early), min(id), max(id), min(big), max(big), min(price), max(price), max(gappy) FROM many;
+SELECT gappy, avg(price) FROM many GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3;
