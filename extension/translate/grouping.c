@@ -52,8 +52,8 @@ DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, c
 {
     DmPlan *plan = t->plan;
     DmExpr *form = damson_key_form(t, value, expr, clause, NULL);
-    DmExpr *key = dm_expr_column(plan, dm_node_compute(plan, aggregate->inputs.items, form, NULL));
-    return add_key(plan, aggregate, key, form == value ? NULL : value);
+    DmColumn key = damson_own_column(t, aggregate->inputs.items, form);
+    return add_key(plan, aggregate, dm_expr_column(plan, key), form == value ? NULL : value);
 }
 
 static DmExpr *define_by_copy(DmPlan *plan, DmNode *expand, DmExprList values, const char *name)

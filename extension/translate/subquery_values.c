@@ -31,6 +31,14 @@ static void compute(DamsonTranslator *t, DmNode **node, DmExpr **value)
     *value = dm_expr_column(t->plan, dm_node_compute(t->plan, node, *value, NULL));
 }
 
+DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value)
+{
+    if (dm_expr_uses_only(value, dm_node_available(t->plan, *node)))
+        return dm_node_compute(t->plan, node, value, NULL);
+    *node = dm_node_create(t->plan, DM_NODE_MAP, *node);
+    return dm_node_define(t->plan, *node, value->type, NULL, 0, value);
+}
+
 DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
                                 bool may_defer)
 {
@@ -38,12 +46,10 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
     DmColumnList own = dm_node_available(t->plan, rows.node);
     may_defer = may_defer && damson_is_merged_by_postgres(query);
     DM_EACH (value, rows.values) {
-        if (!dm_expr_uses_only(*value, own)) { /* even a plain outer column needs a copy here */
-            rows.node = dm_node_create(t->plan, DM_NODE_MAP, rows.node);
-            *value = dm_expr_column(
-                t->plan, dm_node_define(t->plan, rows.node, (*value)->type, NULL, 0, *value));
-        } else if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
-                   size_of(*value) > MOST_DEFERRED_SIZE)
+        if (!dm_expr_uses_only(*value, own))
+            *value = dm_expr_column(t->plan, damson_own_column(t, &rows.node, *value));
+        else if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
+                 size_of(*value) > MOST_DEFERRED_SIZE)
             compute(t, &rows.node, value);
     }
     return rows;

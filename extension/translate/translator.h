@@ -209,6 +209,8 @@ DamsonLocalCalls damson_allowed_local_calls(Query *query, bool is_run_to_end);
  * optional side computed first. */
 DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
                                 bool may_defer);
+/* Copies even a plain column of an outer query, so that an outer join can make the copy NULL. */
+DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value);
 bool damson_is_merged_by_postgres(const Query *query);
 void damson_compute_deferred(DamsonTranslator *t, DmNode **node);
 

@@ -84,3 +84,8 @@ UPDATE pair p SET (b, a) = (SELECT b || o.id, a * 10 FROM pair o WHERE o.id > p.
 UPDATE pair p SET (id, a) = (SELECT p.id + 100, count(*) FROM pair o WHERE o.a = p.a), (b) = (SELECT max(b) FROM pair) WHERE id % 2 = 0;
 UPDATE pair p SET (a, b) = (SELECT a, b FROM pair o WHERE o.id > p.id);
 SELECT * FROM pair ORDER BY id;
+
+-- An outer column as a subquery's group is NULL where the subquery has no row.
+SELECT p.id, s.* FROM pair p LEFT JOIN LATERAL (SELECT DISTINCT p.id FROM pair o WHERE o.id < 0) s ON true ORDER BY 1;
+SELECT p.id, s.* FROM pair p LEFT JOIN LATERAL (SELECT p.id, count(*) FROM pair o WHERE o.a > p.a GROUP BY p.id) s ON true ORDER BY 1;
+SELECT id, id IN (SELECT DISTINCT p.id FROM pair o WHERE o.a > p.a), (SELECT DISTINCT p.b FROM pair o WHERE o.a > p.a) FROM pair p ORDER BY 1;
