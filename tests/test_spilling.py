@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -280,7 +279,7 @@ def test_a_crash_leaves_no_file(private_cluster):
         try:
             wait_until(lambda: has_spill_file(pids))
         finally:
-            os.kill(pids[0], signal.SIGKILL)
+            cluster.kill()
         assert running.exception()
     wait_until(lambda: not has_spill_file(pids))
     assert not named_files(cluster)

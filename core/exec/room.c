@@ -58,8 +58,9 @@ uint64_t dm_claim_for_tasks(DmOperator *op, uint32_t task_count)
         dm_claim(op, &op->locals[worker], 0);
     uint64_t room_bytes = dm_room_bytes(op);
     dm_claim(op, op->locals, room_bytes);
-    return DM_MAX(room_bytes / DM_MIN(task_count, op->worker_count),
-                  LEAST_TASK_CHUNKS * dm_chunk_bytes(op));
+    uint32_t at_once = DM_MIN(task_count, op->worker_count);
+    assert(at_once > 0);
+    return DM_MAX(room_bytes / at_once, LEAST_TASK_CHUNKS * dm_chunk_bytes(op));
 }
 
 DmArena *dm_borrow_arena(DmOperator *op, DmWorker *worker)

@@ -71,6 +71,8 @@ static uint64_t numeric_word(uint64_t seed, DmNumeric value)
     uint64_t limbs[2] = {(uint64_t) magnitude, (uint64_t) (magnitude >> 64)};
     if (limbs[1] != 0)
         return wide_numeric_word(seed, limbs, 2, unscaled < 0, scale);
+    for (; scale >= 4 && limbs[0] % 10000 == 0; scale -= 4)
+        limbs[0] /= 10000;
     for (; scale > 0 && limbs[0] % 10 == 0; scale--)
         limbs[0] /= 10;
     return trimmed_word(seed, limbs, 1, unscaled < 0, scale);

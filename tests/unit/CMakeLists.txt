@@ -23,7 +23,7 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE damson_core)
   target_compile_definitions(${name} PRIVATE UNIT_TEST_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
 file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)

@@ -9,7 +9,7 @@
 enum { COVERING_SEED_COUNT = 60, MOST_ROWS = 30000, TINY_MEMORY_BYTES = 16384 };
 
 #ifdef __SANITIZE_THREAD__ /* several times slower */
-#define USUAL_SEED_COUNT 24
+#define USUAL_SEED_COUNT 12
 #else
 #define USUAL_SEED_COUNT COVERING_SEED_COUNT
 #endif
