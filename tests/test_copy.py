@@ -286,7 +286,7 @@ def test_placements(db, storage):
     for kind in ("text", "size"):
         db.execute(f"CREATE TABLE {kind}s (a int, b numeric, c date, d {kind}, e text)"
                    f" USING damson WITH ({storage})")
-        assert outcome(db, f"COPY {kind}s FROM STDIN (FORMAT csv)", plain_lines(5000)) == "COPY 5000"
+        assert outcome(db, f"COPY {kind}s FROM STDIN CSV", plain_lines(5000)) == "COPY 5000"
         assert text_rows(db, f"SELECT count(*), count(DISTINCT a), min(d::text) FROM {kind}s") == [
             ("5000", "5000", "word")]
     assert text_rows(db, "SELECT * FROM damson.check()") == []

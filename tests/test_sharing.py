@@ -107,7 +107,8 @@ def test_trace(db):
     spans = [event for event in events if event["ph"] == "X"]
     assert all(names["thread_name", span["pid"], span["tid"]] in ("worker 0", "worker 1")
                and span["ts"] >= 0 and span["dur"] >= 0 for span in spans)
-    scans = [span for span in spans if (span["cat"], span["name"]) == ("morsel", "Column Scan on t")]
+    scans = [span for span in spans
+             if span["cat"] == "morsel" and span["name"] == "Column Scan on t"]
     assert {names["process_name", span["pid"], 0] for span in scans} == (
         {f"segment {at}" for at in range(3)} if segments > 1 else {"coordinator"})
     assert len(scans) >= ROWS / 32768

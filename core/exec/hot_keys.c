@@ -271,7 +271,7 @@ static void store_matches(DmHotKeys *hot, DmWorker *worker, Guest *guest, DmRead
             dm_batch_read(answer, hot->wire_types, table->values.count, vectors, scratch);
         char *memory = dm_alloc_zero(arena, (size_t) count * table->layout.row_bytes);
         char **rows =
-            dm_page_rows(&(DmPage){memory, count, count}, table->layout.row_bytes, scratch);
+            dm_page_rows(&(DmPage){memory, count, count, 0}, table->layout.row_bytes, scratch);
         for (uint32_t at = 0; at < table->values.count; at++) {
             DmField *field = &table->layout.fields.items[at];
             DmVector values = dm_import(worker, field->type, &vectors[at], count, scratch);

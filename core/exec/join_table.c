@@ -293,6 +293,12 @@ void dm_join_table_add_keys(DmJoinTable *table, DmWorker *worker, uint32_t piece
             sets);
 }
 
+static uint32_t home_of_piece(DmOperator *op, uint32_t piece)
+{
+    const DmRowStore *pages = &((DmJoinTable *) op)->index.pages;
+    return piece < pages->count ? pages->items[piece].home : piece;
+}
+
 static void insert_piece(DmOperator *op, DmWorker *worker, uint32_t piece)
 {
     DmJoinTable *table = (DmJoinTable *) op;
@@ -400,7 +406,8 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
 {
     static const DmPhaseMethods spilling = {.begin = count_spillers, .run = finish_spilling};
     static const DmPhaseMethods loading = {.begin = choose_partitions, .run = load_partition};
-    static const DmPhaseMethods inserting = {.begin = size_directory, .run = insert_piece};
+    static const DmPhaseMethods inserting = {
+        .begin = size_directory, .run = insert_piece, .home = home_of_piece};
     static const DmPhaseMethods merging = {.begin = cut_ranges, .run = merge_range};
     static const DmPhaseMethods completing = {.begin = complete};
     DmJoinTable *table = dm_operator_create(site, join, sizeof *table);

@@ -81,7 +81,7 @@ typedef struct {
     void (*run)(DmOperator *op, DmWorker *worker, uint32_t task);
     bool (*may_end)(DmOperator *op); /* called under the scheduler's lock */
     bool even_if_stopped;
-    uint32_t (*home)(DmOperator *op, uint32_t task); /* of the task's input; see base/homes.h */
+    uint32_t (*home)(DmOperator *op, uint32_t task); /* of its input, modulo the homes */
 } DmPhaseMethods;
 
 /* The place in the plan that is being compiled. */

@@ -1,5 +1,7 @@
 #include "exec/rows.h"
 
+#include "base/homes.h"
+
 #define FIRST_PAGE_ROWS 16
 
 /* A page of very wide rows is shorter, so that unused room stays small. */
@@ -34,7 +36,8 @@ void dm_row_store_grow(DmRowStore *store, uint32_t row_bytes, DmArena *arena)
     uint32_t rows =
         store->count > 0 ? store->items[store->count - 1].capacity * 2 : FIRST_PAGE_ROWS;
     rows = DM_MIN(rows, most_rows);
-    DM_APPEND(arena, *store, (DmPage){dm_alloc(arena, (size_t) rows * row_bytes), 0, rows});
+    DM_APPEND(arena, *store,
+              (DmPage){dm_alloc(arena, (size_t) rows * row_bytes), 0, rows, dm_current_home()});
 }
 
 char **dm_row_store_add_many(DmRowStore *store, uint32_t row_bytes, uint32_t count, DmArena *arena,

@@ -30,6 +30,7 @@ typedef struct {
     char *rows;
     uint32_t count;
     uint32_t capacity; /* at most DM_BATCH_ROWS */
+    uint32_t home;     /* of the worker that filled it */
 } DmPage;
 
 typedef DM_LIST(DmPage) DmRowStore;

@@ -4,6 +4,7 @@
  * matters, a batch's label there is its place among all. */
 #include <stdlib.h>
 
+#include "base/homes.h"
 #include "exec/operators.h"
 #include "exec/room.h"
 #include "exec/tape.h"
@@ -15,6 +16,7 @@ typedef struct {
     DmVector *vectors; /* in the order of the subplan's outputs */
     uint32_t count;
     uint64_t arrival; /* its place among the batches of all workers */
+    uint32_t home;
 } StoredBatch;
 
 typedef struct {
@@ -60,7 +62,8 @@ static void store(DmOperator *op, DmWorker *worker, uint32_t count)
     Store *own = local->state;
     bool spills = sink->has_spilled;
     DmArena *arena = spills ? dm_fresh_scratch(op, worker) : &local->kept;
-    StoredBatch batch = {DM_ARRAY(arena, DmVector, columns->count), count, sink->batch_count++};
+    StoredBatch batch = {DM_ARRAY(arena, DmVector, columns->count), count, sink->batch_count++,
+                         dm_current_home()};
     for (uint32_t position = 0; position < columns->count; position++) {
         const DmVector *values = &worker->columns[columns->items[position]];
         batch.vectors[position] = spills ? *values : dm_vector_copy(values, count, arena);
@@ -138,6 +141,12 @@ static uint32_t list_pieces(DmOperator *op, DmWorker *worker)
     return scan->batches.count + scan->chunks.count;
 }
 
+static uint32_t home_of_piece(DmOperator *op, uint32_t piece)
+{
+    const SharedScan *scan = (SharedScan *) op;
+    return piece < scan->batches.count ? scan->batches.items[piece]->home : piece;
+}
+
 static void emit_piece(DmOperator *op, DmWorker *worker, uint32_t piece)
 {
     SharedScan *scan = (SharedScan *) op;
@@ -185,7 +194,8 @@ static uint32_t emit_in_order(DmOperator *op, DmWorker *worker)
 
 void dm_compile_shared_scan(DmSite site, const DmNode *node)
 {
-    static const DmPhaseMethods in_parallel = {.begin = list_pieces, .run = emit_piece};
+    static const DmPhaseMethods in_parallel = {
+        .begin = list_pieces, .run = emit_piece, .home = home_of_piece};
     static const DmPhaseMethods in_order = {.begin = emit_in_order};
     const DmPlan *plan = site.config->plan;
     const DmNode *subplan = plan->shared.items[node->source];

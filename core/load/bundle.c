@@ -33,6 +33,7 @@ static void scatter(DmPart *parts, const DmPacking *packing, const DmRowBatch *b
 
 static void pack_parts(DmBundle *bundle, const DmPacking *packing, DmArena *scratch)
 {
+    assert(packing->part_count > 0);
     uint32_t turn = bundle->first_turn;
     bundle->parts = DM_ARRAY(&bundle->arena, DmPart, packing->part_count);
     for (uint32_t part = 0; part < packing->part_count; part++)

@@ -185,6 +185,7 @@ const DmString *dm_expand_text(const DmChunk *chunk, const DmBlock *block, const
     DmString *strings = DM_ARRAY(scratch, DmString, count);
     for (uint32_t at = 0; at < count; at++) {
         uint32_t row = selection ? selection[at] : at;
+        /* NOLINTNEXTLINE(clang-analyzer-core.*): its stretch is among the wanted */
         strings[at] = dm_padded_string(text + offsets[row], lengths[row]);
     }
     return strings;

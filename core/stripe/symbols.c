@@ -97,7 +97,7 @@ static void keep_only_singles(DmCoder *coder)
 static void add_symbol(DmCoder *coder, const Candidate *symbol)
 {
     size_t table = TABLE_COUNT - 1;
-    while (least_lengths[table] > symbol->length)
+    while (table > 0 && least_lengths[table] > symbol->length)
         table--;
     Slot *slot = &coder->slots[table][slot_of(symbol->bytes, least_lengths[table])];
     if (slot->choice != 0)

@@ -53,6 +53,18 @@ static inline void end_node(Node *node)
     dm_arena_release(&node->arena);
 }
 
+/* In timed runs all nodes take turns on two cores with a home each, as no real ones would. */
+static inline DmTenancy crowded_tenancy(uint32_t number)
+{
+    static DmCommons *commons;
+    if (!commons) {
+        dm_topology_read(&dm_topology, "numa:2 pu:1", 0, 1);
+        commons = dm_commons_create(malloc(dm_commons_bytes(1 + MOST_SEGMENTS)), 1 + MOST_SEGMENTS,
+                                    &dm_topology);
+    }
+    return (DmTenancy){commons, (int32_t) number, 1 + 100 * number, 0, UINT64_MAX};
+}
+
 static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
                               const Database *database, const Conditions *conditions)
 {
@@ -70,6 +82,8 @@ static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
             conditions->spill_limit_bytes ? conditions->spill_limit_bytes : UINT64_MAX,
         .hash_seed = conditions->hash_seed + number,
         .is_timed = conditions->is_timed,
+        .is_traced = conditions->is_timed,
+        .tenancy = conditions->is_timed ? crowded_tenancy(number) : (DmTenancy){0},
         .tables = database->files[number],
         .mesh = {.token = {7}, .listen_address = "127.0.0.1", .coordinator_address = "127.0.0.1"},
     };
