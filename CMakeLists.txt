@@ -13,7 +13,7 @@ add_compile_definitions(_GNU_SOURCE)
 add_compile_options(-O2 -g -Wall -Wextra -Wshadow -Wmissing-prototypes -Wvla -Wno-unused-parameter
                     -fno-strict-aliasing -ffp-contract=off)
 if(DAMSON_SANITIZE)
-  add_compile_options(-O1 -fsanitize=${DAMSON_SANITIZE} -fno-sanitize-recover=all)
+  add_compile_options(-O1 -g1 -fsanitize=${DAMSON_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${DAMSON_SANITIZE})
 endif()
 if(DAMSON_LINT)

@@ -2,7 +2,7 @@
 # precede the library on the link line, and so replace its own. See cpu_levels.h.
 set(emulated_objects "")
 add_compile_definitions(AVX512_IS_EMULATED=$<TARGET_EXISTS:emulated_avx512>)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT DAMSON_SANITIZE STREQUAL "thread")
   include(CheckCSourceRuns)
   check_c_source_runs("int main(void) { return !__builtin_cpu_supports(\"avx512bw\"); }" HAS_AVX512)
   if(NOT HAS_AVX512)
@@ -17,6 +17,10 @@ endif()
 
 # Each *_test.c is a program of its own.
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
+if(DAMSON_SANITIZE STREQUAL "thread")
+  # These start no thread.
+  list(FILTER tests EXCLUDE REGEX "/(eval|expr_answers|kernels|reader|stripe[a-z_]*|vector)_test.c$")
+endif()
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source} ${emulated_objects})
@@ -26,7 +30,9 @@ foreach(source ${tests})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
 
-file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)
-add_library(tested_reader OBJECT ${reader_sources})
-target_include_directories(tested_reader PUBLIC ${PROJECT_SOURCE_DIR}/cli/load)
-target_link_libraries(reader_test PRIVATE tested_reader z zstd)
+if(TARGET reader_test)
+  file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)
+  add_library(tested_reader OBJECT ${reader_sources})
+  target_include_directories(tested_reader PUBLIC ${PROJECT_SOURCE_DIR}/cli/load)
+  target_link_libraries(reader_test PRIVATE tested_reader z zstd)
+endif()
