@@ -7,6 +7,7 @@ import psycopg
 import pytest
 
 from harness import scalar, text_rows
+from probes import wait_until
 from random_tables import Tables
 from test_random_queries import REFUSED, SAME, compare, make_query
 
@@ -140,8 +141,9 @@ def test_upkeep_and_ddl(twins, create, count):
     twins.execute("DELETE FROM t WHERE v > 400")
     db.execute("VACUUM ANALYZE t")
     assert scalar(db, "SELECT reltuples FROM pg_class WHERE oid = 't'::regclass") == 400
-    assert scalar(db, "SELECT sum(hot_rows) FROM damson.shards "
-                      "WHERE table_schema = current_schema") == 0
+    hot_rows = "SELECT sum(hot_rows) FROM damson.shards WHERE table_schema = current_schema"
+    # A snapshot of the coordinator's own workers can hold back the first run.
+    wait_until(lambda: scalar(db, hot_rows) == 0 or not db.execute("VACUUM t"))
     assert holders(db, "t") == (list(range(count)) or [None])
     twins.check("SELECT * FROM t")
     twins.check("SELECT * FROM t WHERE v = 77")

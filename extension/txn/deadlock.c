@@ -188,11 +188,13 @@ static const char *describe(const List *cycle)
     return text.data;
 }
 
-void damson_break_deadlocks(DamsonInquiry *inquiry, const List *waiters)
+void damson_break_deadlocks(DamsonInquiry *inquiry)
 {
     List *waits = gather_waits(inquiry);
     if (find_cycle(&waits) == NIL)
         return;
+    /* Between the two looks, so that it has each member's wait, however recent. */
+    const List *waiters = damson_roster_waiters(0);
     waits = waits_in_both(waits, gather_waits(inquiry));
     for (List *cycle; (cycle = find_cycle(&waits)) != NIL;) {
         const DamsonWaiter *victim =

@@ -2,8 +2,6 @@
 #ifndef DAMSON_DEADLOCK_H
 #define DAMSON_DEADLOCK_H
 
-#include "nodes/pg_list.h"
-
 #include "gang/connection.h"
 #include "gang/inquiry.h"
 
@@ -12,7 +10,7 @@
 #define DAMSON_SESSION_OF(row)                                                                     \
     "substring(" row ".application_name FROM '^" DAMSON_GANG_NAME "([0-9]{1,9})$')"
 
-/* For the monitor. `waiters` are from the roster, and from before the call. */
-void damson_break_deadlocks(DamsonInquiry *inquiry, const List *waiters);
+/* For the monitor. */
+void damson_break_deadlocks(DamsonInquiry *inquiry);
 
 #endif

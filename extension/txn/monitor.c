@@ -77,7 +77,7 @@ static DamsonInquiry *connect_inquiry(void)
 }
 
 /* Returns the time until the next one is due. */
-static int run_round(const List *waiters)
+static int run_round(bool has_long_waits)
 {
     int period_ms = IDLE_PERIOD_MS;
     DamsonInquiry *inquiry = connect_inquiry();
@@ -92,8 +92,8 @@ static int run_round(const List *waiters)
     }
     if (damson_start_recovery(inquiry, view))
         period_ms = URGENT_PERIOD_MS;
-    if (waiters != NIL)
-        damson_break_deadlocks(inquiry, waiters);
+    if (has_long_waits)
+        damson_break_deadlocks(inquiry);
     return period_ms;
 }
 
@@ -117,7 +117,7 @@ void damson_monitor_main(Datum unused)
         if (call != DAMSON_NO_CALL)
             period_ms = Min(period_ms, call == DAMSON_CALL_NOW ? 0 : BUSY_PERIOD_MS);
         if (has_passed(last_round, waiters ? Min(period_ms, URGENT_PERIOD_MS) : period_ms)) {
-            period_ms = run_round(waiters);
+            period_ms = run_round(waiters != NIL);
             last_round = GetCurrentTimestamp();
         }
         CommitTransactionCommand();
