@@ -203,6 +203,13 @@ static DmExprList only_row(DamsonTranslator *t, const SubLink *link)
     return rows->values;
 }
 
+static DmExpr *only_value(DamsonTranslator *t, const SubLink *link)
+{
+    DmExprList values = only_row(t, link);
+    assert(values.items);
+    return values.items[0];
+}
+
 /* Without a row the result is NULL, as it is for a row of NULLs if the operators are strict. */
 static DmExpr *compare_with_only_row(DamsonTranslator *t, const SubLink *link)
 {
@@ -279,9 +286,9 @@ DmExpr *damson_translate_sublink(DamsonTranslator *t, const SubLink *link)
     case ALL_SUBLINK:
         return dm_expr_test(t->plan, DM_OP_NOT, any_row_passes(t, link), NULL);
     case EXPR_SUBLINK:
-        return only_row(t, link).items[0];
+        return only_value(t, link);
     case ARRAY_SUBLINK:
-        return only_row(t, as_aggregate(link)).items[0];
+        return only_value(t, as_aggregate(link));
     case ROWCOMPARE_SUBLINK:
         return compare_with_only_row(t, link);
     default:
