@@ -44,8 +44,8 @@ def compare(twins, query):
     """SAME, REFUSED, or how the two differ."""
     try:
         expected = text_rows(twins.heap, query.text)
-    except (psycopg.NotSupportedError, psycopg.ProgrammingError):
-        return REFUSED  # such as a FULL JOIN that it cannot plan
+    except (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError):
+        return REFUSED  # such as a FULL JOIN that it cannot plan, or a cast that overflows
     try:
         twins.db.execute("; ".join(f"SET {name} = '{it}'" for name, it in query.settings.items()))
         actual = text_rows(twins.db, query.text)
