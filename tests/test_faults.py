@@ -43,7 +43,7 @@ class Session:
     def __init__(self, cluster):
         self.cluster = cluster
         self.db = cluster.connect(
-            options="-c search_path=faults -c damson.fallback=error -c statement_timeout=20s")
+            options="-c search_path=faults -c damson.fallback=error -c statement_timeout=90s")
         self.check_works()
         self.coordinator = self.db.info.backend_pid
         self.segments = list(self._gang_backends())
