@@ -14,8 +14,8 @@ import psycopg
 from bench import systems, tpch
 from bench.local_cluster import LocalCluster
 from bench.systems import System
-from bench.timing import measure, print_line
-from bench.tpch import Connection
+from bench.timing import print_line
+from bench.tpch import Connection, Rows
 
 LEAST_SPEEDUP = 1.85
 MOST_SLOWDOWN = 2
@@ -24,28 +24,54 @@ LONG_QUERY = 9
 PRIORITIES = {"equal": 100, "high": 10000}
 
 
-def _run_threads(damson: System, options: argparse.Namespace) -> bool:
-    """Takes the two in turn for each query, since a machine's speed drifts."""
+def _seconds(damson: System, query: str) -> float:
+    start = time.perf_counter()
+    damson.send(query)
+    return time.perf_counter() - start
+
+
+def _time_threads(damson: System, other: Connection, query: str, runs: int) -> list[float]:
+    """Medians on one thread, on two, and on one beside another session that does the same.
+
+    The three take turns, since a machine's speed drifts."""
+    rounds = []
+    with concurrent.futures.ThreadPoolExecutor(1) as pool:
+        for _ in range(runs):
+            damson.run("SET damson.threads = 2")
+            on_two = _seconds(damson, query)
+            damson.run("SET damson.threads = 1")
+            on_one = _seconds(damson, query)
+            twin = pool.submit(other.execute, query)
+            rounds.append((on_one, on_two, _seconds(damson, query)))
+            twin.result()
+    return [statistics.median(times) for times in zip(*rounds)]
+
+
+def _answer_on(damson: System, threads: int, query: str) -> Rows:
+    damson.run(f"SET damson.threads = {threads}")
+    return damson.run(query)
+
+
+def _run_threads(damson: System, cluster: LocalCluster, options: argparse.Namespace) -> bool:
     if systems.CORES < 2 * max(1, options.segments):
         print("\nA second thread's gain is not measured: it needs two cores for each node.")
         return True
     print("\nDamson's queries on one thread and on two\n")
     print_line("", ["1 thread", "2 threads", "gain"])
-    totals = {1: 0.0, 2: 0.0}
-    all_right = True
-    for number in options.queries:
-        answers = []
-        for threads in totals:
-            damson.run(f"SET damson.threads = {threads}")
-            outcome = measure(damson, tpch.query(number, options.scale), options.runs)
-            totals[threads] += outcome.seconds
-            answers.append(outcome.rows)
-        all_right &= answers[0] is not None and answers[0] == answers[1]
+    queries = [tpch.query(number, options.scale) for number in options.queries]
+    all_right = all(_answer_on(damson, 1, query) == _answer_on(damson, 2, query)
+                    for query in queries)
+    with cluster.connect() as other:
+        other.execute("SET damson.threads = 1")
+        medians = [_time_threads(damson, other, query, options.runs * 3) for query in queries]
     damson.run("RESET damson.threads")
-    gain = totals[1] / totals[2]
+    on_one, on_two, in_pair = map(sum, zip(*medians))
+    gain = on_one / on_two
     note = f"{'meets' if gain >= LEAST_SPEEDUP else 'UNDER'} the target of {LEAST_SPEEDUP}"
-    print_line("total", [f"{seconds * 1000:.1f}" for seconds in totals.values()] + [f"{gain:.2f}"],
+    print_line("total", [f"{on_one * 1000:.1f}", f"{on_two * 1000:.1f}", f"{gain:.2f}"],
                note if all_right else "WRONG: the answers differ")
+    print_line("machine", ["", "", f"{2 * on_one / in_pair:.2f}"],
+               "what two sessions of one thread gain")
     return all_right
 
 
@@ -77,9 +103,7 @@ def _median_seconds(damson: System, query: str, runs: int) -> float:
     times = []
     for _ in range(runs):
         time.sleep(0.02)
-        start = time.perf_counter()
-        damson.run(query)
-        times.append(time.perf_counter() - start)
+        times.append(_seconds(damson, query))
     return statistics.median(times)
 
 
@@ -104,6 +128,7 @@ def run_sharing(folder: Path, options: argparse.Namespace) -> bool:
     tpch.generate(options.scale, folder, options.seed)
     with systems.damson(folder / "damson", options.segments, options.timeout) as damson:
         damson.load(folder)
-        all_right = _run_threads(damson, options)
-        _run_priorities(damson, LocalCluster(folder / "damson"), options)
+        cluster = LocalCluster(folder / "damson")
+        all_right = _run_threads(damson, cluster, options)
+        _run_priorities(damson, cluster, options)
     return all_right

@@ -67,7 +67,7 @@ void *dm_alloc_interleaved(DmArena *arena, size_t bytes)
 {
     void *memory = dm_alloc(arena, bytes);
     interleave(memory, bytes);
-    return memset(memory, 0, bytes);
+    return memory;
 }
 
 /* Ids are positions in the WAL, whose low bits say little. */

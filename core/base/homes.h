@@ -17,7 +17,7 @@ uint32_t dm_current_home(void);
 /* Of the page at `memory`; DM_MAX_HOMES if it is interleaved. */
 uint32_t dm_home_of_memory(const void *memory);
 
-/* Zeroed memory for a table that all workers will use. A large one is spread over all homes. */
+/* Memory for a table that all workers will use. A large one is spread over all homes. */
 void *dm_alloc_interleaved(DmArena *arena, size_t bytes);
 
 /* Where a stripe's cached pages belong, and its morsels run. */

@@ -12,6 +12,7 @@
 #define DENSE_SLOTS_PER_ROW 8
 #define SMALL_DIRECTORY_SLOTS ((uint64_t) 1 << 18)
 
+#define CLEARED_SLOTS ((uint64_t) 1 << 15) /* in one task */
 #define PREFETCH_DISTANCE 16
 
 static uintptr_t tag_of(uint64_t hash)
@@ -61,8 +62,8 @@ uint64_t dm_directory_bytes(uint64_t row_count)
     return dm_block_size(hashed_slot_count(row_count) * sizeof(uintptr_t) + 1);
 }
 
-void dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room_bytes,
-                        DmArena *arena)
+uint32_t dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room_bytes,
+                            DmArena *arena)
 {
     uint64_t rows = index->row_count;
     uint64_t wanted_slots = DM_MAX(SMALL_DIRECTORY_SLOTS, rows * DENSE_SLOTS_PER_ROW);
@@ -76,8 +77,16 @@ void dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room
         index->slot_count = index->key_count > 0 ? hashed_slot_count(rows) : 2;
         index->hash_shift = 64 - (uint32_t) __builtin_ctzll(index->slot_count);
     }
-    index->directory = (index->is_shared ? dm_alloc_interleaved : dm_alloc_zero)(
-        arena, index->slot_count * sizeof(uintptr_t));
+    index->directory = (index->is_shared ? dm_alloc_interleaved
+                                         : dm_alloc)(arena, index->slot_count * sizeof(uintptr_t));
+    return (uint32_t) ((index->slot_count + CLEARED_SLOTS - 1) / CLEARED_SLOTS);
+}
+
+void dm_join_index_clear(DmJoinIndex *index, uint32_t part)
+{
+    uint64_t first = part * CLEARED_SLOTS;
+    memset((void *) (index->directory + first), 0,
+           DM_MIN(CLEARED_SLOTS, index->slot_count - first) * sizeof(uintptr_t));
 }
 
 static DmKeyBatch load_keys(const DmJoinIndex *index, char *const *rows, uint32_t count,

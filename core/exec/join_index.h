@@ -5,7 +5,7 @@
  * is indexed by the key itself, and nothing is hashed or compared.
  *
  * Ownership: everything lives in the caller's arenas.
- * Threads:   one sizes; then many insert; then many find. */
+ * Threads:   one sizes; then many clear; then many insert; then many find. */
 #ifndef DM_JOIN_INDEX_H
 #define DM_JOIN_INDEX_H
 
@@ -50,9 +50,10 @@ DmKeyBatch dm_key_batch(const DmVector *keys, uint32_t key_count, uint32_t row_c
 uint64_t dm_directory_bytes(uint64_t row_count);
 
 /* `range` covers the first key. A dense directory takes at most `room_bytes`, or as much as a
- * hashed one would. */
-void dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room_bytes,
-                        DmArena *arena);
+ * hashed one would. Returns the number of its parts, each of which is then to be cleared. */
+uint32_t dm_join_index_size(DmJoinIndex *index, const DmKeySet *range, uint64_t room_bytes,
+                            DmArena *arena);
+void dm_join_index_clear(DmJoinIndex *index, uint32_t part);
 
 DmKeyBatch dm_join_index_keys(const DmJoinIndex *index, uint32_t page, DmArena *scratch);
 

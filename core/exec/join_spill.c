@@ -136,7 +136,8 @@ static void load_part(const Task *task, DmTapeReader *reader, uint64_t room_byte
         index->row_count += count;
     } while (dm_is_wanted(op) &&
              arena->held_bytes + dm_directory_bytes(index->row_count) < room_bytes);
-    dm_join_index_size(index, table->key_sets, 0, arena);
+    for (uint32_t part = dm_join_index_size(index, table->key_sets, 0, arena); part-- > 0;)
+        dm_join_index_clear(index, part);
     for (uint32_t page = 0; page < index->pages.count; page++)
         dm_join_index_insert(index, page, dm_fresh_scratch(op, task->worker));
 }

@@ -258,17 +258,30 @@ static uint32_t size_directory(DmOperator *op, DmWorker *worker)
         set_bytes >= DM_MAX(SMALL_KEY_SET_BYTES, table->row_count * KEY_SET_BYTES_PER_ROW);
     /* After an overflow, the rows that a scan reads here may find their matches anywhere. */
     bool filters = !dm_has_overflowed(op->query, op->node->inputs.items[1]);
-    bool has_bits = false;
     for (uint32_t key = 0; filters && key < table->key_count; key++) {
         dm_key_set_shape(&table->key_sets[key], table->row_count,
                          has_plenty ? UINT64_MAX : set_bytes, arena);
-        has_bits |= table->key_sets[key].word_count > 0;
     }
-    if (op->node->merges && !table->has_spilled)
-        table->index.merge = dm_merge_begin(table->index.pages, arena);
-    else
-        dm_join_index_size(&table->index, table->key_sets, extra_bytes / 2, arena);
-    return has_bits ? dm_join_table_piece_count(table) : table->index.pages.count;
+    if (!op->node->merges || table->has_spilled)
+        return dm_join_index_size(&table->index, table->key_sets, extra_bytes / 2, arena);
+    table->index.merge = dm_merge_begin(table->index.pages, arena);
+    return 0;
+}
+
+static void clear_directory(DmOperator *op, DmWorker *worker, uint32_t part)
+{
+    dm_join_index_clear(&((DmJoinTable *) op)->index, part);
+}
+
+/* Rows on tapes are read only for their keys' bits. */
+static uint32_t count_pieces(DmOperator *op, DmWorker *worker)
+{
+    const DmJoinTable *table = (DmJoinTable *) op;
+    for (uint32_t key = 0; key < table->key_count; key++) {
+        if (table->key_sets[key].word_count > 0)
+            return dm_join_table_piece_count(table);
+    }
+    return table->index.pages.count;
 }
 
 static void add_keys(const DmJoinTable *table, DmKeyBatch batch, DmKeySet *sets)
@@ -406,8 +419,9 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
 {
     static const DmPhaseMethods spilling = {.begin = count_spillers, .run = finish_spilling};
     static const DmPhaseMethods loading = {.begin = choose_partitions, .run = load_partition};
+    static const DmPhaseMethods clearing = {.begin = size_directory, .run = clear_directory};
     static const DmPhaseMethods inserting = {
-        .begin = size_directory, .run = insert_piece, .home = home_of_piece};
+        .begin = count_pieces, .run = insert_piece, .home = home_of_piece};
     static const DmPhaseMethods merging = {.begin = cut_ranges, .run = merge_range};
     static const DmPhaseMethods completing = {.begin = complete};
     DmJoinTable *table = dm_operator_create(site, join, sizeof *table);
@@ -426,6 +440,7 @@ DmJoinTable *dm_join_table_compile(DmSite site, const DmNode *join)
     dm_compile(dm_site_below(site, &table->base), join->inputs.items[1]);
     dm_add_phase(site, &table->base, &spilling);
     dm_add_phase(site, &table->base, &loading);
+    dm_add_phase(site, &table->base, &clearing);
     dm_add_phase(site, &table->base, &inserting);
     if (join->merges)
         dm_add_phase(site, &table->base, &merging);

@@ -70,7 +70,8 @@ void dm_key_set_shape(DmKeySet *set, uint64_t row_count, uint64_t room_bytes, Dm
         return;
     }
     set->word_count = word_count;
-    set->words = dm_alloc_interleaved(arena, word_count * sizeof *set->words);
+    size_t bytes = word_count * sizeof *set->words;
+    set->words = memset(dm_alloc_interleaved(arena, bytes), 0, bytes);
 }
 
 /* Only the slower hash is the same for a decimal and the numeric that it equals. */

@@ -82,6 +82,9 @@ typedef struct {
     bool (*may_end)(DmOperator *op); /* called under the scheduler's lock */
     bool even_if_stopped;
     uint32_t (*home)(DmOperator *op, uint32_t task); /* of its input, modulo the homes */
+    /* For tasks that several workers can run at once: how many batches of a running one are left
+     * to share. Called under the scheduler's lock, once no task is waiting. */
+    uint32_t (*spare_batches)(DmOperator *op, uint32_t task);
 } DmPhaseMethods;
 
 /* The place in the plan that is being compiled. */

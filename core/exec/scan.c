@@ -1,4 +1,5 @@
-/* scan.c: reads a table's stripes, a row group to a morsel.
+/* scan.c: reads a table's stripes, a row group to a morsel. Idle workers share the blocks of the
+ * last ones.
  *
  * Filters narrow a selection, reading only their own columns; the rest are decoded for the
  * survivors alone. Each worker orders the filters by what it has seen them cost and remove. */
@@ -13,6 +14,9 @@
 /* A runtime filter that lets more than this through is left to its join. */
 #define USELESS_PASS_RATE 0.9
 
+/* A worker that joins a morsel reads its chunks again, which fewer blocks would not repay. */
+#define LEAST_SHARED_BLOCKS 4
+
 typedef struct {
     DmStripe *stripe;
     int32_t *positions; /* of each defined column in the stripe; -1 if it was added later */
@@ -24,6 +28,11 @@ typedef struct {
     uint32_t first_row; /* in the stripe */
     int64_t rank;       /* under a cutoff, the lowest goes first */
 } Morsel;
+
+typedef struct {
+    _Atomic uint32_t next_block;
+    char rest_of_cache_line[60];
+} Progress;
 
 typedef struct {
     int descriptor; /* -1 for none */
@@ -38,6 +47,7 @@ typedef struct {
     DM_LIST(uint32_t) output_positions;
     OpenedStripe *stripes;
     DM_LIST(Morsel) morsels;
+    Progress *progress; /* of each morsel */
 } Scan;
 
 /* One worker's experience of a filter. */
@@ -194,6 +204,7 @@ static uint32_t list_morsels(DmOperator *op, DmWorker *worker)
     }
     if (scan->morsels.count > 1 && scan->filters.count > 0 && scan->filters.items->cutoff)
         put_best_groups_first(scan, scan->filters.items);
+    scan->progress = DM_NEW_ARRAY(&local->kept, Progress, scan->morsels.count);
     return scan->morsels.count;
 }
 
@@ -485,6 +496,20 @@ static Step *steps_for_next_group(Scan *scan, DmLocal *local)
     return steps;
 }
 
+static uint32_t rows_of(const Scan *scan, Morsel morsel)
+{
+    return dm_stripe_group_rows(scan->stripes[morsel.stripe].stripe, morsel.group);
+}
+
+/* A lone morsel stays with one worker, so that a small table is read in its order. */
+static uint32_t count_spare_blocks(DmOperator *op, uint32_t task)
+{
+    const Scan *scan = (Scan *) op;
+    uint32_t blocks = rows_of(scan, scan->morsels.items[task]) / DM_BATCH_ROWS;
+    uint32_t taken = scan->progress[task].next_block;
+    return scan->morsels.count > 1 && taken + LEAST_SHARED_BLOCKS <= blocks ? blocks - taken : 0;
+}
+
 static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
 {
     Scan *scan = (Scan *) op;
@@ -501,15 +526,15 @@ static void scan_morsel(DmOperator *op, DmWorker *worker, uint32_t task)
         .decoded_at = DM_ARRAY(arena, uint32_t, column_count),
         .decoded = DM_ARRAY(arena, DmVector, column_count),
     };
-    uint32_t rows =
-        dm_stripe_group_rows(scan->stripes[cursor.morsel.stripe].stripe, cursor.morsel.group);
-    for (; cursor.block * DM_BATCH_ROWS < rows && dm_is_wanted(op); cursor.block++) {
+    uint32_t rows = rows_of(scan, cursor.morsel);
+    while ((cursor.block = scan->progress[task].next_block++) * DM_BATCH_ROWS < rows &&
+           dm_is_wanted(op)) {
+        dm_local(op, worker)->counters.read_groups += cursor.block == 0;
         cursor.scratch = dm_fresh_scratch(op, worker);
         cursor.selection = NULL;
         cursor.count = DM_MIN(rows - cursor.block * DM_BATCH_ROWS, DM_BATCH_ROWS);
         scan_block(&cursor, steps);
     }
-    dm_local(op, worker)->counters.read_groups++;
     for (Step *step = steps; step < steps + scan->filters.count; step++) {
         const DmScanFilter *filter = step->filter;
         if (filter->keys)
@@ -536,8 +561,10 @@ static uint32_t finish(DmOperator *op, DmWorker *worker)
 void dm_compile_scan(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods opening = {.begin = count_stripes, .run = read_footer};
-    static const DmPhaseMethods scanning = {
-        .begin = list_morsels, .run = scan_morsel, .home = home_of_morsel};
+    static const DmPhaseMethods scanning = {.begin = list_morsels,
+                                            .run = scan_morsel,
+                                            .home = home_of_morsel,
+                                            .spare_batches = count_spare_blocks};
     static const DmPhaseMethods finishing = {.begin = finish, .even_if_stopped = true};
     DmArena *arena = site.config->plan->arena;
     Scan *scan = dm_operator_create(site, node, sizeof *scan);

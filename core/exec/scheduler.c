@@ -179,25 +179,51 @@ static void begin_phase(DmWorker *worker, const DmPhase *phase)
         pthread_cond_broadcast(&query->changed);
 }
 
+/* The running task that has the most left to share, if any has. */
+static const DmSeat *seat_to_help(const DmQuery *query, const DmPhase *phase)
+{
+    const DmSeat *chosen = NULL;
+    uint32_t most = 0;
+    for (uint32_t index = 0; phase->methods->spare_batches && index < query->config.thread_count;
+         index++) {
+        const DmSeat *seat = &query->seats[index];
+        uint32_t spare =
+            seat->is_running ? phase->methods->spare_batches(phase->op, seat->task) : 0;
+        chosen = spare > most ? seat : chosen;
+        most = DM_MAX(most, spare);
+    }
+    return chosen;
+}
+
 static bool has_task(const DmQuery *query, const DmPhase *phase)
 {
-    return query->phase_state == DM_PHASE_RUNNING && query->tasks.total_left > 0 &&
-           !is_skipped(phase);
+    return query->phase_state == DM_PHASE_RUNNING && !is_skipped(phase) &&
+           (query->tasks.total_left > 0 || seat_to_help(query, phase));
 }
 
 static void run_task(DmWorker *worker, const DmPhase *phase)
 {
     DmQuery *query = worker->query;
-    uint32_t task = dm_tasks_take(&query->tasks, worker->index, turn_of(worker)->home);
+    DmSeat *seat = &query->seats[worker->index];
+    if (query->tasks.total_left > 0) {
+        seat->task = dm_tasks_take(&query->tasks, worker->index, seat->turn.home);
+    } else {
+        const DmSeat *helped = seat_to_help(query, phase);
+        if (!helped)
+            return; /* its batches went meanwhile */
+        seat->task = helped->task;
+    }
+    seat->is_running = true;
     query->running_tasks++;
     pthread_mutex_unlock(&query->lock);
     int64_t start_ns = dm_begin_span(worker);
     dm_work_for(worker, phase->op);
-    phase->methods->run(phase->op, worker, task);
+    phase->methods->run(phase->op, worker, seat->task);
     dm_work_for(worker, NULL);
-    dm_end_span(worker, start_ns, DM_SPAN_TASK, phase->op, task);
+    dm_end_span(worker, start_ns, DM_SPAN_TASK, phase->op, seat->task);
     pthread_mutex_lock(&query->lock);
     query->running_tasks--;
+    seat->is_running = false;
 }
 
 /* Returns false if there is nothing to do but wait. */

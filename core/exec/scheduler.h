@@ -32,6 +32,8 @@ typedef struct {
     pthread_t thread;
     DmTurn turn;
     DmTrace trace;
+    bool is_running; /* `task` of the current phase; both are under the query's lock */
+    uint32_t task;
 } DmSeat;
 
 /* This node's ends of one Motion. A scope is NULL if it lacks that end. */

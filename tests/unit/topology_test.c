@@ -109,8 +109,8 @@ static void test_memory_is_placed(void)
     dm_topology_read(&dm_topology, NULL, 0, 1);
     dm_topology.home_count = DM_MAX(dm_topology.home_count, 2);
     DmArena own = {0};
-    const char *table = dm_alloc_interleaved(&own, bytes - 4096);
-    CHECK(table[0] == 0 && table[bytes - 4097] == 0);
+    const char *table = memset(dm_alloc_interleaved(&own, bytes - 4096), 7, bytes - 4096);
+    CHECK(table[0] == 7 && table[bytes - 4097] == 7);
     dm_arena_release(&own);
     dm_begin_placing_stripe(1);
     char *block = memset(dm_block_acquire(NULL, bytes), 1, bytes);
