@@ -7,6 +7,9 @@
 #define SIGN_BIT (UINT64_C(1) << 63)
 #define INSERTION_SORT_ROWS 12
 
+/* Ties that outlast this many prefixes are settled by comparing rows. */
+#define MOST_PREFIXES 16
+
 DmOrdering *dm_ordering_create(const DmPlan *plan, const DmNode *node)
 {
     DmOrdering *ordering = DM_NEW(plan->arena, DmOrdering);
@@ -128,11 +131,16 @@ void dm_ordering_load(const DmOrdering *ordering, DmWorker *worker, char *const 
             dm_rows_load(&ordering->layout.fields.items[position], rows, count, scratch);
 }
 
+static const DmField *key_field(const DmOrdering *ordering, uint32_t key)
+{
+    return &ordering->layout.fields.items[ordering->key_fields[key]];
+}
+
 static bool row_precedes(const DmOrdering *ordering, const char *a, const char *b)
 {
     for (uint32_t position = 0; position < ordering->order.count; position++) {
         const DmSortKey *key = &ordering->order.items[position];
-        const DmField *field = &ordering->layout.fields.items[ordering->key_fields[position]];
+        const DmField *field = key_field(ordering, position);
         if (a[field->null_offset] != b[field->null_offset])
             return (bool) a[field->null_offset] == key->nulls_first;
         int order = dm_value_compare(field->type.kind, a + field->offset, b + field->offset);
@@ -146,7 +154,7 @@ uint32_t dm_ordering_equal_keys(const DmOrdering *ordering, const char *a, const
 {
     uint32_t count = 0;
     for (; count < ordering->order.count; count++) {
-        const DmField *field = &ordering->layout.fields.items[ordering->key_fields[count]];
+        const DmField *field = key_field(ordering, count);
         if (a[field->null_offset] != b[field->null_offset] ||
             dm_value_compare(field->type.kind, a + field->offset, b + field->offset) != 0)
             break;
@@ -159,30 +167,39 @@ DM_INLINE bool precedes(const DmOrdering *ordering, DmSortEntry a, DmSortEntry b
     return a.prefix != b.prefix ? a.prefix < b.prefix : row_precedes(ordering, a.row, b.row);
 }
 
-/* A merge sort, with the comparison inlined, as qsort's cannot be. `spare` holds half the run. */
-static void sort_entries(const DmOrdering *ordering, const DmOperator *op, DmSortEntry *entries,
-                         uint32_t count, DmSortEntry *spare)
+typedef struct {
+    const DmOrdering *ordering;
+    const DmOperator *op;
+    DmSortEntry *spare; /* holds half the run */
+} Sorting;
+
+DM_INLINE bool goes_first(const Sorting *sorting, bool by_rows, DmSortEntry a, DmSortEntry b)
 {
-    if (count <= INSERTION_SORT_ROWS) {
-        for (uint32_t next = 1; next < count; next++) {
-            DmSortEntry entry = entries[next];
-            uint32_t place = next;
-            for (; place > 0 && precedes(ordering, entry, entries[place - 1]); place--)
-                entries[place] = entries[place - 1];
-            entries[place] = entry;
-        }
-        return;
+    return by_rows ? row_precedes(sorting->ordering, a.row, b.row) : a.prefix < b.prefix;
+}
+
+DM_INLINE void insertion_sort(const Sorting *sorting, bool by_rows, DmSortEntry *entries,
+                              uint32_t count)
+{
+    for (uint32_t next = 1; next < count; next++) {
+        DmSortEntry entry = entries[next];
+        uint32_t place = next;
+        for (; place > 0 && goes_first(sorting, by_rows, entry, entries[place - 1]); place--)
+            entries[place] = entries[place - 1];
+        entries[place] = entry;
     }
-    uint32_t half = count / 2;
-    if (count > DM_BATCH_ROWS && !dm_is_wanted(op))
+}
+
+DM_INLINE void merge_halves(const Sorting *sorting, bool by_rows, DmSortEntry *entries,
+                            uint32_t half, uint32_t count)
+{
+    if (!goes_first(sorting, by_rows, entries[half], entries[half - 1]))
         return;
-    sort_entries(ordering, op, entries, half, spare);
-    sort_entries(ordering, op, entries + half, count - half, spare);
-    memcpy(spare, entries, half * sizeof *spare);
+    DmSortEntry *spare = memcpy(sorting->spare, entries, half * sizeof *spare);
     uint32_t left = 0;
     uint32_t right = half;
     while (left < half && right < count) {
-        bool takes_right = precedes(ordering, entries[right], spare[left]);
+        bool takes_right = goes_first(sorting, by_rows, entries[right], spare[left]);
         entries[left + right - half] = *(takes_right ? &entries[right] : &spare[left]);
         right += takes_right;
         left += !takes_right;
@@ -190,10 +207,118 @@ static void sort_entries(const DmOrdering *ordering, const DmOperator *op, DmSor
     memcpy(entries + left + right - half, spare + left, (half - left) * sizeof *spare);
 }
 
+/* By whole rows, or by prefixes alone. The comparison is inlined, as qsort's cannot be. */
+static void merge_sort(const Sorting *sorting, bool by_rows, DmSortEntry *entries, uint32_t count)
+{
+    if (count <= INSERTION_SORT_ROWS) {
+        if (by_rows)
+            insertion_sort(sorting, true, entries, count);
+        else
+            insertion_sort(sorting, false, entries, count);
+        return;
+    }
+    uint32_t half = count / 2;
+    if (count > DM_BATCH_ROWS && !dm_is_wanted(sorting->op))
+        return;
+    merge_sort(sorting, by_rows, entries, half);
+    merge_sort(sorting, by_rows, entries + half, count - half);
+    if (by_rows)
+        merge_halves(sorting, true, entries, half, count);
+    else
+        merge_halves(sorting, false, entries, half, count);
+}
+
+/* What the entries' prefixes stand for. */
+typedef struct {
+    uint32_t key;
+    uint32_t skipped_bytes; /* of a string */
+    uint32_t depth;
+} Level;
+
+static bool have_one_value(const DmField *field, const DmSortEntry *entries, uint32_t count)
+{
+    const char *first = entries->row;
+    for (const DmSortEntry *entry = entries + 1; entry < entries + count; entry++) {
+        if (entry->row[field->null_offset] != first[field->null_offset] ||
+            dm_value_compare(field->type.kind, entry->row + field->offset, first + field->offset))
+            return false;
+    }
+    return true;
+}
+
+static uint64_t prefix_at(const DmOrdering *ordering, Level level, const char *row)
+{
+    const DmSortKey *key = &ordering->order.items[level.key];
+    const DmField *field = key_field(ordering, level.key);
+    uint64_t flip = key->descending ? UINT64_MAX : 0;
+    if (row[field->null_offset])
+        return key->nulls_first ? 0 : UINT64_MAX;
+    if (level.skipped_bytes == 0)
+        return prefix_of(field->type, DM_MIN(field->type.scale, DM_DECIMAL_MAX_SCALE),
+                         row + field->offset) ^
+               flip;
+    const DmString *string = (const DmString *) (row + field->offset);
+    uint64_t bytes = 0;
+    if (string->length > level.skipped_bytes)
+        memcpy(&bytes, dm_string_bytes(string) + level.skipped_bytes,
+               DM_MIN(sizeof bytes, string->length - level.skipped_bytes));
+    return __builtin_bswap64(bytes) ^ flip;
+}
+
+static void sort_level(const Sorting *sorting, Level level, DmSortEntry *entries, uint32_t count);
+
+/* Entries with one prefix borrow that field for what comes next in their keys. */
+static void settle_tie(const Sorting *sorting, Level level, DmSortEntry *entries, uint32_t count)
+{
+    const DmOrdering *ordering = sorting->ordering;
+    const DmField *field = key_field(ordering, level.key);
+    bool is_worth_it = count > INSERTION_SORT_ROWS / 2 && ++level.depth < MOST_PREFIXES;
+    if (is_worth_it && have_one_value(field, entries, count)) {
+        level.skipped_bytes = 0;
+        if (++level.key == ordering->order.count)
+            return;
+    } else if (is_worth_it && field->type.kind == DM_STRING) {
+        level.skipped_bytes += sizeof entries->prefix;
+    } else {
+        merge_sort(sorting, true, entries, count);
+        return;
+    }
+    uint64_t own_prefix = entries->prefix;
+    for (DmSortEntry *entry = entries; entry < entries + count; entry++)
+        entry->prefix = prefix_at(ordering, level, entry->row);
+    sort_level(sorting, level, entries, count);
+    for (DmSortEntry *entry = entries; entry < entries + count; entry++)
+        entry->prefix = own_prefix;
+}
+
+static void sort_level(const Sorting *sorting, Level level, DmSortEntry *entries, uint32_t count)
+{
+    merge_sort(sorting, false, entries, count);
+    for (uint32_t first = 0, end = 1; first < count; first = end++) {
+        while (end < count && entries[end].prefix == entries[first].prefix)
+            end++;
+        if (end - first > 1)
+            settle_tie(sorting, level, entries + first, end - first);
+    }
+}
+
 void dm_ordering_sort(const DmOrdering *ordering, const DmOperator *op, DmRun run, DmArena *scratch)
 {
-    sort_entries(ordering, op, run.entries, run.count,
-                 DM_ARRAY(scratch, DmSortEntry, run.count / 2));
+    Sorting sorting = {ordering, op, DM_ARRAY(scratch, DmSortEntry, run.count / 2)};
+    sort_level(&sorting, (Level){0}, run.entries, run.count);
+}
+
+uint32_t dm_ordering_count_before(const DmOrdering *ordering, DmRun run, DmSortEntry bound)
+{
+    uint32_t low = 0;
+    for (uint32_t high = run.count; low < high;) {
+        uint32_t middle = low + (high - low) / 2;
+        if (precedes(ordering, run.entries[middle], bound))
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
 static void sift_down(const DmOrdering *ordering, DmRun **heap, uint32_t count, uint32_t place)

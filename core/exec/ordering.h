@@ -49,6 +49,9 @@ void dm_ordering_load(const DmOrdering *ordering, DmWorker *worker, char *const 
 void dm_ordering_sort(const DmOrdering *ordering, const DmOperator *op, DmRun run,
                       DmArena *scratch);
 
+/* How many entries of a sorted run precede `bound`. */
+uint32_t dm_ordering_count_before(const DmOrdering *ordering, DmRun run, DmSortEntry bound);
+
 /* How many of the first keys two rows agree on. */
 uint32_t dm_ordering_equal_keys(const DmOrdering *ordering, const char *a, const char *b);
 

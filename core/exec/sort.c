@@ -1,4 +1,5 @@
-/* sort.c: workers sort runs of their own rows, and one merges them.
+/* sort.c: workers sort runs of their own rows, merge them by ranges of the key, and one sends
+ * them on.
  *
  * Under a limit, a worker keeps a single run. Whenever that is full it is cut to the rows that are
  * needed, and the last of them then turns most later rows away before they are copied.
@@ -14,7 +15,11 @@
 #define FIRST_RUN_ROWS ((uint32_t) 2 * DM_BATCH_ROWS)
 #define MOST_TOP_ROWS ((uint64_t) 1 << 17)
 
-/* With the half that sorting needs on top. */
+#define LEAST_RANGE_ROWS ((uint64_t) 2 * DM_BATCH_ROWS)
+#define RANGES_PER_WORKER 4
+#define SAMPLES_PER_RANGE 32
+
+/* With the half that sorting, and later merging, needs on top. */
 #define ENTRY_BYTES (sizeof(DmSortEntry) * 3 / 2)
 
 typedef DM_LIST(DmRun) Runs;
@@ -26,6 +31,10 @@ typedef struct {
     DmCutoff cutoff;
     Runs runs;
     atomic_bool has_spilled;
+    DmRun samples; /* sorted; they cut the ranges */
+    uint32_t range_count;
+    char **merged; /* NULL if the runs are merged as they are sent on */
+    uint64_t row_count;
 } Sort;
 
 typedef struct {
@@ -169,23 +178,86 @@ static void merge_tapes(Sort *sort, DmWorker *worker)
     dm_tape_merge_close(merge);
 }
 
-static uint32_t merge_runs(DmOperator *op, DmWorker *worker)
+static uint32_t cut_ranges(DmOperator *op, DmWorker *worker)
+{
+    Sort *sort = (Sort *) op;
+    DM_EACH (run, sort->runs)
+        sort->row_count += run->count;
+    sort->range_count = (uint32_t) DM_MIN(sort->row_count / LEAST_RANGE_ROWS,
+                                          (uint64_t) op->worker_count * RANGES_PER_WORKER);
+    if (op->worker_count == 1 || sort->top_rows > 0 || sort->runs.count < 2 ||
+        sort->range_count < 2)
+        return 0;
+    DmArena *arena = &dm_local(op, worker)->kept;
+    uint64_t stride = sort->row_count / sort->range_count / SAMPLES_PER_RANGE;
+    sort->samples.entries =
+        DM_ARRAY(arena, DmSortEntry, sort->row_count / stride + sort->runs.count);
+    DM_EACH (run, sort->runs) {
+        for (uint64_t at = 0; at < run->count; at += stride)
+            sort->samples.entries[sort->samples.count++] = run->entries[at];
+    }
+    dm_ordering_sort(sort->ordering, op, sort->samples, dm_fresh_scratch(op, worker));
+    sort->merged = DM_ARRAY(dm_borrow_arena(op, worker), char *, sort->row_count);
+    return sort->range_count;
+}
+
+static uint32_t start_of_range(const Sort *sort, DmRun run, uint32_t range)
+{
+    if (range == 0 || range == sort->range_count)
+        return range == 0 ? 0 : run.count;
+    uint64_t sample = (uint64_t) sort->samples.count * range / sort->range_count;
+    return dm_ordering_count_before(sort->ordering, run, sort->samples.entries[sample]);
+}
+
+static uint32_t list_open_runs(Runs runs, DmRun **open)
+{
+    uint32_t count = 0;
+    DM_EACH (run, runs) {
+        if (run->count > 0)
+            open[count++] = run;
+    }
+    return count;
+}
+
+static void merge_range(DmOperator *op, DmWorker *worker, uint32_t range)
+{
+    Sort *sort = (Sort *) op;
+    DmArena *scratch = dm_fresh_scratch(op, worker);
+    DmRun **open = DM_ARRAY(scratch, DmRun *, sort->runs.count);
+    char **next = sort->merged;
+    Runs parts = {0};
+    DM_EACH (run, sort->runs) {
+        uint32_t first = start_of_range(sort, *run, range);
+        uint32_t end = start_of_range(sort, *run, range + 1);
+        DM_APPEND(scratch, parts, (DmRun){run->entries + first, end - first});
+        next += first;
+    }
+    for (uint32_t count; dm_is_wanted(op) && (count = list_open_runs(parts, open)) > 0;)
+        next += dm_ordering_take(sort->ordering, open, count, next);
+}
+
+static void emit_merged(Sort *sort, DmWorker *worker)
+{
+    DmOperator *op = &sort->base;
+    for (uint64_t first = 0; first < sort->row_count && dm_is_wanted(op); first += DM_BATCH_ROWS) {
+        uint32_t count = (uint32_t) DM_MIN(sort->row_count - first, DM_BATCH_ROWS);
+        dm_ordering_load(sort->ordering, worker, sort->merged + first, count,
+                         dm_fresh_scratch(op, worker));
+        dm_emit(op, worker, count);
+    }
+}
+
+static uint32_t emit_rows(DmOperator *op, DmWorker *worker)
 {
     Sort *sort = (Sort *) op;
     if (sort->has_spilled) {
         merge_tapes(sort, worker);
-        return 0;
-    }
-    DmRun **open = DM_ARRAY(&dm_local(op, worker)->kept, DmRun *, sort->runs.count);
-    while (dm_is_wanted(op)) {
-        uint32_t open_count = 0;
-        DM_EACH (run, sort->runs) {
-            if (run->count > 0)
-                open[open_count++] = run;
-        }
-        if (open_count == 0)
-            break;
-        dm_ordering_merge(sort->ordering, op, worker, open, open_count);
+    } else if (sort->merged) {
+        emit_merged(sort, worker);
+    } else {
+        DmRun **open = DM_ARRAY(&dm_local(op, worker)->kept, DmRun *, sort->runs.count);
+        for (uint32_t count; dm_is_wanted(op) && (count = list_open_runs(sort->runs, open)) > 0;)
+            dm_ordering_merge(sort->ordering, op, worker, open, count);
     }
     return 0;
 }
@@ -193,7 +265,8 @@ static uint32_t merge_runs(DmOperator *op, DmWorker *worker)
 void dm_compile_sort(DmSite site, const DmNode *node)
 {
     static const DmPhaseMethods sorting = {.begin = list_runs, .run = sort_run};
-    static const DmPhaseMethods merging = {.begin = merge_runs};
+    static const DmPhaseMethods merging = {.begin = cut_ranges, .run = merge_range};
+    static const DmPhaseMethods emitting = {.begin = emit_rows};
     Sort *sort = dm_operator_create(site, node, sizeof *sort);
     uint64_t needed = dm_rows_needed(node);
     sort->base.push = collect;
@@ -206,5 +279,6 @@ void dm_compile_sort(DmSite site, const DmNode *node)
         dm_offer_cutoff(site, node, &sort->cutoff);
     dm_add_phase(site, &sort->base, &sorting);
     dm_add_phase(site, &sort->base, &merging);
+    dm_add_phase(site, &sort->base, &emitting);
     dm_add_release_phase(site, &sort->base);
 }
