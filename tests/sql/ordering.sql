@@ -60,3 +60,17 @@ SELECT id, price FROM many ORDER BY price DESC, id DESC LIMIT 3;
 SELECT id FROM many ORDER BY big DESC, id LIMIT 3;
 SELECT sum(id), sum(big), avg(big), sum(-early), min(id), max(id), min(big), max(big), min(price), max(price), max(gappy) FROM many;
 SELECT gappy, avg(price) FROM many GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 3;
+
+-- Ties on a prefix are settled by later bytes and keys, and workers merge their runs by ranges.
+SET damson.threads = 3;
+CREATE TABLE tied (id int, kind int, path text COLLATE "C", raw bytea, size numeric) /*by id*/;
+INSERT INTO tied
+SELECT i, (ARRAY[NULL, 0, 2147483647, -2147483648])[1 + i % 4],
+       CASE WHEN i % 11 > 0 THEN repeat('example/', i % 3 * 9) || left((i * 37 % 500)::text, i % 4) END,
+       decode(repeat('00', i % 19) || repeat('ff', i % 2), 'hex'), CASE WHEN i % 13 > 0 THEN i % 7 / 3.0 END
+FROM generate_series(1, 40000) i;
+SELECT md5(ARRAY(SELECT id FROM tied ORDER BY kind, path, id DESC)::text);
+SELECT md5(ARRAY(SELECT id FROM tied ORDER BY path DESC, kind NULLS FIRST, size, id)::text);
+SELECT md5(ARRAY(SELECT id FROM tied ORDER BY raw, size DESC NULLS LAST, path NULLS FIRST, id)::text);
+SELECT md5(ARRAY(SELECT kind FROM tied ORDER BY kind DESC)::text);
+SELECT md5(ARRAY(SELECT id FROM many ORDER BY gappy, id)::text);
