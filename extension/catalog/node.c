@@ -6,23 +6,27 @@
  *   default 2                last, and only while the segments from this one on are drained */
 #include "postgres.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include "common/string.h"
 #include "funcapi.h"
 #include "libpq-fe.h"
-#include "miscadmin.h"
-#include "storage/fd.h"
 #include "storage/spin.h"
 #include "utils/builtins.h"
 
+#include "catalog/cluster_file.h"
 #include "catalog/node.h"
 #include "compat/shared_memory.h"
+#include "compat/standby.h"
 
-#define CLUSTER_FILE "damson.cluster"
 #define CONNINFO_BYTES 1024
 #define ALL_SEGMENTS (-1)
+
+/* What a file says. */
+typedef struct {
+    int segment_id;
+    int count;
+    int default_count; /* or ALL_SEGMENTS */
+    const char *conninfos[DAMSON_MAX_SEGMENTS];
+} Contents;
 
 /* A removed segment keeps its entry, for those who read the count just before. */
 typedef struct {
@@ -69,102 +73,124 @@ uint32 damson_node_serial(int segment)
 }
 
 /* The parsers return what is wrong, or NULL. They never quote the line: it may hold a password. */
-static const char *check_new_segment(const char *conninfo)
+static const char *append_segment(Contents *contents, const char *conninfo)
 {
-    if (segment_id >= 0)
+    if (contents->segment_id >= 0)
         return "Only a coordinator lists segments.";
-    if (segments->count == DAMSON_MAX_SEGMENTS)
+    if (contents->count == DAMSON_MAX_SEGMENTS)
         return psprintf("A cluster has at most %d segments.", DAMSON_MAX_SEGMENTS);
     if (strlen(conninfo) >= CONNINFO_BYTES)
         return "The connection string is too long.";
     PQconninfoOption *options = PQconninfoParse(conninfo, NULL);
     bool is_valid = options && conninfo[strspn(conninfo, " \t\f\v")] && !strpbrk(conninfo, "\r\n");
     PQconninfoFree(options);
-    return is_valid ? NULL : "The connection string is not valid.";
+    if (!is_valid)
+        return "The connection string is not valid.";
+    contents->conninfos[contents->count++] = conninfo;
+    return NULL;
 }
 
-static void append_segment(const char *conninfo)
-{
-    SpinLockAcquire(&segments->lock);
-    strlcpy(segments->entries[segments->count].conninfo, conninfo, CONNINFO_BYTES);
-    segments->entries[segments->count].serial++;
-    SpinLockRelease(&segments->lock);
-    pg_write_barrier();
-    segments->count++;
-}
-
-static const char *parse_role(const char *line)
+static const char *parse_role(Contents *contents, const char *line)
 {
     int end = 0;
     if (strcmp(line, "role coordinator") == 0)
         return NULL;
-    if (sscanf(line, "role segment %3d%n", &segment_id, &end) == 1 && line[end] == '\0' &&
-        segment_id >= 0 && segment_id < DAMSON_MAX_SEGMENTS)
+    if (sscanf(line, "role segment %3d%n", &contents->segment_id, &end) == 1 && line[end] == '\0' &&
+        contents->segment_id >= 0 && contents->segment_id < DAMSON_MAX_SEGMENTS)
         return NULL;
     return "Expected \"role coordinator\", or \"role segment\" and a number.";
 }
 
-static const char *parse_segment(const char *line)
+static const char *parse_segment(Contents *contents, const char *line)
 {
     int id, end = 0;
-    if (segments->default_count != ALL_SEGMENTS)
+    if (contents->default_count != ALL_SEGMENTS)
         return "Nothing may follow the line \"default\".";
     if (sscanf(line, "default %3d%n", &id, &end) == 1 && !line[end] && id >= 0 &&
-        id < segments->count) {
-        segments->default_count = id;
+        id < contents->count) {
+        contents->default_count = id;
         return NULL;
     }
-    if (sscanf(line, "segment %3d %n", &id, &end) != 1 || id != segments->count || !line[end])
-        return psprintf("Expected \"segment %d\" and a connection string.", segments->count);
-    const char *fault = check_new_segment(line + end);
-    if (fault == NULL)
-        append_segment(line + end);
-    return fault;
+    if (sscanf(line, "segment %3d %n", &id, &end) != 1 || id != contents->count || !line[end])
+        return psprintf("Expected \"segment %d\" and a connection string.", contents->count);
+    return append_segment(contents, line + end);
 }
 
-static const char *parse_entry(int entry, const char *line)
+static const char *parse_entry(Contents *contents, int entry, const char *line)
 {
     if (entry == 0)
         return strcmp(line, "version 1") == 0 ? NULL : "Expected \"version 1\".";
-    return entry == 1 ? parse_role(line) : parse_segment(line);
+    return entry == 1 ? parse_role(contents, line) : parse_segment(contents, line);
 }
 
-static char *cluster_file_path(void)
+/* `text` is NULL if there is no file. */
+static Contents parse(const char *text)
 {
-    return psprintf("%s/%s", DataDir, CLUSTER_FILE);
+    Contents contents = {.segment_id = -1, .default_count = ALL_SEGMENTS};
+    if (text == NULL)
+        return contents;
+    const char *fault = NULL;
+    int line_number = 0, entries = 0;
+    for (char *rest = pstrdup(text); fault == NULL && rest && *rest; line_number++) {
+        char *line = strsep(&rest, "\n");
+        if (pg_strip_crlf(line) > 0 && line[0] != '#')
+            fault = parse_entry(&contents, entries++, line);
+    }
+    if (fault == NULL && entries < 2)
+        fault = "The file ends before the node's role.";
+    if (fault)
+        ereport(FATAL, errcode(ERRCODE_CONFIG_FILE_ERROR),
+                errmsg("invalid cluster file \"%s\" at line %d", damson_cluster_file_path(),
+                       line_number),
+                errdetail_internal("%s", fault));
+    return contents;
+}
+
+static char *format(const Contents *contents)
+{
+    StringInfoData text;
+    initStringInfo(&text);
+    appendStringInfoString(&text, "version 1\n");
+    if (contents->segment_id < 0)
+        appendStringInfoString(&text, "role coordinator\n");
+    else
+        appendStringInfo(&text, "role segment %d\n", contents->segment_id);
+    for (int id = 0; id < contents->count; id++)
+        appendStringInfo(&text, "segment %d %s\n", id, contents->conninfos[id]);
+    if (contents->default_count != ALL_SEGMENTS)
+        appendStringInfo(&text, "default %d\n", contents->default_count);
+    return text.data;
+}
+
+/* Never raises. Readers take no lock for the counts, so the entries come first. */
+static void adopt(const Contents *contents)
+{
+    segment_id = contents->segment_id;
+    for (int id = 0; id < contents->count; id++) {
+        if (id < segments->count &&
+            strcmp(segments->entries[id].conninfo, contents->conninfos[id]) == 0)
+            continue;
+        SpinLockAcquire(&segments->lock);
+        strlcpy(segments->entries[id].conninfo, contents->conninfos[id], CONNINFO_BYTES);
+        segments->entries[id].serial++;
+        SpinLockRelease(&segments->lock);
+    }
+    pg_write_barrier();
+    segments->count = contents->count;
+    segments->default_count = contents->default_count;
+}
+
+static void adopt_text(const char *text)
+{
+    Contents contents = parse(text);
+    adopt(&contents);
 }
 
 static void read_into(void *memory)
 {
     segments = memset(memory, 0, sizeof *segments);
-    segments->default_count = ALL_SEGMENTS;
     SpinLockInit(&segments->lock);
-
-    char *path = cluster_file_path();
-    FILE *file = AllocateFile(path, "r");
-    if (file == NULL && errno == ENOENT)
-        return;
-    if (file == NULL)
-        ereport(FATAL, errcode_for_file_access(), errmsg("could not open file \"%s\": %m", path));
-
-    StringInfoData line;
-    const char *fault = NULL;
-    int line_number = 0, entries = 0;
-    initStringInfo(&line);
-    while (fault == NULL && pg_get_line_buf(file, &line)) {
-        line_number++;
-        if (pg_strip_crlf(line.data) > 0 && line.data[0] != '#')
-            fault = parse_entry(entries++, line.data);
-    }
-    if (ferror(file))
-        ereport(FATAL, errcode_for_file_access(), errmsg("could not read file \"%s\": %m", path));
-    FreeFile(file);
-    if (fault == NULL && entries < 2)
-        fault = "The file ends before the node's role.";
-    if (fault)
-        ereport(FATAL, errcode(ERRCODE_CONFIG_FILE_ERROR),
-                errmsg("invalid cluster file \"%s\" at line %d", path, line_number),
-                errdetail_internal("%s", fault));
+    adopt_text(damson_cluster_file_text());
 }
 
 static Size segments_bytes(void)
@@ -177,52 +203,49 @@ void damson_read_cluster_file(void)
 {
     read_into(palloc(sizeof(Segments)));
     damson_reserve_shared_memory("Damson segments", segments_bytes, read_into);
+    damson_follow_cluster_file(adopt_text);
 }
 
-/* It has the first `kept_count` segments, and then `added` unless that is NULL. */
-static void write_cluster_file(int kept_count, const char *added, int default_count)
+static Contents current_contents(void)
 {
-    StringInfoData text;
-    initStringInfo(&text);
-    appendStringInfoString(&text, "version 1\nrole coordinator\n");
-    for (int id = 0; id < kept_count + (added != NULL); id++)
-        appendStringInfo(&text, "segment %d %s\n", id,
-                         id < kept_count ? segments->entries[id].conninfo : added);
-    if (default_count != ALL_SEGMENTS)
-        appendStringInfo(&text, "default %d\n", default_count);
+    Contents contents = {segment_id, segments->count, segments->default_count, {NULL}};
+    for (int id = 0; id < contents.count; id++)
+        contents.conninfos[id] = damson_node_conninfo(id);
+    return contents;
+}
 
-    const char *draft = psprintf("%s.new", cluster_file_path());
-    int file = OpenTransientFilePerm(draft, O_WRONLY | O_CREAT | O_TRUNC, S_IRUSR | S_IWUSR);
-    errno = file < 0 ? errno : ENOSPC; /* a short write sets none */
-    if (file < 0 || write(file, text.data, text.len) != text.len || CloseTransientFile(file) != 0)
-        ereport(ERROR, errcode_for_file_access(), errmsg("could not write file \"%s\": %m", draft));
-    /* After a failure it is unknown which file a restart would find. */
-    durable_rename(draft, cluster_file_path(), PANIC);
+/* A promoted standby must not list a segment that the caller has deleted since. */
+static void change(const Contents *contents)
+{
+    XLogRecPtr end = damson_replace_cluster_file(format(contents));
+    adopt(contents);
+    damson_await_standby(end, -1);
 }
 
 void damson_node_add_segment(const char *conninfo)
 {
-    const char *fault = check_new_segment(conninfo);
+    Contents contents = current_contents();
+    const char *fault = append_segment(&contents, conninfo);
     if (fault)
         ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE), errmsg("cannot add the segment"),
                 errdetail_internal("%s", fault));
-    write_cluster_file(segments->count, conninfo, ALL_SEGMENTS);
-    append_segment(conninfo);
-    segments->default_count = ALL_SEGMENTS;
+    contents.default_count = ALL_SEGMENTS;
+    change(&contents);
 }
 
 void damson_node_remove_segment(void)
 {
-    write_cluster_file(segments->count - 1, NULL, ALL_SEGMENTS);
-    segments->count--;
-    segments->default_count = ALL_SEGMENTS;
+    Contents contents = current_contents();
+    contents.count--;
+    contents.default_count = ALL_SEGMENTS;
+    change(&contents);
 }
 
 void damson_node_set_default_count(int count)
 {
-    int stored = count == segments->count ? ALL_SEGMENTS : count;
-    write_cluster_file(segments->count, NULL, stored);
-    segments->default_count = stored;
+    Contents contents = current_contents();
+    contents.default_count = count == contents.count ? ALL_SEGMENTS : count;
+    change(&contents);
 }
 
 /* NULL if it is left to libpq's default. */

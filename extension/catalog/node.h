@@ -23,8 +23,9 @@ char *damson_node_conninfo(int segment);
 /* Changes when another server takes the segment's number. */
 uint32 damson_node_serial(int segment);
 
-/* These rewrite the cluster file and take effect at once: no rollback undoes them. The caller holds
- * the catalog still. The first two end any draining. */
+/* These rewrite the cluster file and take effect at once: no rollback undoes them, nor does a
+ * cancel while they wait for the synchronous standby. The caller holds the catalog still. The first
+ * two end any draining. */
 void damson_node_add_segment(const char *conninfo);
 void damson_node_remove_segment(void);
 void damson_node_set_default_count(int count);

@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "access/rmgr.h"
 #include "access/xlog.h"
-#include "access/xlog_internal.h"
 #include "access/xloginsert.h"
 #include "access/xlogutils.h"
 #include "miscadmin.h"
@@ -14,26 +12,20 @@
 #include "storage/standby.h"
 
 #include "base/homes.h"
+#include "catalog/wal.h"
 #include "table/stripe_files.h"
 
 #define ROOT_FOLDER "damson"
 #define FILE_SUFFIX ".stripe"
 
-/* The id, the kinds and the records are a stored format. A changed record takes a new kind. */
-#define RESOURCE_MANAGER_ID 213
-#define RECORD_NEW_ID 0x00
-#define RECORD_WRITE 0x10  /* followed by the bytes */
-#define RECORD_REMOVE 0x20 /* followed by the ids */
-#define RECORD_REMOVE_FOLDER 0x30
-#define RECORD_CONFLICT 0x40
-
 #define WRITE_RECORD_BYTES ((size_t) 8 << 20)
 #define REMOVE_RECORD_IDS 65536
 
+/* A WRITE is followed by the bytes, and a REMOVE by the ids. */
 typedef struct {
     Oid database;
-    TransactionId deleter; /* RECORD_CONFLICT only */
-    uint64 id;             /* RECORD_WRITE only, as is the offset */
+    TransactionId deleter; /* CONFLICT only */
+    uint64 id;             /* WRITE only, as is the offset */
     uint64 offset;         /* in the file */
 } Record;
 
@@ -131,12 +123,12 @@ static XLogRecPtr log_record(uint8 kind, Record record, const void *tail, size_t
     XLogRegisterData((char *) &record, sizeof record);
     if (tail_bytes > 0)
         XLogRegisterData((char *) tail, (int) tail_bytes);
-    return XLogInsert(RESOURCE_MANAGER_ID, kind);
+    return XLogInsert(DAMSON_RESOURCE_MANAGER, kind);
 }
 
 uint64 damson_new_stripe_id(void)
 {
-    return log_record(RECORD_NEW_ID, (Record){.database = MyDatabaseId}, NULL, 0);
+    return log_record(DAMSON_WAL_NEW_ID, (Record){.database = MyDatabaseId}, NULL, 0);
 }
 
 void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool durable)
@@ -145,7 +137,7 @@ void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool du
     XLogFlush(id);
     write_part(&record, O_EXCL, data, bytes, durable);
     for (; durable && record.offset < bytes; record.offset += WRITE_RECORD_BYTES)
-        log_record(RECORD_WRITE, record, data + record.offset,
+        log_record(DAMSON_WAL_WRITE, record, data + record.offset,
                    Min(bytes - record.offset, WRITE_RECORD_BYTES));
 }
 
@@ -173,7 +165,7 @@ void damson_remove_stripe_files(const uint64 *ids, uint32 count)
 {
     for (uint32 done = 0; done < count; done += REMOVE_RECORD_IDS) {
         uint32 step = Min(count - done, REMOVE_RECORD_IDS);
-        XLogFlush(log_record(RECORD_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
+        XLogFlush(log_record(DAMSON_WAL_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
                              step * sizeof *ids));
         unlink_files(MyDatabaseId, ids + done, step);
     }
@@ -181,15 +173,15 @@ void damson_remove_stripe_files(const uint64 *ids, uint32 count)
 
 void damson_remove_stripe_folder(Oid database)
 {
-    XLogFlush(log_record(RECORD_REMOVE_FOLDER, (Record){.database = database}, NULL, 0));
+    XLogFlush(log_record(DAMSON_WAL_REMOVE_FOLDER, (Record){.database = database}, NULL, 0));
     unlink_folder(database);
 }
 
 void damson_log_conflict(TransactionId deleter)
 {
     if (TransactionIdIsValid(deleter))
-        log_record(RECORD_CONFLICT, (Record){.database = MyDatabaseId, .deleter = deleter}, NULL,
-                   0);
+        log_record(DAMSON_WAL_CONFLICT, (Record){.database = MyDatabaseId, .deleter = deleter},
+                   NULL, 0);
 }
 
 /* The entries whose names are a number followed by `suffix`. */
@@ -257,26 +249,24 @@ static void redo(XLogReaderState *reader)
     const void *tail = record + 1;
     size_t tail_bytes = XLogRecGetDataLen(reader) - sizeof *record;
     switch (kind_of(reader)) {
-    case RECORD_NEW_ID:
-        break;
-    case RECORD_WRITE:
+    case DAMSON_WAL_WRITE:
         write_part(record, 0, tail, tail_bytes, true);
         break;
-    case RECORD_REMOVE:
+    case DAMSON_WAL_REMOVE:
         XLogFlush(reader->EndRecPtr);
         unlink_files(record->database, tail, tail_bytes / sizeof(uint64));
         break;
-    case RECORD_REMOVE_FOLDER:
+    case DAMSON_WAL_REMOVE_FOLDER:
         XLogFlush(reader->EndRecPtr);
         unlink_folder(record->database);
         break;
-    case RECORD_CONFLICT:
+    case DAMSON_WAL_CONFLICT:
         if (InHotStandby)
             ResolveRecoveryConflictWithSnapshot(record->deleter,
                                                 (RelFileNode){.dbNode = record->database});
         break;
-    default:
-        elog(PANIC, "unknown kind of Damson WAL record: %u", kind_of(reader));
+    default: /* a new id only takes up room */
+        break;
     }
 }
 
@@ -284,20 +274,21 @@ static void describe(StringInfo description, XLogReaderState *reader)
 {
     const Record *record = (const Record *) XLogRecGetData(reader);
     appendStringInfo(description, "database %u", record->database);
-    if (kind_of(reader) == RECORD_WRITE)
+    if (kind_of(reader) == DAMSON_WAL_WRITE)
         appendStringInfo(description, ", stripe %016llx, offset %llu",
                          (unsigned long long) record->id, (unsigned long long) record->offset);
 }
 
-static const char *identify(uint8 info)
+static void define(DamsonWalKind kind, const char *name)
 {
-    static const char *const names[] = {"NEW_ID", "WRITE", "REMOVE", "REMOVE_FOLDER", "CONFLICT"};
-    return (info >> 4) < (int) lengthof(names) ? names[info >> 4] : NULL;
+    damson_define_wal_kind(kind, (DamsonWalMethods){name, redo, describe});
 }
 
 void damson_register_stripe_wal(void)
 {
-    static RmgrData manager = {
-        .rm_name = "damson", .rm_redo = redo, .rm_desc = describe, .rm_identify = identify};
-    RegisterCustomRmgr(RESOURCE_MANAGER_ID, &manager);
+    define(DAMSON_WAL_NEW_ID, "NEW_ID");
+    define(DAMSON_WAL_WRITE, "WRITE");
+    define(DAMSON_WAL_REMOVE, "REMOVE");
+    define(DAMSON_WAL_REMOVE_FOLDER, "REMOVE_FOLDER");
+    define(DAMSON_WAL_CONFLICT, "CONFLICT");
 }
