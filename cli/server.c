@@ -68,13 +68,18 @@ pid_t server_pid(const Node *node)
     return alive ? pid : 0;
 }
 
-bool server_accepts_connections(const Node *node)
+static PGPing ping(const Node *node)
 {
     char *target =
         format("%s?connect_timeout=2&sslmode=disable&gssencmode=disable", node_url(node));
-    bool accepts = PQping(target) == PQPING_OK;
+    PGPing answer = PQping(target);
     free(target);
-    return accepts;
+    return answer;
+}
+
+bool server_accepts_connections(const Node *node)
+{
+    return ping(node) == PQPING_OK;
 }
 
 /* Returns how many processes the node has. */
@@ -174,11 +179,21 @@ void server_start(const Node *node)
                        "--log", format("%s.log", node->name)));
 }
 
+/* A fast shutdown during the recovery from a backend's crash never ends: the postmaster waits for a
+ * checkpointer that it has not told to stop. An immediate one loses nothing then. */
+static int stop_signal(const Node *node)
+{
+    const char *status = read_head(pid_file_path(node));
+    bool is_recovering = status && !strstr(status, "\nstopping") && node->cluster->password &&
+                         ping(node) == PQPING_REJECT;
+    return is_recovering ? SIGQUIT : SIGINT;
+}
+
 /* This is pg_ctl's fast shutdown, except that a server which dies meanwhile counts as stopped. */
 void server_stop(const Node *node)
 {
     pid_t pid = server_pid(node);
-    if (pid != 0 && kill(pid, SIGINT) != 0 && errno != ESRCH)
+    if (pid != 0 && kill(pid, stop_signal(node)) != 0 && errno != ESRCH)
         fail("could not signal %s (pid %d): %s", node->name, pid, strerror(errno));
     double start = now_seconds();
     while (pid != 0 && is_live_postgres(pid)) {
