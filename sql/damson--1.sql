@@ -145,7 +145,10 @@ CREATE FUNCTION damson._catch_up(view bytea) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_catch_up';
 CREATE FUNCTION damson._enlist(view bytea, enlistment bytea) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_enlist';
-REVOKE ALL ON FUNCTION damson._greet, damson._catch_up, damson._enlist FROM PUBLIC;
+CREATE FUNCTION damson._replicated_timeline() RETURNS bigint
+    LANGUAGE c AS 'MODULE_PATHNAME', 'damson_replicated_timeline';
+REVOKE ALL ON FUNCTION damson._greet, damson._catch_up, damson._enlist, damson._replicated_timeline
+    FROM PUBLIC;
 
 CREATE FUNCTION damson._posts(OUT pid integer, OUT transaction_id xid8, OUT state text)
     RETURNS SETOF record LANGUAGE c ROWS 10 AS 'MODULE_PATHNAME', 'damson_posts';

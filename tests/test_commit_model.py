@@ -1,4 +1,4 @@
-"""Checks tests/model/commit.pml with spin. The numbers are those of extension/txn/README.md."""
+"""Checks the models in tests/model with spin. The numbers are those of extension/txn/README.md."""
 
 import re
 import subprocess
@@ -6,17 +6,20 @@ from pathlib import Path
 
 import pytest
 
-MODEL = Path(__file__).parent / "model" / "commit.pml"
+MODELS = Path(__file__).parent / "model"
+
+
+def searcher(model, folder):
+    """search(without) explores the model, and returns spin's report."""
+    subprocess.run(["spin", "-a", MODELS / model], cwd=folder, check=True)
+    subprocess.run(["gcc", "-w", "-O1", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
+    return lambda without: subprocess.run(["./pan", "-w22"], cwd=folder, text=True,
+                                          capture_output=True, env={"WITHOUT": str(without)}).stdout
 
 
 @pytest.fixture(scope="module")
 def search(tmp_path_factory):
-    """search(without) explores the model, and returns spin's report."""
-    folder = tmp_path_factory.mktemp("model")
-    subprocess.run(["spin", "-a", MODEL], cwd=folder, check=True)
-    subprocess.run(["gcc", "-w", "-O1", "-DSAFETY", "-o", "pan", "pan.c"], cwd=folder, check=True)
-    return lambda without: subprocess.run(["./pan", "-w22"], cwd=folder, text=True,
-                                          capture_output=True, env={"WITHOUT": str(without)}).stdout
+    return searcher("commit.pml", tmp_path_factory.mktemp("model"))
 
 
 def test_the_protocol_holds_in_every_state(search):
@@ -30,3 +33,11 @@ def test_the_protocol_holds_in_every_state(search):
 def test_the_model_fails_without_a_safeguard(search, invariant):
     report = search(invariant)
     assert "assertion violated" in report and "errors: 1" in report, report
+
+
+@pytest.mark.slow
+def test_a_failover_needs_each_safeguard_and_no_other(tmp_path):
+    search = searcher("failover.pml", tmp_path)
+    assert "errors: 0" in search(0) and "Search not completed" not in search(0)
+    for invariant in [18, 19, 20]:
+        assert "assertion violated" in search(invariant), invariant

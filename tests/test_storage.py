@@ -3,13 +3,12 @@
 import contextlib
 import os
 import shutil
-import subprocess
 import time
-from pathlib import Path
 
 import psycopg
 import pytest
-from harness import connect_like, free_ports, open_folder, scalar, text_rows
+from harness import connect_like, scalar, text_rows
+from standbys import running_standby
 
 MANY = 4000  # rows, which make a stripe on each of three segments
 SERIES = "SELECT i, 'row ' || i FROM generate_series(1, {}) i"
@@ -445,29 +444,6 @@ def test_a_crash_keeps_committed_rows_only(private_cluster, segments):
     cluster.assert_no_new_crash()
 
 
-@contextlib.contextmanager
-def running_standby(cluster):
-    """A streaming standby of the coordinator, from a base backup: its folder and a connection."""
-    node = cluster.node()
-    owner = os.stat(node["data_dir"]).st_uid
-    with cluster.connect() as db, open_folder() as parent:
-        programs = Path(scalar(db, "SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
-        os.chown(parent, owner, -1)
-        folder, port = parent / "standby", free_ports(1)
-
-        def run(program, *arguments):
-            subprocess.run([programs / program, "-D", folder, *arguments], user=owner, cwd="/",
-                           check=True, capture_output=True)
-
-        run("pg_basebackup", "-d", node["url"], "-R", "--checkpoint=fast", "--no-sync")
-        run("pg_ctl", "start", "-l", parent / "log", "-o", f"-p {port}")
-        try:
-            with cluster.connect(port=port) as standby:
-                yield folder, standby
-        finally:
-            run("pg_ctl", "stop", "-m", "immediate")
-
-
 def test_a_standby_has_the_same_files(cluster0, db0):
     def contents(folder):
         return {path.name: path.read_bytes() for path in folder.glob("damson/*/*")}
@@ -476,15 +452,14 @@ def test_a_standby_has_the_same_files(cluster0, db0):
         create(db0, name=name)
     fill(db0, MANY, "backed_up")
     fill(db0, MANY, "dropped")
-    with running_standby(cluster0) as (folder, standby):
+    with running_standby(cluster0) as standby:
         fill(db0, MANY, "streamed")
         with db0.transaction(force_rollback=True):
             fill(db0, MANY, "streamed")
         db0.execute("DROP TABLE dropped")
-        position = scalar(db0, "SELECT pg_current_wal_flush_lsn()")
-        wait_until(standby, f"SELECT pg_last_wal_replay_lsn() >= '{position}'")
-        assert len(contents(folder)) >= 2
-        assert contents(folder) == contents(cluster0.data_dirs()[0])
+        standby.catch_up()
+        assert len(contents(standby.folder)) >= 2
+        assert contents(standby.folder) == contents(cluster0.data_dirs()[0])
 
 
 @pytest.mark.parametrize("damage", ["flip", "cut", "remove"])

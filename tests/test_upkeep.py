@@ -10,7 +10,8 @@ import psycopg
 import pytest
 
 from harness import connect_like, scalar, text_rows
-from test_storage import STATISTICS, running_standby, stripe_files, wait_until
+from standbys import running_standby
+from test_storage import STATISTICS, stripe_files, wait_until
 
 FIGURES = """
     SELECT sum(row_count)::int, sum(hot_rows)::int, sum(dead_rows)::int, max(stripes)::int
@@ -369,7 +370,7 @@ def test_a_standby_query_is_cancelled_before_its_stripe_goes(private_cluster):
         create(db, 4000, key="", options=", autovacuum_enabled = off")
         db.execute("DELETE FROM t WHERE id > 1000")
         (old_file,) = stripe_files(cluster)
-        with running_standby(cluster) as (folder, standby):
+        with running_standby(cluster) as server, server.connect() as standby:
             standby.execute("BEGIN ISOLATION LEVEL REPEATABLE READ")
             assert scalar(standby, "SELECT count(*) FROM t") == 1000
             with cluster.connect() as blocker, blocker.transaction():
@@ -377,7 +378,7 @@ def test_a_standby_query_is_cancelled_before_its_stripe_goes(private_cluster):
                 blocker.execute("LOCK damson._stripes, damson._marks "
                                 "IN SHARE UPDATE EXCLUSIVE MODE")
                 db.execute("VACUUM t")
-            eventually(lambda: not list(folder.glob(f"damson/*/{old_file.name}")))
+            eventually(lambda: not list(server.folder.glob(f"damson/*/{old_file.name}")))
             with pytest.raises(psycopg.OperationalError, match="conflict with recovery"):
                 standby.execute("SELECT sum(id) FROM t")
 

@@ -20,6 +20,7 @@
 #include "gang/gang.h"
 #include "gang/members.h"
 #include "jobs/crew.h"
+#include "txn/board.h"
 
 /* Keeps a lock on a name apart from those on a database with that number. */
 #define NAME_LOCK_SUBID 1
@@ -74,6 +75,8 @@ void damson_before_database_statement(Node *tree)
 {
     if (needs_empty_database(tree))
         damson_dismiss_runners();
+    if (needs_empty_database(tree) && damson_node_segment_count() > 0)
+        damson_hurry_monitor();
     if (IsA(tree, CreateSchemaStmt))
         tolerate_own_schema((CreateSchemaStmt *) tree);
     else if (IsA(tree, CreatedbStmt) && damson_node_segment_count() > 0)
@@ -131,6 +134,7 @@ static void create_on_segments(const CreatedbStmt *tree)
 {
     DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
     int count = connect_to_all(connections), created = 0;
+    damson_hurry_monitor(); /* again, since the copy here may have taken long */
     CommandCounterIncrement();
     DamsonConnection *failed = run_everywhere(connections, count, create_command(tree));
     if (failed == NULL)

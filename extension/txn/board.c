@@ -1,12 +1,17 @@
 #include "postgres.h"
 
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/proc.h"
 #include "storage/spin.h"
+#include "utils/timestamp.h"
 
 #include "catalog/node.h"
 #include "compat/shared_memory.h"
 #include "txn/board.h"
+#include "txn/messages.h"
+
+#define HURRY_MS 20000
 
 typedef struct {
     slock_t lock;
@@ -21,8 +26,10 @@ typedef struct {
 } Segment;
 
 typedef struct {
-    uint64 run;
+    uint64 random; /* of the run */
     pg_atomic_uint64 settled_below;
+    pg_atomic_uint64 secured_end;
+    pg_atomic_uint64 hurried_at;
     pg_atomic_uint32 calls; /* a bit for each DamsonCall */
     Latch *monitor;
     Segment segments[DAMSON_MAX_SEGMENTS];
@@ -39,9 +46,11 @@ static Size board_bytes(void)
 static void initialize(void *memory)
 {
     board = memset(memory, 0, board_bytes());
-    if (!pg_strong_random(&board->run, sizeof board->run))
+    if (!pg_strong_random(&board->random, sizeof board->random))
         elog(FATAL, "could not generate a random number");
     pg_atomic_init_u64(&board->settled_below, 0);
+    pg_atomic_init_u64(&board->secured_end, 0);
+    pg_atomic_init_u64(&board->hurried_at, 0);
     pg_atomic_init_u32(&board->calls, 0);
     for (int segment = 0; segment < DAMSON_MAX_SEGMENTS; segment++)
         SpinLockInit(&board->segments[segment].lock);
@@ -56,7 +65,7 @@ void damson_reserve_board(void)
 
 uint64 damson_current_run(void)
 {
-    return board->run;
+    return damson_on_timeline(GetWALInsertionTimeLine(), board->random);
 }
 
 void damson_post(const DamsonPost *post)
@@ -105,10 +114,15 @@ void damson_note_writer(int segment, uint64 xid)
 void damson_note_epoch(int segment, uint64 epoch)
 {
     Segment *locked = lock_segment(segment);
-    if (locked->epoch != epoch)
+    bool is_new = locked->epoch != epoch && damson_timeline_of(epoch) >= locked->facts.timeline;
+    if (is_new) {
         locked->facts.forgotten = locked->newest_writer;
-    locked->epoch = epoch;
+        locked->facts.timeline = damson_timeline_of(epoch);
+        locked->epoch = epoch;
+    }
     SpinLockRelease(&locked->lock);
+    if (is_new)
+        damson_call_monitor(DAMSON_CALL_NOW); /* a promotion can bring back what was finished */
 }
 
 void damson_raise_fence(int segment)
@@ -122,6 +136,7 @@ void damson_note_new_segment(int segment)
 {
     Segment *locked = lock_segment(segment);
     locked->facts.forgotten = locked->newest_writer = 0;
+    locked->facts.timeline = 0;
     SpinLockRelease(&locked->lock);
 }
 
@@ -133,6 +148,29 @@ uint64 damson_settled_below(void)
 void damson_set_settled_below(uint64 xid)
 {
     pg_atomic_write_u64(&board->settled_below, xid);
+}
+
+uint64 damson_secured_end(void)
+{
+    return pg_atomic_read_u64(&board->secured_end);
+}
+
+void damson_extend_secured(uint64 end)
+{
+    uint64 seen = damson_secured_end();
+    while (seen < end && !pg_atomic_compare_exchange_u64(&board->secured_end, &seen, end))
+        continue;
+}
+
+void damson_hurry_monitor(void)
+{
+    pg_atomic_write_u64(&board->hurried_at, GetCurrentTimestamp());
+}
+
+bool damson_monitor_is_hurried(void)
+{
+    return !TimestampDifferenceExceeds((TimestampTz) pg_atomic_read_u64(&board->hurried_at),
+                                       GetCurrentTimestamp(), HURRY_MS);
 }
 
 void damson_call_monitor(DamsonCall call)

@@ -1,10 +1,12 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
 
 #include "catalog/node.h"
+#include "compat/standby.h"
 #include "gang/cancel.h"
 #include "gang/gang.h"
 #include "gang/members.h"
@@ -12,6 +14,7 @@
 #include "txn/commit.h"
 #include "txn/decision.h"
 #include "txn/name.h"
+#include "txn/replication.h"
 #include "txn/view.h"
 
 #define COMMIT_PATIENCE_MS 5000
@@ -66,6 +69,7 @@ static void prepare(DamsonConnection **connections, int count)
     prepared_name = damson_name_transaction();
     advance(DAMSON_ON_TWO_PHASES);
     damson_record_decision(&prepared_name);
+    damson_replicate_transaction();
     DamsonView *view = damson_latest_view();
     const char *command = psprintf("PREPARE TRANSACTION '%s'", prepared_name.data);
     for (int i = 0; i < count; i++)
@@ -140,8 +144,10 @@ static void before_commit(void)
         return;
     bool delegates = count == 1 && !TransactionIdIsValid(GetTopTransactionIdIfAny()) &&
                      !(MyXactFlags & XACT_FLAGS_ACCESSEDTEMPNAMESPACE);
-    if (delegates)
+    if (delegates) {
+        damson_secure_past();
         damson_connection_check(connections[0]); /* now, its loss is still a plain error */
+    }
     await_success(connections, count);
 
     current.xid = U64FromFullTransactionId(GetTopFullTransactionId());
@@ -177,6 +183,15 @@ static bool finish_prepared(const char *verb, int patience_ms)
     return finished;
 }
 
+/* Invariant 18. If the wait for the standby was cancelled, PostgreSQL has warned the client. */
+static bool commit_prepared(void)
+{
+    if (damson_standby_has(XactLastCommitEnd))
+        return finish_prepared("COMMIT", COMMIT_PATIENCE_MS);
+    advance(DAMSON_ON_DONE);
+    return false;
+}
+
 static void refuse_client_prepare(void)
 {
     DamsonConnection *joined[DAMSON_MAX_SEGMENTS];
@@ -197,12 +212,14 @@ static void end_transaction(bool committed)
         return;
     damson_members_cancel();
     damson_members_leave(committed ? "COMMIT" : "ROLLBACK");
-    if (current.state == DAMSON_DELEGATED && committed)
+    if (current.state == DAMSON_DELEGATED && committed) {
         set_past_return(false);
+        damson_excuse_last_commit();
+    }
 
     advance(committed ? DAMSON_ON_COMMIT : DAMSON_ON_ABORT);
     if (current.state == DAMSON_COMMITTING)
-        finished = finish_prepared("COMMIT", COMMIT_PATIENCE_MS);
+        finished = commit_prepared();
     else if (current.state == DAMSON_ROLLING_BACK)
         finished = finish_prepared("ROLLBACK", ROLLBACK_PATIENCE_MS);
 

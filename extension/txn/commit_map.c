@@ -2,9 +2,12 @@
  * It is then *recent*, and only older views care about it. */
 #include "postgres.h"
 
+#include <signal.h>
+
 #include "access/transam.h"
 #include "access/twophase.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
@@ -31,6 +34,7 @@ typedef struct {
     pg_atomic_uint64 local_commits;
     PGPROC *keeper;
     uint64 epoch;
+    uint64 followed_epoch;
     bool is_restored;
 
     /* These concern one run. */
@@ -47,6 +51,9 @@ typedef struct {
 
 static Map *map;
 static uint64 greeted_epoch;
+
+/* The process id of each backend that the map's run has greeted, or 0. Under the map's lock. */
+static pid_t *guests;
 
 /* Each enlistment first closes what it can, so only commits under way stay open. */
 static int open_capacity(void)
@@ -70,8 +77,19 @@ static void initialize(void *memory)
     map->epoch = map->epoch / 2 + 1;
 }
 
+static Size guests_bytes(void)
+{
+    return MaxBackends * sizeof *guests;
+}
+
+static void initialize_guests(void *memory)
+{
+    guests = memset(memory, 0, guests_bytes());
+}
+
 void damson_reserve_commit_map(void)
 {
+    damson_reserve_shared_memory("Damson guests", guests_bytes, initialize_guests);
     damson_reserve_shared_memory("Damson commit map", map_bytes, initialize);
 }
 
@@ -113,17 +131,66 @@ void damson_map_set_keeper(PGPROC *keeper)
     LWLockRelease(&map->lock);
 }
 
-uint64 damson_map_greet(uint64 run)
+static pid_t *own_guest(void)
+{
+    return &guests[MyProc - ProcGlobal->allProcs];
+}
+
+static void leave(int code, Datum unused)
 {
     LWLockAcquire(&map->lock, LW_EXCLUSIVE);
+    *own_guest() = 0;
+    LWLockRelease(&map->lock);
+}
+
+/* A coordinator that was cut off or replaced may never close them, and they hold locks. */
+static void dismiss_guests(void)
+{
+    for (int number = 0; number < MaxBackends; number++)
+        if (guests[number] != 0 && guests[number] != MyProcPid)
+            kill(guests[number], SIGTERM);
+    memset(guests, 0, guests_bytes());
+}
+
+uint64 damson_map_greet(uint64 run)
+{
+    static bool leaves_at_exit;
+    if (!leaves_at_exit)
+        on_shmem_exit(leave, (Datum) 0);
+    leaves_at_exit = true;
+
+    LWLockAcquire(&map->lock, LW_EXCLUSIVE);
+    if (damson_timeline_of(run) < damson_timeline_of(map->run))
+        ereport(ERROR, errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
+                errmsg("this coordinator has been replaced"),
+                errdetail("It is on timeline %u, and the segment has served one on timeline %u.",
+                          damson_timeline_of(run), damson_timeline_of(map->run)),
+                errhint("Connect to the promoted coordinator, and stop this one."));
     if (map->run != run) {
         map->run = run;
         map->fence = map->newest_passed = map->overflowed_for = 0;
         begin_epoch();
+        dismiss_guests();
     }
+    *own_guest() = MyProcPid;
     greeted_epoch = map->keeper ? map->epoch : 0;
     LWLockRelease(&map->lock);
     return greeted_epoch;
+}
+
+bool damson_map_is_followed(void)
+{
+    LWLockAcquire(&map->lock, LW_SHARED);
+    bool is_followed = map->followed_epoch >= greeted_epoch;
+    LWLockRelease(&map->lock);
+    return is_followed;
+}
+
+void damson_map_note_followed(void)
+{
+    LWLockAcquire(&map->lock, LW_EXCLUSIVE);
+    map->followed_epoch = Max(map->followed_epoch, greeted_epoch);
+    LWLockRelease(&map->lock);
 }
 
 static void lock_in_epoch(LWLockMode mode)

@@ -24,8 +24,12 @@ void damson_reserve_commit_map(void);
 void damson_map_set_keeper(PGPROC *keeper);
 
 /* Returns the epoch, or 0 while there is no keeper. The functions that take a view end the session
- * unless it has been given the current epoch. */
+ * unless it has been given the current epoch. Refuses a coordinator that has been replaced. */
 uint64 damson_map_greet(uint64 run);
+
+/* Whether the standby has been seen to follow, in the epoch that the session was given. */
+bool damson_map_is_followed(void);
+void damson_map_note_followed(void);
 
 /* After a start, with the transactions that are prepared. Later calls do nothing. */
 bool damson_map_is_restored(void);

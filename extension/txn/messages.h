@@ -3,6 +3,19 @@
 #ifndef DAMSON_MESSAGES_H
 #define DAMSON_MESSAGES_H
 
+/* A run and an epoch are random, but for their top bits, which hold their server's timeline. */
+#define DAMSON_RANDOM_BITS 40
+
+static inline uint64 damson_on_timeline(uint32 timeline, uint64 random)
+{
+    return (uint64) timeline << DAMSON_RANDOM_BITS | random % ((uint64) 1 << DAMSON_RANDOM_BITS);
+}
+
+static inline uint32 damson_timeline_of(uint64 run_or_epoch)
+{
+    return run_or_epoch >> DAMSON_RANDOM_BITS;
+}
+
 /* A snapshot of the coordinator's. */
 typedef struct {
     uint64 run;

@@ -25,7 +25,8 @@
 #define PATIENCE_MS 2000
 
 /* CREATE DATABASE waits 5 seconds for others to leave its template. */
-#define INQUIRY_LIFE_MS 2000
+#define HURRIED_LIFE_MS 2000
+#define INQUIRY_LIFE_MS 60000
 
 static struct {
     MemoryContext memory;
@@ -106,7 +107,8 @@ void damson_monitor_main(Datum unused)
     for (bool has_segments;; damson_worker_rest(has_segments ? TICK_MS : -1)) {
         DamsonCall call = damson_take_monitor_call();
         has_segments = damson_node_segment_count() > 0; /* the first to join calls */
-        if (kept.inquiry && (!has_segments || has_passed(kept.began, INQUIRY_LIFE_MS))) {
+        int life_ms = damson_monitor_is_hurried() ? HURRIED_LIFE_MS : INQUIRY_LIFE_MS;
+        if (kept.inquiry && (!has_segments || has_passed(kept.began, life_ms))) {
             MemoryContextReset(kept.memory);
             kept.inquiry = NULL;
         }

@@ -1,12 +1,14 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "fmgr.h"
 #include "miscadmin.h"
 
 #include "gang/dispatch.h"
 #include "txn/commit_map.h"
 #include "txn/participant.h"
+#include "txn/replication.h"
 #include "txn/states.h"
 #include "txn/visibility.h"
 
@@ -64,6 +66,8 @@ static void on_commit(void)
 {
     if (state == DAMSON_PART_IDLE && TransactionIdIsValid(GetTopTransactionIdIfAny()))
         damson_count_local_commit();
+    if (state != DAMSON_PART_IDLE)
+        damson_insist_on_standby(XactLastCommitEnd);
     advance(DAMSON_ON_COMMIT);
     if (state != DAMSON_PART_IDLE)
         advance(DAMSON_ON_DONE);
@@ -80,6 +84,7 @@ static void on_transaction(XactEvent event, void *unused)
     } else if (event == XACT_EVENT_COMMIT) {
         on_commit();
     } else if (event == XACT_EVENT_PREPARE && damson_is_gang_connection()) {
+        damson_insist_on_standby(GetFlushRecPtr(NULL)); /* the record's own end is gone by now */
         advance(DAMSON_ON_SUCCESS);
         advance(DAMSON_ON_DONE);
     } else if (event == XACT_EVENT_ABORT) {

@@ -3,11 +3,13 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "access/xlog.h"
 #include "miscadmin.h"
 #include "nodes/pg_list.h"
 #include "utils/memutils.h"
 
 #include "catalog/node.h"
+#include "compat/standby.h"
 #include "txn/board.h"
 #include "txn/decision.h"
 #include "txn/name.h"
@@ -53,11 +55,11 @@ static bool list_prepared(DamsonInquiry *inquiry, List **list)
     return is_complete;
 }
 
-/* Finished, and no session is seeing to it. */
+/* Finished, and no session is seeing to it. A successor's are not this server's to judge (21). */
 static bool is_in_doubt(const Prepared *prepared, const DamsonView *view)
 {
     if (prepared->name.run != view->run)
-        return true;
+        return damson_timeline_of(prepared->name.run) <= damson_timeline_of(view->run);
     if (damson_counts_as_running(view, prepared->name.xid))
         return false;
     for (int number = 0; number < MaxBackends; number++)
@@ -99,6 +101,19 @@ static void start_resolver(const char *database)
     MemoryContextSwitchTo(caller);
 }
 
+/* Invariants 20 and 22: whether what the segments have not listed is gone for good. */
+static bool are_replicated(DamsonInquiry *inquiry)
+{
+    damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, "SELECT damson._replicated_timeline()");
+    for (int segment = 0; segment < damson_node_segment_count(); segment++) {
+        const PGresult *answer = damson_inquiry_answer(inquiry, segment);
+        if (answer == NULL || strtoul(PQgetvalue(answer, 0, 0), NULL, 10) <
+                                  Max(1, damson_segment_facts(segment).timeline))
+            return false;
+    }
+    return true;
+}
+
 /* Invariant 5. */
 static void note_settled(const List *list, const DamsonView *view)
 {
@@ -119,7 +134,7 @@ bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view)
 {
     List *list;
     bool found = false;
-    if (list_prepared(inquiry, &list))
+    if (list_prepared(inquiry, &list) && are_replicated(inquiry))
         note_settled(list, view);
     ListCell *cell;
     foreach (cell, list) {
@@ -133,13 +148,18 @@ bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view)
     return found;
 }
 
-static void resolve(DamsonInquiry *inquiry, const Prepared *prepared)
+static void resolve(DamsonInquiry *inquiry, const Prepared *prepared, bool may_commit)
 {
     if (damson_inquiry_answer(inquiry, prepared->segment) == NULL)
         return;
+    bool commits = damson_was_committed(prepared->text);
     const char *command =
-        psprintf("%s PREPARED '%s'", damson_was_committed(prepared->text) ? "COMMIT" : "ROLLBACK",
-                 prepared->text);
+        psprintf("%s PREPARED '%s'", commits ? "COMMIT" : "ROLLBACK", prepared->text);
+    if (commits && !may_commit) {
+        ereport(LOG, errmsg("could not yet run %s on segment %d", command, prepared->segment),
+                errdetail("The coordinator's synchronous standby may lack the decision."));
+        return;
+    }
     damson_inquiry_ask(inquiry, prepared->segment, command);
     if (damson_inquiry_answer(inquiry, prepared->segment))
         ereport(LOG,
@@ -159,6 +179,7 @@ void damson_resolver_main(Datum unused)
 
     /* The view comes before the decisions (invariant 4), and the greeting before any commit (8). */
     const DamsonView *view = damson_latest_view();
+    bool may_commit = damson_await_standby(GetFlushRecPtr(NULL), RESOLVER_PATIENCE_MS); /* 18 */
     damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, damson_catch_up_command(view));
     List *list;
     list_prepared(inquiry, &list);
@@ -166,7 +187,7 @@ void damson_resolver_main(Datum unused)
     foreach (cell, list) {
         const Prepared *prepared = lfirst(cell);
         if (strcmp(prepared->database, database) == 0 && is_in_doubt(prepared, view))
-            resolve(inquiry, prepared);
+            resolve(inquiry, prepared, may_commit);
     }
     CommitTransactionCommand();
 }

@@ -2,13 +2,19 @@
 
 #include "access/transam.h"
 #include "miscadmin.h"
+#include "port/pg_bswap.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
 
+#include "catalog/node.h"
+#include "gang/members.h"
 #include "txn/board.h"
 #include "txn/view.h"
+
+/* Of the servers that this session's gang is connected to. */
+static uint32 timelines[DAMSON_MAX_SEGMENTS];
 
 /* `next` was read after the xid was assigned. */
 static uint64 widen(TransactionId xid, uint64 next)
@@ -75,6 +81,18 @@ static void await_forgotten_delegates(int segment)
     }
 }
 
+/* Invariant 22. */
+static void refuse_replaced_server(int segment, uint32 latest_timeline)
+{
+    DamsonConnection *connection = &damson_member(segment)->connection;
+    if (timelines[segment] >= latest_timeline)
+        return;
+    damson_connection_close(
+        connection, psprintf("Its server is on timeline %u, and has been replaced by one on %u.",
+                             timelines[segment], latest_timeline));
+    damson_connection_raise(connection);
+}
+
 void damson_greet_segment(DamsonConnection *connection)
 {
     uint64 epoch;
@@ -87,7 +105,10 @@ void damson_greet_segment(DamsonConnection *connection)
     if (PQntuples(connection->result) != 1 || PQgetlength(connection->result, 0, 0) != sizeof epoch)
         elog(ERROR, "segment %d sent a malformed greeting", connection->segment);
     memcpy(&epoch, PQgetvalue(connection->result, 0, 0), sizeof epoch);
+    epoch = pg_ntoh64(epoch);
     damson_note_epoch(connection->segment, epoch);
+    timelines[connection->segment] = damson_timeline_of(epoch);
+    refuse_replaced_server(connection->segment, damson_segment_facts(connection->segment).timeline);
     await_forgotten_delegates(connection->segment);
 }
 
@@ -105,8 +126,14 @@ static bool hides_forgotten(const DamsonView *view, uint64 forgotten)
 
 void damson_describe_snapshot(int segment, Snapshot snapshot, StringInfo out)
 {
+    if (snapshot && snapshot->takenDuringRecovery)
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("could not serialize access due to the promotion of the coordinator"),
+                errdetail("The snapshot was taken while this server was a standby."),
+                errhint("Retry the transaction."));
     DamsonView *view = snapshot ? view_of(snapshot) : damson_latest_view();
     DamsonSegmentFacts facts = damson_segment_facts(segment); /* after the snapshot: invariant 15 */
+    refuse_replaced_server(segment, facts.timeline);
     view->hides = snapshot != NULL;
     view->fence = facts.fence;
     if (view->hides && hides_forgotten(view, facts.forgotten))

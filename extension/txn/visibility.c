@@ -14,6 +14,7 @@
 #include "gang/dispatch.h"
 #include "txn/commit_map.h"
 #include "txn/name.h"
+#include "txn/replication.h"
 #include "txn/visibility.h"
 
 #define KEEPER_PATIENCE_MS 5000
@@ -118,7 +119,7 @@ static uint64 greet(const bytea *message)
     damson_require_coordinator();
     if (RecoveryInProgress())
         ereport(ERROR, errcode(ERRCODE_CANNOT_CONNECT_NOW), errmsg("the segment is a standby"),
-                errhint("Promote it, or list its primary in the cluster file."));
+                errhint("Promote it, or add its primary to the segment's connection string."));
     const DamsonView *view = damson_read_view(VARDATA_ANY(message), VARSIZE_ANY_EXHDR(message));
     uint64 epoch;
     for (int waited_ms = 0; (epoch = damson_map_greet(view->run)) == 0;
@@ -130,10 +131,15 @@ static uint64 greet(const bytea *message)
         CHECK_FOR_INTERRUPTS();
         pg_usleep(KEEPER_POLL_MS * 1000L);
     }
+    damson_replicate_session();
+    if (!damson_map_is_followed()) {
+        damson_require_following_standby();
+        damson_map_note_followed();
+    }
     if (!damson_map_is_restored())
         restore_prepared();
     damson_map_advance(view);
-    return epoch;
+    return damson_on_timeline(GetWALInsertionTimeLine(), epoch);
 }
 
 PG_FUNCTION_INFO_V1(damson_greet);
