@@ -8,6 +8,9 @@
 /* What merging a partition takes for each of its rows. */
 #define MERGE_BYTES_PER_ROW 48
 
+/* So many of each worker's largest group array would fill the memory limit. */
+#define ARRAYS_IN_MEMORY 32
+
 /* The distinct groups of a partition, in the order in which they were met. */
 typedef struct {
     char **rows;
@@ -170,8 +173,13 @@ void dm_compile_aggregate(DmSite site, const DmNode *node)
     DM_EACH (accumulator, aggregate->accumulators.all)
         dm_accumulator_initialize(accumulator, blank_row);
     double groups = node->rows / (node->spread == DM_PARTITIONED ? plan->segment_count : 1);
-    aggregate->shape = (DmGroupShape){&aggregate->layout, node->keys.count, blank_row, groups,
-                                      dm_hash_seed(&aggregate->base, 0)};
+    aggregate->shape = (DmGroupShape){&aggregate->layout,
+                                      node->keys.count,
+                                      blank_row,
+                                      groups,
+                                      dm_hash_seed(&aggregate->base, 0),
+                                      site.config->memory_limit_bytes / site.config->thread_count /
+                                          ARRAYS_IN_MEMORY};
 
     dm_compile(dm_site_below(site, &aggregate->base), node->inputs.items[0]);
     dm_add_phase(site, &aggregate->base, &merging);

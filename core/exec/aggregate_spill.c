@@ -89,7 +89,8 @@ static void finish_tape(DmAggregator *aggregate, DmWorker *worker, DmTape tape, 
 {
     DmOperator *op = &aggregate->base;
     DmGroupShape shape = aggregate->shape;
-    shape.expected_groups = 0; /* so that no group gets a second row */
+    shape.expected_groups = 0; /* these two, so that no group gets a second row */
+    shape.most_array_bytes = 0;
     shape.seed = dm_hash_seed(op, depth);
     DmGroupTable table = {&shape, dm_borrow_arena(op, worker),
                           .directory_arena = dm_borrow_arena(op, worker)};

@@ -1,5 +1,6 @@
 #include "exec/group_table.h"
 
+#include "exec/key_set.h"
 #include "vector/hash.h"
 
 /* A slot is a pointer with 16 bits of the hash on top, which settle most comparisons. */
@@ -53,11 +54,15 @@ static bool has_room(const DmGroupTable *table, uint32_t count)
 
 /* Starting afresh suits many groups that are each seen briefly. Once there are more rows than
  * there should be groups, the same ones are coming back, and memory matters more than the cache. */
-static bool starts_afresh(const DmGroupTable *table)
+static bool may_forget_groups(const DmGroupTable *table)
 {
     double expected = table->shape->expected_groups;
-    return table->slot_count == CACHED_SLOTS && expected > FEW_GROUPS &&
-           (double) table->row_count < expected * 2;
+    return expected > FEW_GROUPS && (double) table->row_count < expected * 2;
+}
+
+static bool starts_afresh(const DmGroupTable *table)
+{
+    return table->slot_count == CACHED_SLOTS && may_forget_groups(table);
 }
 
 static uint64_t grown_slot_count(const DmGroupTable *table, uint32_t count)
@@ -81,7 +86,8 @@ static void make_room(DmGroupTable *table, uint32_t count)
 
 uint64_t dm_group_table_bytes(const DmGroupTable *table)
 {
-    bool grows = !has_room(table, DM_BATCH_ROWS) && !starts_afresh(table);
+    bool grows = (table->directory || !table->array.slots) && !has_room(table, DM_BATCH_ROWS) &&
+                 !starts_afresh(table);
     uint64_t slot_count = grows ? grown_slot_count(table, DM_BATCH_ROWS) : table->slot_count;
     return table->arena->held_bytes +
            (slot_count > FIRST_SLOTS ? dm_block_size(slot_count * sizeof(uintptr_t) + 1) : 0);
@@ -233,12 +239,73 @@ static char **find_by_codes(DmGroupTable *table, const DmVector *keys, uint32_t 
     return groups;
 }
 
+static bool can_find_in_array(DmGroupTable *table, const DmVector *key, uint32_t count)
+{
+    const DmGroupShape *shape = table->shape;
+    DmGroupArrayLimits limits = {shape->expected_groups, shape->most_array_bytes,
+                                 may_forget_groups(table)};
+    return shape->key_count == 1 &&
+           dm_group_array_cover(&table->array, key, count, limits, table->arena);
+}
+
+/* Only a new group's key is hashed, for its partition. */
+DM_INLINE char **find_in_array(DmGroupTable *table, const DmVector *key, bool is_narrow,
+                               uint32_t count, DmArena *scratch)
+{
+    char taken;
+    char *ignored;
+    char **slots = table->array.slots;
+    uint64_t low = table->array.low;
+    const void *values = key->values;
+    char **restrict groups = DM_ARRAY(scratch, char *, count);
+    uint32_t known = 0;
+    while (known < count &&
+           (groups[known] = slots[(uint64_t) dm_integer_at(values, is_narrow, known) - low]))
+        known++;
+    if (known == count)
+        return groups;
+    Picked added = picked_create(scratch, count);
+    for (uint32_t row = known; row < count; row++) {
+        char **slot = &slots[(uint64_t) dm_integer_at(values, is_narrow, row) - low];
+        added.picks[added.count] = (DmRow) row;
+        bool is_new = !*slot;
+        added.count += is_new;
+        *(is_new ? slot : &ignored) = &taken; /* a branch would often be mispredicted */
+    }
+    DmVector new_keys = dm_vector_gather(key, added.picks, added.count, scratch);
+    uint64_t *hashes = DM_ARRAY(scratch, uint64_t, added.count);
+    dm_hash_rows_seeded(table->shape->seed, &new_keys, 1, added.count, hashes);
+    for (uint32_t at = 0; at < added.count; at++)
+        slots[(uint64_t) dm_integer_at(new_keys.values, is_narrow, at) - low] = added.rows[at] =
+            add_group(table, hashes[at]);
+    dm_rows_store(table->shape->layout->fields.items, &new_keys, NULL, added.rows, added.count,
+                  NULL);
+    table->row_count += added.count;
+    for (uint32_t row = known; row < count; row++)
+        groups[row] = slots[(uint64_t) dm_integer_at(values, is_narrow, row) - low];
+    return groups;
+}
+
+static char **find_by_keys(DmGroupTable *table, const DmVector *keys, uint32_t count,
+                           DmArena *scratch)
+{
+    if (can_find_by_codes(table, keys))
+        return find_by_codes(table, keys, count, scratch);
+    if (!can_find_in_array(table, keys, count))
+        return find_by_hash(table, keys, count, scratch);
+    return keys->type.kind == DM_INT32 ? find_in_array(table, keys, true, count, scratch)
+                                       : find_in_array(table, keys, false, count, scratch);
+}
+
 char **dm_group_table_find(DmGroupTable *table, const DmVector *keys, uint32_t count,
                            DmArena *scratch)
 {
-    if (table->shape->key_count > 0)
-        return can_find_by_codes(table, keys) ? find_by_codes(table, keys, count, scratch)
-                                              : find_by_hash(table, keys, count, scratch);
+    if (table->shape->key_count > 0) {
+        char **groups = find_by_keys(table, keys, count, scratch);
+        table->has_duplicates |=
+            table->array.has_forgotten || (table->array.slots && table->directory);
+        return groups;
+    }
     if (table->row_count == 0)
         add_group(table, 0);
     table->row_count = 1;

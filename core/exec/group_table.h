@@ -2,12 +2,14 @@
  *
  * Rows go straight into the partition that their hash names, and the directory only points at
  * them. It can therefore be emptied to stay in the CPU's cache; a group may then get several rows,
- * which the merge of its partition combines.
+ * which the merge of its partition combines. While a lone integer key stays within a narrow range,
+ * an array stands in for the directory.
  *
  * Threads: one, until all input has been seen. */
 #ifndef DM_GROUP_TABLE_H
 #define DM_GROUP_TABLE_H
 
+#include "exec/group_array.h"
 #include "exec/rows.h"
 
 #define DM_PARTITION_BITS 6
@@ -24,6 +26,7 @@ typedef struct {
     const char *blank_row;
     double expected_groups;
     uint64_t seed;
+    uint64_t most_array_bytes;
 } DmGroupShape;
 
 typedef struct {
@@ -39,6 +42,7 @@ typedef struct {
     /* The groups of combinations of dictionary codes, while the dictionaries stay the same. */
     char **by_codes;
     uint64_t *dictionary_ids;
+    DmGroupArray array;
 } DmGroupTable;
 
 /* The row of each input row's group, which is made if there is none. */

@@ -43,3 +43,21 @@ SELECT id, moods(id) OVER (ORDER BY id ROWS 1 PRECEDING) FROM sale WHERE id BETW
 CREATE TABLE keyed (id int PRIMARY KEY, name text) /*by id*/;
 INSERT INTO keyed VALUES (1, 'one'), (2, 'two');
 SELECT k.id, name, count(*) FROM keyed k JOIN sale ON shop = k.id GROUP BY k.id ORDER BY 1;
+
+-- A dense integer key indexes its groups. Its range grows both ways, wraps, breaks off and has NULLs.
+CREATE TABLE dense (id int, up int, down bigint, top bigint, bottom int, jumpy bigint, holed int) /*by id in order of id*/;
+INSERT INTO dense
+SELECT i, i / 3, -i / 2, CASE WHEN i < 20000 THEN 9223372036854775807 - i % 700 ELSE -9223372036854775808 + i % 700 END,
+       -2147483648 + i % 3000, i % 500 + CASE WHEN i / 5000 % 2 = 1 THEN 1e15::bigint * (i % 3) ELSE 0 END,
+       CASE WHEN i % 9000 > 0 THEN i % 50 END
+FROM generate_series(1, 40000) i;
+ANALYZE dense;
+SELECT count(*), sum(k * n), max(n) FROM (SELECT up k, sum(id) n FROM dense GROUP BY 1) g;
+SELECT count(*), sum(k * n), max(n) FROM (SELECT down k, sum(id) n FROM dense GROUP BY 1) g;
+SELECT count(*), sum(k::numeric * n), max(n) FROM (SELECT top k, count(*) n FROM dense GROUP BY 1) g;
+SELECT count(*), sum(k * n), max(n) FROM (SELECT bottom k, count(*) n FROM dense GROUP BY 1) g;
+SELECT count(*), sum(k::numeric * n), max(n) FROM (SELECT jumpy k, count(*) n FROM dense GROUP BY 1) g;
+SELECT count(*), sum(k * n), max(n) FROM (SELECT holed k, count(*) n FROM dense GROUP BY 1) g;
+-- With this many groups expected, the range slides along, and comes back to the same keys.
+SELECT count(*), sum(k * n), max(n)
+FROM (SELECT a.up * 5 + b.id k, count(*) n FROM dense a, (SELECT id % 3 id FROM dense WHERE id <= 16) b GROUP BY 1) g;
