@@ -38,6 +38,7 @@ def overestimated(rows, times):
 
 S, T = overestimated("s", 1), overestimated("t", 1)
 FEW = overestimated("(SELECT * FROM s WHERE id <= 30)", 4)
+TWO = "(SELECT * FROM s WHERE id <= 2)"
 JOINS = {
     "inner": "SELECT t.id, t.mood, t.amount, s.word FROM t JOIN s ON t.u = s.k",
     "strings": "SELECT t.id, s.id FROM t JOIN s USING (word)",
@@ -173,6 +174,21 @@ def test_shared_subplans(twins, name):
 @pytest.mark.parametrize("name", SORTS)
 def test_sorts(twins, name):
     check_spills(twins, SORTS[name], ordered=True)
+
+
+@pytest.mark.parametrize("condition", ["false", "true"])
+def test_a_full_join_without_keys(twins, condition):
+    check_spills(twins, f"""SELECT s.id, t.word FROM {overestimated(TWO, 5)} s
+                            FULL JOIN t ON {condition}""")
+
+
+@pytest.mark.parametrize("kind", ["", "FULL"])
+def test_a_merge_join(twins, kind):
+    twins.execute("DROP TABLE IF EXISTS sorted")
+    twins.execute("CREATE TABLE sorted /*by u in order of u*/ AS SELECT u / 2 u, id, word FROM t")
+    query = f"SELECT a.id, b.word FROM sorted a {kind} JOIN sorted b ON a.u = b.u AND a.id < b.id"
+    assert re.search("Merge (Full )?Join", explain(twins.db, query))
+    check_spills(twins, query)
 
 
 def test_what_fits_does_not_spill(twins):
