@@ -17,7 +17,7 @@ KEYS = {
     "text": ("repeat('plum ', i + 12) || 'ä'", "1112201002212202200021201"),
     "varchar": ("i::varchar", "2020012212000010221021210"),
     "char": ("i::char(5)", "2020012212000010221021210"),
-    "name": ("i::text::name", "2112210002000221011202020"),
+    "name": ("i::text::name", "2020012212000010221021210"),
     "bytea": ("int4send(i)", "0010022201112011100111000"),
     "uuid": ("md5(i::text)::uuid", "0202111010021102222201222"),
     "date": ("date '2000-01-01' + i * 999", "1220221010202110110110202"),
@@ -42,3 +42,12 @@ def test_a_key_picks_its_segment(db3, name):
                 f" AS SELECT i, {key} FROM generate_series(-12, 12) i")
     found = scalar(db3, "SELECT string_agg(damson.segment_id()::text, '' ORDER BY i) FROM t")
     assert found == segments
+
+
+def test_names_meet_equal_text_in_a_hash_join(db3):
+    db3.execute("CREATE TABLE a USING damson AS SELECT i::name k FROM generate_series(1, 50) i")
+    db3.execute("CREATE TABLE b USING damson AS SELECT i::text k FROM generate_series(41, 90) i")
+    for condition in ("a.k = b.k", "b.k = a.k"):
+        query = f"SELECT count(*) FROM a JOIN b ON {condition}"
+        assert scalar(db3, query) == 10
+        assert "Hash Join" in str(db3.execute(f"EXPLAIN {query}").fetchall())

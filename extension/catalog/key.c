@@ -17,6 +17,19 @@ static DmVector without_blanks(const DmVector *values, uint32 count, DmArena *ar
     return (DmVector){.type = values->type, .values = trimmed, .nulls = values->nulls};
 }
 
+static DmVector names_as_text(const DamsonCodec *codec, const DmVector *values, uint32 count,
+                              DmArena *arena)
+{
+    DmString *texts = DM_NEW_ARRAY(arena, DmString, count);
+    for (uint32 row = 0; row < count; row++) {
+        if (dm_vector_is_null(values, row))
+            continue;
+        Name name = DatumGetName(damson_decode(codec, values->type, dm_vector_at(values, row)));
+        texts[row] = dm_string(dm_copy_text(arena, NameStr(*name)), strlen(NameStr(*name)));
+    }
+    return (DmVector){.type = DM_TYPE(DM_STRING), .values = texts, .nulls = values->nulls};
+}
+
 static void hash_opaque(const DamsonCodec *codec, Oid collation, const DmVector *values,
                         uint32 count, int64 *hashes)
 {
@@ -39,6 +52,8 @@ DmVector damson_key_vector(const DamsonCodec *codec, Oid collation, const DmVect
 {
     if (codec->type == BPCHAROID && values->type.pad == 0)
         return without_blanks(values, count, arena);
+    if (codec->type == NAMEOID)
+        return names_as_text(codec, values, count, arena);
     if (!codec->opaque)
         return *values;
 

@@ -5,8 +5,9 @@
 
 #include "catalog/codec.h"
 
-/* Most values are hashed as they are held. A bare bpchar loses its trailing blanks. An opaque value
- * becomes its type's extended hash with seed 0, or 0 if that would differ between nodes. */
+/* Most values are hashed as they are held. A bare bpchar loses its trailing blanks, and a name
+ * becomes text. Any other opaque value becomes its type's extended hash with seed 0, or 0 if that
+ * would differ between nodes. */
 DmVector damson_key_vector(const DamsonCodec *codec, Oid collation, const DmVector *values,
                            uint32 count, DmArena *arena);
 

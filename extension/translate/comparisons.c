@@ -2,6 +2,7 @@
  * A value that it cannot compare as it is becomes a sort key, which the host makes. */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "datatype/timestamp.h"
 #include "nodes/makefuncs.h"
@@ -197,8 +198,24 @@ static List *with_dates_for_midnights(List *args, Oid types[2])
     return args;
 }
 
+/* The host then converts each name once, and a join need not call it for every pair. */
+static const OpExpr *with_text_for_names(const OpExpr *call)
+{
+    Oid function = get_opcode(call->opno);
+    if (!IsA(call, OpExpr) || (function != F_NAMEEQTEXT && function != F_TEXTEQNAME))
+        return call;
+    OpExpr *copy = copyObjectImpl(call);
+    ListCell *name = list_nth_cell(copy->args, function == F_TEXTEQNAME);
+    lfirst(name) = makeFuncExpr(F_TEXT_NAME, TEXTOID, list_make1(lfirst(name)), call->inputcollid,
+                                call->inputcollid, COERCE_IMPLICIT_CAST);
+    copy->opno = TextEqualOperator;
+    copy->opfuncid = F_TEXTEQ;
+    return copy;
+}
+
 DmExpr *damson_comparison_kernel(DamsonTranslator *t, const OpExpr *call, DmOp op)
 {
+    call = with_text_for_names(call);
     DmPlan *plan = t->plan;
     Meeting meeting = {0};
     op_input_types(call->opno, &meeting.types[0], &meeting.types[1]);
