@@ -7,8 +7,15 @@
 
 #include "cluster.h"
 
+#if PG_MAJOR >= 17
+#define NO_TRANSACTION_TIMEOUT "-c transaction_timeout=0 "
+#else
+#define NO_TRANSACTION_TIMEOUT ""
+#endif
+
 /* Overrides whatever a role or a database may have set. */
 #define ADMIN_OPTIONS                                                                              \
+    NO_TRANSACTION_TIMEOUT                                                                         \
     "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 "           \
     "-c idle_session_timeout=0 -c default_transaction_read_only=off -c role=none "                 \
     "-c default_transaction_isolation=read\\ committed -c client_min_messages=warning"

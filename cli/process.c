@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "setup.h"
 #include "util.h"
 
 enum { LOG_TAIL_BYTES = 2000, NODES_PER_CORE = 4 };
@@ -46,7 +47,7 @@ static const char *log_tail(int log, off_t start)
 static _Noreturn void execute(const Node *node, int log, const char *const *words)
 {
     int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
-    const char *program = format("%s/%s", PG_BINDIR, words[0]);
+    const char *program = format("%s/%s", setup_program_folder(), words[0]);
     if (dup2(input, STDIN_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 &&
         dup2(log, STDERR_FILENO) >= 0 && chdir(node->cluster->folder) == 0 &&
         setenv("PGDATA", node->data_dir, 1) == 0) {

@@ -31,6 +31,17 @@ static const char *stage_root(void)
     return strcmp(self + root_length, suffix) == 0 ? format("%.*s", root_length, self) : "";
 }
 
+/* A server that cannot be told where else extensions are has been copied into the stage. */
+static bool has_staged_server(void)
+{
+    return stage_root()[0] != '\0' && path_exists(format("%s" PG_BINDIR "/postgres", stage_root()));
+}
+
+const char *setup_program_folder(void)
+{
+    return has_staged_server() ? format("%s" PG_BINDIR, stage_root()) : PG_BINDIR;
+}
+
 void setup_require_extension(void)
 {
     const char *library = format("%s" PG_PKGLIBDIR "/damson.so", stage_root());
@@ -53,7 +64,7 @@ static const char *escaped(const char *text)
 static const char *stage_settings(void)
 {
     const char *root = escaped(stage_root());
-    if (root[0] == '\0')
+    if (root[0] == '\0' || has_staged_server())
         return "";
     const char *control = PG_MAJOR >= 18
                               ? format("extension_control_path = '%s" PG_SHAREDIR ":$system'", root)

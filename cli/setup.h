@@ -19,4 +19,7 @@ void setup_create_bare(const Node *segment);
 /* Writes the settings that follow the machine and the installation; done before each start. */
 void setup_write_settings(const Node *node);
 
+/* Where PostgreSQL's programs are. */
+const char *setup_program_folder(void);
+
 #endif

@@ -4,7 +4,8 @@ list(REMOVE_ITEM sources ${txn_sources})
 
 add_library(damson_rooms OBJECT ${sources})
 target_include_directories(damson_rooms PUBLIC .)
-target_include_directories(damson_rooms SYSTEM PUBLIC ${PG_includedir-server} ${PG_includedir})
+target_include_directories(damson_rooms SYSTEM PUBLIC ${PG_includedir-server} ${PG_includedir}
+                           compat/shims)
 target_compile_options(damson_rooms PUBLIC -fwrapv)
 target_link_libraries(damson_rooms PUBLIC damson_core ${LIBPQ})
 

@@ -14,6 +14,7 @@
 #include "catalog/sharing.h"
 #include "check/check.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "compat/shared_memory.h"
 #include "ddl/utility.h"
 #include "execute/bulk_write.h"
@@ -96,10 +97,11 @@ static void executor_start(QueryDesc *query, int flags)
     damson_narrow_lookup(query);
 }
 
-static void executor_run(QueryDesc *query, ScanDirection direction, uint64 count, bool once)
+static void executor_run(QueryDesc *query, ScanDirection direction,
+                         uint64 count DAMSON_MORE_RUN_PARAMETERS)
 {
     damson_ddl_before_run(query);
-    next_executor_run(query, direction, count, once);
+    next_executor_run(query, direction, count DAMSON_MORE_RUN_ARGUMENTS);
 }
 
 static void executor_finish(QueryDesc *query)

@@ -72,6 +72,9 @@ class Cluster:
     def node(self, segment=None):
         return self.nodes()[0 if segment is None else segment + 1]
 
+    def major_version(self):
+        return int((Path(self.node()["data_dir"]) / "PG_VERSION").read_text())
+
     def data_dirs(self):
         """Of the nodes that hold rows."""
         return [Path(node["data_dir"]) for node in self.nodes()[1 if self.segments else 0:]]

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -42,6 +43,9 @@ def heap_output(cluster, script):
 @pytest.mark.parametrize("script", SCRIPTS, ids=[script.stem for script in SCRIPTS])
 def test_script(script, cluster, cluster0):
     text = with_storage(script.read_text())
+    needed = re.match(r"-- Needs PostgreSQL (\d+)", text)
+    if needed and cluster0.major_version() < int(needed[1]):
+        pytest.skip(needed[0][3:])
     assert text != script.read_text(), "the script makes no Damson table"
     expected = comparable(with_storage(heap_output(cluster0, script)))
     actual = comparable(run_script(cluster, text, "-c damson.fallback=error"))

@@ -8,6 +8,7 @@
 
 #include "catalog/codec.h"
 #include "catalog/numeric_datum.h"
+#include "compat/calls.h"
 
 #define DECIMAL_MAX_PRECISION 18
 

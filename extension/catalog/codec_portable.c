@@ -23,6 +23,7 @@
 
 #include "base/bytes.h"
 #include "catalog/codec.h"
+#include "compat/calls.h"
 
 typedef enum {
     SHAPE_PLAIN,
@@ -374,7 +375,8 @@ static RangeType *get_range(DmReader *in, TypeCacheEntry *type)
         if (!bounds[at].infinite)
             bounds[at].val = get_value(in, type->rngelemtype->type_id);
     }
-    return empty ? make_empty_range(type) : range_serialize(type, &bounds[0], &bounds[1], false);
+    return empty ? make_empty_range(type)
+                 : range_serialize(type, &bounds[0], &bounds[1], false, NULL);
 }
 
 static void put_multirange(DmBuffer *out, Oid type, Datum datum)

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "catalog/numeric_datum.h"
+#include "compat/calls.h"
 #include "vector/numeric.h"
 
 #define FORM_MASK 0xC000

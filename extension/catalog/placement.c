@@ -24,6 +24,8 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
+#include "compat/columns.h"
 
 #define LABEL_VERSION "1"
 #define COUNT_PREFIX ",segments="
@@ -49,7 +51,8 @@ bool damson_is_table(Oid relid)
     HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relid));
     if (!HeapTupleIsValid(tuple))
         return false;
-    Oid method = ((Form_pg_class) GETSTRUCT(tuple))->relam;
+    Form_pg_class row = (Form_pg_class) GETSTRUCT(tuple);
+    Oid method = RELKIND_HAS_TABLE_AM(row->relkind) ? row->relam : InvalidOid;
     ReleaseSysCache(tuple);
     return OidIsValid(method) && method != HEAP_TABLE_AM_OID &&
            method == get_am_oid(DAMSON_NAME, true);
@@ -124,6 +127,11 @@ static int parse_columns(Relation table, Option option, const char *value,
             if (columns[i] == column)
                 ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
                         errmsg("column \"%s\" appears twice in %s", name, option_names[option]));
+        if (damson_is_virtual(TupleDescAttr(RelationGetDescr(table), column - 1)))
+            ereport(
+                ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+                errmsg("virtual column \"%s\" cannot be part of %s", name, option_names[option]),
+                errhint("Declare it STORED."));
         check(TupleDescAttr(RelationGetDescr(table), column - 1));
         columns[count++] = column;
     }
@@ -164,11 +172,12 @@ static void collect_options(List *options, const char *values[OPTION_COUNT])
 static void choose_from_primary_key(Relation table, DamsonPlacement *placement)
 {
     HeapTuple row =
-        SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(RelationGetPrimaryKeyIndex(table)));
+        SearchSysCacheCopy1(INDEXRELID, ObjectIdGetDatum(RelationGetPrimaryKeyIndex(table, false)));
     if (!HeapTupleIsValid(row))
         return;
     Form_pg_index index = (Form_pg_index) GETSTRUCT(row);
-    for (int i = 0; i < index->indnkeyatts; i++) {
+    /* The last column of a key WITHOUT OVERLAPS is not compared for equality. */
+    for (int i = 0; i < index->indnkeyatts - index->indisexclusion; i++) {
         Form_pg_attribute column =
             TupleDescAttr(RelationGetDescr(table), index->indkey.values[i] - 1);
         if (has_hash(column) && is_deterministic(column))
@@ -183,7 +192,8 @@ static void choose_default_key(Relation table, bool must_hash, DamsonPlacement *
         return;
     for (int i = 0; i < RelationGetNumberOfAttributes(table); i++) {
         Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
-        if (!column->attisdropped && has_hash(column) && is_deterministic(column)) {
+        if (!column->attisdropped && !damson_is_virtual(column) && has_hash(column) &&
+            is_deterministic(column)) {
             placement->keys[placement->key_count++] = column->attnum;
             return;
         }

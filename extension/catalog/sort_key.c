@@ -26,8 +26,8 @@
 #include "catalog/enum_ranks.h"
 #include "catalog/numeric_datum.h"
 #include "catalog/sort_key.h"
+#include "compat/calls.h"
 #include "compat/collation.h"
-#include "compat/planner.h"
 #include "vector/numeric.h"
 
 typedef struct {

@@ -41,7 +41,13 @@ bool damson_btree_has_entry(Relation index, Datum *values, bool *nulls, ItemPoin
     entry->t_tid = *tid;
     BTScanInsert key = _bt_mkscankey(index, entry);
     Buffer leaf;
+#if PG_VERSION_NUM >= 170000
+    _bt_search(index, NULL, key, &leaf, BT_READ);
+#elif PG_VERSION_NUM >= 160000
+    _bt_search(index, NULL, key, &leaf, BT_READ, NULL);
+#else
     _bt_search(index, key, &leaf, BT_READ, NULL);
+#endif
     if (!BufferIsValid(leaf))
         return false;
     bool found = page_has_entry(index, BufferGetPage(leaf), key);

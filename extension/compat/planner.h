@@ -1,26 +1,40 @@
-/* planner.h: what the translator needs from parts of PostgreSQL that change between versions. */
+/* planner.h: what the translator needs from parts of a Query that change between versions. */
 #ifndef DAMSON_COMPAT_PLANNER_H
 #define DAMSON_COMPAT_PLANNER_H
 
 #include "nodes/pathnodes.h"
 #include "nodes/plannodes.h"
 
-/* Whether text sorts under the collation as its bytes do. */
-bool damson_collation_is_byte_order(Oid collation);
+/* Gives one query, in place, the form that it has in 15: a column does not say which outer joins
+ * make it NULL, and grouped expressions and virtual columns are written out. Its subqueries keep
+ * their own form, since PostgreSQL may have to plan them. Returns NULL, or what has no such form.
+ */
+const char *damson_flatten_query(Query *query);
 
-/* Replaces the columns of joins by the expressions that they stand for. */
+/* Whether it uses the whole row of a join that an outer join can make NULL. */
+bool damson_has_nullable_join_row(Query *query);
+
+/* Replaces the columns of joins by the expressions that they stand for. The query has no such row.
+ */
 Node *damson_flatten_join_columns(Query *query, Node *expr);
 
-/* Makes `query` check the privileges that `table` asks for, without reading it. */
-void damson_add_privilege_check(Query *query, const RangeTblEntry *table);
+/* Where an UPDATE, DELETE or MERGE keeps the condition that joins its target to the rest. */
+Node **damson_join_condition(Query *write);
 
-/* Reads a locked table without a privilege, as a partition is read. `parent` may be NULL. */
-RangeTblEntry *damson_unchecked_entry(Oid table, const RangeTblEntry *parent);
+/* Whether it is a MERGE with WHEN NOT MATCHED BY SOURCE. */
+bool damson_merges_unmatched_targets(const Query *write);
+
+/* Whether it is a part of an SQL/JSON expression that is no expression by itself. */
+bool damson_is_json_clause(const Node *node);
+
+/* Whether it is an SQL/JSON expression or clause. Those have placeholders of their own, and may
+ * leave parts of themselves unevaluated. */
+bool damson_is_json_syntax(const Node *node);
+
+/* The greatest OID of a type or collation that such a node names. */
+Oid damson_newest_object_of_json(const Node *node);
 
 /* Says that no other window node is above this one. */
 void damson_mark_last_window(WindowAgg *plan);
-
-/* Raises unless the current user may execute the function. */
-void damson_check_function_privilege(Oid function);
 
 #endif

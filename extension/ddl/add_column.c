@@ -17,6 +17,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "ddl/add_column.h"
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
@@ -50,7 +51,7 @@ bool damson_column_has_sequence(const ColumnDef *column)
 
 static bool depends_on_node(Oid function, void *unused)
 {
-    return func_volatile(function) != PROVOLATILE_IMMUTABLE && function != F_RANDOM &&
+    return func_volatile(function) != PROVOLATILE_IMMUTABLE && function != F_RANDOM_ &&
            function != F_GEN_RANDOM_UUID && function != F_CLOCK_TIMESTAMP;
 }
 

@@ -7,6 +7,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "compat/calls.h"
 #include "ddl/change_job.h"
 #include "ddl/refusals.h"
 #include "jobs/kinds.h"
@@ -36,9 +37,10 @@ bool damson_lock_for_statement(const DamsonJob *job)
         damson_job_lock(find_all_inheritors(job->table, NoLock, NULL), mode);
     } else {
         Oid partition = RangeVarGetRelid(partition_name, NoLock, true);
-        List *tables = get_rel_name(partition) && pg_class_ownercheck(partition, GetUserId())
-                           ? find_all_inheritors(partition, NoLock, NULL)
-                           : NIL;
+        List *tables =
+            get_rel_name(partition) && object_ownercheck(RelationRelationId, partition, GetUserId())
+                ? find_all_inheritors(partition, NoLock, NULL)
+                : NIL;
         if (mode == AccessExclusiveLock)
             tables = lcons_oid(job->table, tables);
         else

@@ -31,8 +31,9 @@ static Need need_of_constraint(const Constraint *constraint)
     case CONSTR_PRIMARY:
     case CONSTR_UNIQUE:
         return constraint->indexname || constraint->deferrable ? NEEDS_LOCK : NEEDS_BACKFILL;
+    case CONSTR_NOTNULL: /* only a table's constraint names its column */
+        return constraint->keys && !constraint->skip_validation ? NEEDS_BACKFILL : NEEDS_NONE;
     case CONSTR_DEFAULT:
-    case CONSTR_NOTNULL:
     case CONSTR_NULL:
         return NEEDS_NONE;
     default:
@@ -54,6 +55,7 @@ static Need need_of_change(const AlterTableCmd *change)
     case AT_SetNotNull:
         return NEEDS_BACKFILL;
     case AT_AlterColumnType:
+    case AT_AlterConstraint:
     case AT_AttachPartition:
     case AT_ValidateConstraint:
         return NEEDS_LOCK;

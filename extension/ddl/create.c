@@ -9,6 +9,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/placement.h"
+#include "compat/columns.h"
 #include "ddl/create.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
@@ -129,6 +130,9 @@ static void append_columns(StringInfo sql, TupleDesc columns)
                                  FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY));
         if (column->attcollation != get_typcollation(column->atttypid))
             appendStringInfo(sql, " COLLATE %s", generate_collation_name(column->attcollation));
+        const char *constraint = damson_not_null_name(column->attrelid, column->attnum);
+        if (constraint)
+            appendStringInfo(sql, " CONSTRAINT %s", quote_identifier(constraint));
         if (column->attnotnull)
             appendStringInfoString(sql, " NOT NULL");
     }

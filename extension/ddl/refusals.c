@@ -12,6 +12,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/columns.h"
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
@@ -72,7 +73,7 @@ static void check_constraint(const Constraint *constraint)
 
 static void check_index(const IndexStmt *index)
 {
-    damson_check_index_kind(index->accessMethod, index->excludeOpNames != NIL);
+    damson_check_index_kind(index->accessMethod, damson_index_excludes(index));
     if (index->concurrent)
         damson_refuse_with_segments("CREATE INDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
 }

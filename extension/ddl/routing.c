@@ -6,6 +6,7 @@
 #include "utils/acl.h"
 #include "utils/lsyscache.h"
 
+#include "compat/calls.h"
 #include "ddl/replay.h"
 #include "ddl/routing.h"
 #include "jobs/guard.h"
@@ -16,7 +17,7 @@ static bool skips_index(const IndexStmt *index, Oid table)
 {
     Oid schema = get_rel_namespace(table);
     if (!index->if_not_exists || !OidIsValid(get_relname_relid(index->idxname, schema)) ||
-        pg_namespace_aclcheck(schema, GetUserId(), ACL_CREATE) != ACLCHECK_OK)
+        object_aclcheck(NamespaceRelationId, schema, GetUserId(), ACL_CREATE) != ACLCHECK_OK)
         return false;
     ereport(NOTICE, errcode(ERRCODE_DUPLICATE_TABLE),
             errmsg("relation \"%s\" already exists, skipping", index->idxname));

@@ -6,6 +6,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/rel.h"
 
+#include "compat/columns.h"
 #include "ddl/row_check.h"
 #include "table/indexer.h"
 
@@ -39,7 +40,8 @@ static void check_row(void *state)
 uint64 damson_check_rows(Relation table, DamsonTaskKind kind, const char *constraint,
                          const char *shown_name, DamsonWalk *walk, uint64 batch_rows)
 {
-    Node *expression = damson_check_expression(table, constraint);
+    Node *expression =
+        damson_over_stored_columns(damson_check_expression(table, constraint), table);
     Bitmapset *used = NULL;
     pull_varattnos(expression, 1, &used);
     EState *executor = CreateExecutorState();

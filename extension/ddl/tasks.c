@@ -15,6 +15,7 @@
 #include "utils/ruleutils.h"
 
 #include "catalog/placement.h"
+#include "compat/columns.h"
 #include "ddl/tasks.h"
 
 #define TASKS_VERSION 1
@@ -150,7 +151,7 @@ static Table *describe_table(Oid id)
                      .column_count = RelationGetNumberOfAttributes(relation),
                      .indexes = RelationGetIndexList(relation)};
     for (int at = 0; at < table->column_count; at++)
-        if (TupleDescAttr(RelationGetDescr(relation), at)->attnotnull)
+        if (damson_is_never_null(relation, at))
             table->not_null = bms_add_member(table->not_null, at);
     foreach (cell, check_constraints(id))
         table->checks = lappend_oid(
@@ -260,7 +261,7 @@ static void find_rules(Search *search)
     for (int at = 0; at < search->before->column_count; at++) {
         Form_pg_attribute column = TupleDescAttr(RelationGetDescr(search->table), at);
         const char *name = NameStr(column->attname);
-        if (column->attnotnull && !bms_is_member(at, search->before->not_null))
+        if (damson_is_never_null(search->table, at) && !bms_is_member(at, search->before->not_null))
             add_task(search, DAMSON_TASK_NOT_NULL, InvalidOid, name,
                      psprintf("%s IS DISTINCT FROM NULL", quote_identifier(name)));
     }

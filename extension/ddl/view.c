@@ -10,6 +10,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "ddl/replay.h"
 #include "ddl/view.h"
 
@@ -28,7 +29,7 @@ bool damson_refreshes_view(const Node *tree, bool concurrently)
 void damson_lock_view(const PlannedStmt *planned, const char *source)
 {
     RangeVarGetRelidExtended(castNode(RefreshMatViewStmt, planned->utilityStmt)->relation,
-                             ExclusiveLock, 0, RangeVarCallbackOwnsTable, NULL);
+                             ExclusiveLock, 0, RangeVarCallbackMaintainsTable, NULL);
     if (damson_node_segment_count() > 0)
         damson_replay(damson_statement_text(planned, source), NULL, NIL);
 }

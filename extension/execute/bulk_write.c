@@ -7,7 +7,8 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
-#include "compat/planner.h"
+#include "compat/calls.h"
+#include "compat/privileges.h"
 #include "execute/bulk_write.h"
 #include "execute/distribute.h"
 #include "execute/explain.h"
@@ -56,17 +57,17 @@ static int compare_ids(const void *a, const void *b)
 
 static void count_in_shell(const BulkWrite *write, int64 rows)
 {
-    Relation shell = ExecGetRangeTableRelation(write->base.ss.ps.state, write->target);
+    Relation shell = ExecGetRangeTableRelation(write->base.ss.ps.state, write->target, true);
     if (write->operation != CMD_UPDATE)
         damson_note_row_change(shell, write->operation == CMD_INSERT ? rows : -rows);
     for (int64 row = 0; write->operation == CMD_UPDATE && row < rows; row++)
-        pgstat_count_heap_update(shell, false);
+        pgstat_count_heap_update(shell, false, false);
 }
 
 static void run_program(BulkWrite *write)
 {
     EState *estate = write->base.ss.ps.state;
-    Relation table = ExecGetRangeTableRelation(estate, write->target);
+    Relation table = ExecGetRangeTableRelation(estate, write->target, true);
     damson_queue_to_write(table);
     if (write->operation != CMD_INSERT)
         write->turn = damson_take_turn(RelationGetRelid(table));

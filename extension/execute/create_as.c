@@ -1,6 +1,5 @@
 #include "postgres.h"
 
-#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
@@ -8,12 +7,15 @@
 #include "nodes/makefuncs.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
+#include "compat/privileges.h"
 #include "execute/create_as.h"
 #include "execute/refresh.h"
 
@@ -41,22 +43,19 @@ PlannedStmt *damson_creation_without_rows(const PlannedStmt *statement)
 
 static Query *insert_query(Oid table_id, Query *select)
 {
+    LockRelationOid(table_id, RowExclusiveLock);
+    /* Creating the table is the privilege. */
+    Query *insert = damson_unchecked_query(table_id, RowExclusiveLock, NULL, InvalidOid);
     ParseState *parser = make_parsestate(NULL);
-    Relation table = table_open(table_id, RowExclusiveLock);
-    Query *insert = makeNode(Query);
     RangeTblRef *from = makeNode(RangeTblRef);
     ListCell *cell;
-    ParseNamespaceItem *target =
-        addRangeTableEntryForRelation(parser, table, RowExclusiveLock, NULL, false, false);
-    target->p_rte->requiredPerms = 0; /* creating the table is the privilege */
+
+    parser->p_rtable = insert->rtable;
     from->rtindex =
         addRangeTableEntryForSubquery(parser, select, makeAlias("rows", NIL), false, true)
             ->p_rtindex;
-    table_close(table, NoLock);
-
     insert->commandType = CMD_INSERT;
-    insert->canSetTag = true;
-    insert->resultRelation = target->p_rtindex;
+    insert->resultRelation = 1;
     insert->rtable = parser->p_rtable;
     insert->jointree = makeFromExpr(list_make1(from), NULL);
     foreach (cell, select->targetList) {
@@ -83,7 +82,7 @@ uint64 damson_run_insert(PlannedStmt *insert, const char *text, ParamListInfo pa
     QueryDesc *query = CreateQueryDesc(insert, text, GetActiveSnapshot(), InvalidSnapshot, receiver,
                                        params, environment, 0);
     ExecutorStart(query, 0);
-    ExecutorRun(query, ForwardScanDirection, 0, true);
+    ExecutorRun(query, ForwardScanDirection, 0);
     uint64 rows = query->estate->es_processed;
     ExecutorFinish(query);
     ExecutorEnd(query);

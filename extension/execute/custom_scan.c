@@ -12,7 +12,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
-#include "compat/planner.h"
+#include "compat/privileges.h"
 #include "execute/custom_scan.h"
 #include "execute/distribute.h"
 #include "execute/explain.h"

@@ -18,6 +18,7 @@
 
 #include "catalog/node.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "execute/distribute.h"
 #include "execute/refresh.h"
 #include "execute/trace.h"

@@ -2,8 +2,7 @@
 #ifndef DAMSON_EXPLAIN_H
 #define DAMSON_EXPLAIN_H
 
-#include "commands/explain.h"
-
+#include "compat/explain.h"
 #include "execute/run.h"
 
 /* The plan must be bound. Shows actual rows if the run has finished. */

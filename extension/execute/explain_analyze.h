@@ -3,8 +3,7 @@
 #ifndef DAMSON_EXPLAIN_ANALYZE_H
 #define DAMSON_EXPLAIN_ANALYZE_H
 
-#include "commands/explain.h"
-
+#include "compat/explain.h"
 #include "execute/run.h"
 #include "plan/describe.h"
 

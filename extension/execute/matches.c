@@ -179,16 +179,21 @@ static void add_source(Query *write, Query *matches)
 Query *damson_split_off_matches(const Query *original, bool *is_complete)
 {
     if (!joins_something(original) || sets_several_columns_at_once(original) ||
-        contain_volatile_functions((Node *) original->cteList))
+        contain_volatile_functions((Node *) original->cteList) ||
+        damson_merges_unmatched_targets(original))
         return NULL;
     Query *write = copyObjectImpl(original);
+    if (damson_has_nullable_join_row(write))
+        return NULL;
     const RangeTblEntry *target = rt_fetch(write->resultRelation, write->rtable);
     Splitter splitter = {query_for_matches(write), write->resultRelation,
                          list_length(write->rtable) + 1, 0};
     Expr *is_matched = is_matched_row(&splitter, target->relid);
-    Node *conditions = write->jointree->quals ? write->jointree->quals : makeBoolConst(true, false);
-    write->jointree->quals =
-        choice(is_matched, makeBoolConst(true, false), rewritten(&splitter, write, conditions));
+    Node **condition = damson_join_condition(write);
+    Node *recheck =
+        rewritten(&splitter, write, *condition ? *condition : makeBoolConst(true, false));
+
+    *condition = choice(is_matched, makeBoolConst(true, false), recheck);
     read_new_values(&splitter, write, is_matched);
     write->returningList = (List *) rewritten(&splitter, write, write->returningList);
     write->mergeActionList = (List *) rewritten(&splitter, write, write->mergeActionList);

@@ -11,7 +11,7 @@
 
 #include "catalog/partitions.h"
 #include "catalog/placement.h"
-#include "compat/planner.h"
+#include "compat/privileges.h"
 #include "execute/bulk_write.h"
 #include "execute/fallback.h"
 #include "execute/fetch.h"
@@ -56,7 +56,7 @@ static bool collect_tables(Node *node, void *tables)
     return expression_tree_walker(node, collect_tables, tables);
 }
 
-/* Those of its subqueries too, and the views that they came from. */
+/* Those of its subqueries too. */
 static List *tables_of(Query *query)
 {
     List *tables = NIL;
@@ -120,7 +120,6 @@ static void replace_by_stand_in(Query *query, const DamsonTranslation *translati
 {
     Query *stand_in = makeNode(Query);
     RangeTblRef *from = makeNode(RangeTblRef);
-    ListCell *cell;
     from->rtindex = 1;
     stand_in->commandType = CMD_SELECT;
     stand_in->querySource = query->querySource;
@@ -137,8 +136,7 @@ static void replace_by_stand_in(Query *query, const DamsonTranslation *translati
                                                    Int64GetDatum(0), false, FLOAT8PASSBYVAL);
         stand_in->limitOption = LIMIT_OPTION_COUNT;
     }
-    foreach (cell, tables_of(query))
-        damson_add_privilege_check(stand_in, lfirst(cell));
+    damson_add_privilege_checks(stand_in, query);
     *query = *stand_in;
 }
 
@@ -254,8 +252,7 @@ static void depend_on_partitions(PlannedStmt *statement, List *translations)
     ListCell *cell;
     foreach (translation, translations) {
         foreach (cell, ((const DamsonTranslation *) lfirst(translation))->partitions) {
-            statement->rtable =
-                lappend(statement->rtable, damson_unchecked_entry(lfirst_oid(cell), NULL));
+            statement->rtable = lappend(statement->rtable, damson_entry_to_lock(lfirst_oid(cell)));
             statement->relationOids = lappend_oid(statement->relationOids, lfirst_oid(cell));
         }
     }

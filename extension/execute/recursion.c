@@ -9,6 +9,7 @@
 #include "parser/parsetree.h"
 #include "utils/memutils.h"
 
+#include "compat/executor.h"
 #include "execute/inner_query.h"
 #include "execute/recursion.h"
 
@@ -107,22 +108,15 @@ static bool receive(TupleTableSlot *row, DestReceiver *self)
 static TupleHashTable distinct_rows(const SetOperationStmt *set, TupleDesc columns,
                                     MemoryContext scratch)
 {
-    AttrNumber *numbers = palloc(sizeof *numbers * columns->natts);
     Oid *collations = palloc(sizeof *collations * columns->natts);
-    Oid *equalities;
-    FmgrInfo *hashes;
     if (!grouping_is_hashable(set->groupClauses))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("could not implement recursive UNION"),
                 errdetail("All column datatypes must be hashable."));
-    for (int at = 0; at < columns->natts; at++) {
-        numbers[at] = (AttrNumber) (at + 1);
+    for (int at = 0; at < columns->natts; at++)
         collations[at] = list_nth_oid(set->colCollations, at);
-    }
-    execTuplesHashPrepare(columns->natts, extract_grouping_ops(set->groupClauses), &equalities,
-                          &hashes);
-    return BuildTupleHashTable(NULL, columns, columns->natts, numbers, equalities, hashes,
-                               collations, 1024, 0, CurrentMemoryContext, scratch, false);
+    return damson_row_hash_table(columns, extract_grouping_ops(set->groupClauses), collations,
+                                 scratch);
 }
 
 static void run_step(PlannedStmt *step, const EState *statement, Receiver *receiver,

@@ -16,6 +16,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "execute/create_as.h"
 #include "execute/refresh.h"
 #include "table/load.h"
@@ -34,7 +35,7 @@ PlannedStmt *damson_refresh_without_rows(const PlannedStmt *statement)
         refresh->skipData || refresh->concurrent ||
         !damson_is_table(RangeVarGetRelid(refresh->relation, NoLock, true)) ||
         !damson_is_table(RangeVarGetRelidExtended(refresh->relation, AccessExclusiveLock, 0,
-                                                  RangeVarCallbackOwnsTable, NULL)))
+                                                  RangeVarCallbackMaintainsTable, NULL)))
         return NULL;
     PlannedStmt *copy = copyObjectImpl(statement);
     castNode(RefreshMatViewStmt, copy->utilityStmt)->skipData = true;
@@ -87,6 +88,7 @@ uint64 damson_fill_view(Oid view, const char *text)
     GetUserIdAndSecContext(&caller, &security);
     SetUserIdAndSecContext(relation->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
     int level = NewGUCNestLevel();
+    RestrictSearchPath();
     uint64 rows = insert_rows(relation, text);
     AtEOXact_GUC(false, level);
     SetUserIdAndSecContext(caller, security);

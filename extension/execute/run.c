@@ -11,6 +11,7 @@
 #include "catalog/settings.h"
 #include "catalog/sharing.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "execute/limits.h"
 #include "execute/run.h"
 #include "gang/gang.h"

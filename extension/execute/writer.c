@@ -6,6 +6,7 @@
 #include "miscadmin.h"
 #include "utils/rel.h"
 
+#include "compat/executor.h"
 #include "execute/host_call.h"
 #include "execute/writer.h"
 #include "table/bulk_change.h"
@@ -34,13 +35,10 @@ DamsonWriter *damson_writer_begin(Oid table_id, const DmNode *root, CommandId co
                                   Snapshot snapshot, DamsonWritten *written)
 {
     DamsonWriter *writer = palloc0(sizeof *writer);
-    RangeTblEntry *entry = makeNode(RangeTblEntry);
-    entry->rtekind = RTE_RELATION;
-    entry->relid = table_id;
     writer->table = table_open(table_id, RowExclusiveLock);
     writer->columns = damson_columns(writer->table);
     writer->executor = CreateExecutorState();
-    ExecInitRangeTable(writer->executor, list_make1(entry));
+    damson_set_only_table(writer->executor, table_id);
     writer->target = makeNode(ResultRelInfo);
     InitResultRelInfo(writer->target, writer->table, 1, NULL, 0);
     writer->change = damson_bulk_begin(writer->table, command, snapshot);

@@ -5,6 +5,7 @@
 #include "storage/proc.h"
 #include "utils/memutils.h"
 
+#include "compat/calls.h"
 #include "gang/commands.h"
 
 typedef enum { COORDINATOR, LOCAL } Side;
@@ -43,9 +44,9 @@ static Run *run_starting_at(CommandId local)
 
 void damson_follow_commands(CommandId current)
 {
-    if (map.transaction != MyProc->lxid) {
+    if (map.transaction != damson_own_transaction()) {
         memset(&map, 0, sizeof map);
-        map.transaction = MyProc->lxid;
+        map.transaction = damson_own_transaction();
     }
     CommandCounterIncrement();
     while (map.next <= current) {
@@ -58,7 +59,7 @@ void damson_follow_commands(CommandId current)
 
 static CommandId translate(CommandId command, Side from, Side to)
 {
-    if (map.transaction != MyProc->lxid || map.count == 0)
+    if (map.transaction != damson_own_transaction() || map.count == 0)
         elog(ERROR, "no request has arrived in this transaction");
     size_t low = 0, high = map.count;
     while (high - low > 1) {

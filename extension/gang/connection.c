@@ -12,6 +12,8 @@
 #include "utils/wait_event.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
+#include "compat/settings.h"
 #include "gang/connection.h"
 
 #define CONNECT_TIMEOUT_MS 10000
@@ -20,7 +22,8 @@
  */
 static const char session_options[] =
     "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "
-    "-c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0 "
+    "-c idle_in_transaction_session_timeout=0 -c "
+    "idle_session_timeout=0 " DAMSON_NO_TRANSACTION_TIMEOUT
     "-c default_transaction_read_only=off -c client_connection_check_interval=1000 "
     "-c default_transaction_isolation=read\\ committed";
 
@@ -316,7 +319,7 @@ static void renew_kept_set(void)
     if (kept_set)
         FreeWaitEventSet(kept_set);
     kept_set = NULL;
-    kept_set = CreateWaitEventSet(TopMemoryContext, DAMSON_MAX_SEGMENTS + 2);
+    kept_set = CreateWaitEventSet(NULL, DAMSON_MAX_SEGMENTS + 2);
     add_process_events(kept_set);
     for (int segment = 0; segment < DAMSON_MAX_SEGMENTS; segment++)
         if (open_connections[segment])
@@ -339,7 +342,7 @@ static void sleep_for_answers(long timeout_ms)
 static void sleep_for_anything(DamsonConnection **connections, int count, int descriptor,
                                long timeout_ms)
 {
-    WaitEventSet *set = CreateWaitEventSet(CurrentMemoryContext, count + 3);
+    WaitEventSet *set = CreateWaitEventSet(NULL, count + 3);
     PG_TRY();
     {
         add_process_events(set);

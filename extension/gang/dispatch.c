@@ -14,6 +14,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "gang/isolation.h"
 #include "gang/settings.h"

@@ -6,6 +6,7 @@
 #include "storage/spin.h"
 #include "utils/timestamp.h"
 
+#include "compat/calls.h"
 #include "compat/shared_memory.h"
 #include "gang/roster.h"
 
@@ -39,7 +40,7 @@ void damson_reserve_roster(void)
 
 void damson_roster_set_waiting(bool waiting)
 {
-    Slot *slot = &slots[MyProc->pgprocno];
+    Slot *slot = &slots[MyProcNumber];
     if (waiting == (slot->waiter.since != 0))
         return;
     DamsonWaiter waiter = {MyProcPid, waiting ? GetCurrentTimestamp() : 0,
@@ -52,7 +53,7 @@ void damson_roster_set_waiting(bool waiting)
 
 void damson_roster_check_verdict(void)
 {
-    Slot *slot = &slots[MyProc->pgprocno];
+    Slot *slot = &slots[MyProcNumber];
     if (!slot->is_condemned)
         return;
     damson_roster_set_waiting(false);

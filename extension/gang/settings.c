@@ -5,49 +5,50 @@
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/guc_tables.h"
 
+#include "compat/settings.h"
 #include "gang/settings.h"
 
 /* PostgreSQL's settings that change a result, or what a statement means or may use. */
-static const char *const builtin_settings[] = {
-    "DateStyle",
-    "IntervalStyle",
-    "TimeZone",
-    "allow_system_table_mods",
-    "array_nulls",
-    "backslash_quote",
-    "bytea_output",
-    "default_table_access_method",
-    "default_text_search_config",
-    "default_toast_compression",
-    "extra_float_digits",
-    "lc_messages",
-    "lc_monetary",
-    "lc_numeric",
-    "lc_time",
-    "lock_timeout",
-    "password_encryption",
-    "quote_all_identifiers",
-    "row_security",
-    "search_path",
-    "standard_conforming_strings",
-    "temp_file_limit",
-    "timezone_abbreviations",
-    "transform_null_equals",
-    "xmlbinary",
-    "xmloption",
-};
+static const char *const builtin_settings[] = {"DateStyle",
+                                               "IntervalStyle",
+                                               "TimeZone",
+                                               "allow_system_table_mods",
+                                               "array_nulls",
+                                               "backslash_quote",
+                                               "bytea_output",
+                                               "default_table_access_method",
+                                               "default_text_search_config",
+                                               "default_toast_compression",
+                                               "extra_float_digits",
+                                               "lc_messages",
+                                               "lc_monetary",
+                                               "lc_numeric",
+                                               "lc_time",
+                                               "lock_timeout",
+                                               "password_encryption",
+                                               "quote_all_identifiers",
+                                               "row_security",
+                                               "search_path",
+                                               "standard_conforming_strings",
+                                               "temp_file_limit",
+                                               "timezone_abbreviations",
+                                               "transform_null_equals",
+                                               "xmlbinary",
+                                               "xmloption",
+                                               DAMSON_NEWER_SETTINGS};
 
 static const struct config_generic *builtin(size_t position)
 {
     static const struct config_generic *found[lengthof(builtin_settings)];
-    for (int i = 0; found[position] == NULL && i < GetNumConfigOptions(); i++)
-        if (strcmp(get_guc_variables()[i]->name, builtin_settings[position]) == 0)
-            found[position] = get_guc_variables()[i];
-    if (found[position] == NULL)
-        elog(ERROR, "there is no setting \"%s\"", builtin_settings[position]);
-    return found[position];
+    if (found[position])
+        return found[position];
+    int count;
+    struct config_generic **settings = damson_all_settings(&count);
+    for (int i = 0; i < count; i++)
+        if (strcmp(settings[i]->name, builtin_settings[position]) == 0)
+            return found[position] = settings[i];
+    elog(ERROR, "there is no setting \"%s\"", builtin_settings[position]);
 }
 
 /* As GetConfigOption gives it. */
@@ -91,8 +92,9 @@ void damson_write_settings(StringInfo out)
     for (size_t i = 0; i < lengthof(builtin_settings); i++)
         write_string(out, value_of(builtin(i)));
 
-    struct config_generic **settings = get_guc_variables();
-    for (int i = 0, count = GetNumConfigOptions(); i < count; i++) {
+    int count;
+    struct config_generic **settings = damson_all_settings(&count);
+    for (int i = 0; i < count; i++) {
         const char *value = custom_setting_travels(settings[i]) ? value_of(settings[i]) : NULL;
         if (value == NULL)
             continue;

@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat/calls.h"
 #include "jobs/control.h"
 #include "jobs/crew.h"
 
@@ -56,7 +57,7 @@ void damson_give_order(int64 job_id, DamsonOrderKind kind, int priority)
 static void check_may_control(const DamsonRecord *record)
 {
     const char *name = get_rel_name(record->job.table);
-    if (name ? !pg_class_ownercheck(record->job.table, GetUserId())
+    if (name ? !object_ownercheck(RelationRelationId, record->job.table, GetUserId())
              : !has_privs_of_role(GetUserId(), record->role))
         aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, name ? name : record->table_name);
 }

@@ -7,6 +7,7 @@
 #include "storage/proc.h"
 #include "utils/timestamp.h"
 
+#include "compat/calls.h"
 #include "compat/shared_memory.h"
 #include "jobs/crew.h"
 #include "txn/worker.h"
@@ -184,7 +185,7 @@ void damson_dismiss_runners(void)
 void damson_watch_jobs(bool watches)
 {
     lock();
-    crew->watched[MyProc->pgprocno] = watches ? MyDatabaseId : InvalidOid;
+    crew->watched[MyProcNumber] = watches ? MyDatabaseId : InvalidOid;
     unlock();
 }
 

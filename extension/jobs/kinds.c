@@ -15,6 +15,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "jobs/kinds.h"
 #include "jobs/messages.h"
 
@@ -122,7 +123,7 @@ Oid damson_job_target(Node *statement)
     Oid table = named_table(statement);
     return OidIsValid(table) && (has_damson_rows(table) || sets_view_options(statement, table)) &&
                    !isAnyTempNamespace(get_rel_namespace(table)) &&
-                   pg_class_ownercheck(table, GetUserId())
+                   object_ownercheck(RelationRelationId, table, GetUserId())
                ? table
                : InvalidOid;
 }

@@ -19,6 +19,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "jobs/record.h"
 
 #define HISTORY_JOBS 1000

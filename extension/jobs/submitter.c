@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat/settings.h"
 #include "jobs/submitter.h"
 
 #define SETTINGS_VERSION 1
@@ -76,8 +77,9 @@ void damson_describe_submitter(DamsonRecord *record)
     record->session_role = GetSessionUserId();
     initStringInfo(&record->settings);
     pq_sendbyte(&record->settings, SETTINGS_VERSION);
-    struct config_generic **settings = get_guc_variables();
-    for (int at = 0, count = GetNumConfigOptions(); at < count; at++) {
+    int count;
+    struct config_generic **settings = damson_all_settings(&count);
+    for (int at = 0; at < count; at++) {
         const char *name = settings[at]->name;
         const char *value = travels(settings[at]) ? GetConfigOption(name, true, false) : NULL;
         if (value == NULL)

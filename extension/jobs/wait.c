@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
 #include "gang/gang.h"
 #include "jobs/crew.h"
 #include "jobs/names.h"
@@ -80,9 +81,9 @@ static void await_transaction(VirtualTransactionId id)
 
 static bool is_autovacuum(VirtualTransactionId id)
 {
-    const PGPROC *process = BackendIdGetProc(id.backendId);
+    const PGPROC *process = damson_process_of(id);
     return process && (process->statusFlags & PROC_IS_AUTOVACUUM) &&
-           process->lxid == id.localTransactionId;
+           damson_transaction_of(process) == id.localTransactionId;
 }
 
 /* Autovacuum and upkeep give way only to a queued lock, and this one holds up no client. */
@@ -278,7 +279,7 @@ static List *snapshot_holders(bool in_all_databases)
     VirtualTransactionId *ids = GetCurrentVirtualXIDs(InvalidTransactionId, true, in_all_databases,
                                                       PROC_IS_AUTOVACUUM | PROC_IN_VACUUM, &count);
     for (int at = 0; at < count; at++) {
-        const PGPROC *process = BackendIdGetProc(ids[at].backendId);
+        const PGPROC *process = damson_process_of(ids[at]);
         if (process && OidIsValid(process->databaseId) && !damson_is_runner(process->pid))
             holders = lappend(holders, &ids[at]);
     }

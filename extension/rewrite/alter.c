@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "compat/columns.h"
 #include "ddl/emptied.h"
 #include "gang/settings.h"
 #include "rewrite/alter.h"
@@ -132,7 +133,8 @@ static DamsonNewColumn *see_column(const Draft *draft, Relation table, Form_pg_a
 {
     DamsonNewColumn *column = palloc(sizeof *column);
     *column = (DamsonNewColumn){.fate = attribute->attisdropped ? DAMSON_DROPPED : DAMSON_KEPT,
-                                .not_null = attribute->attnotnull,
+                                .not_null = damson_is_never_null(table, attribute->attnum - 1) &&
+                                            !damson_is_virtual(attribute),
                                 .name = pstrdup(NameStr(attribute->attname))};
     if (attribute->attgenerated && attribute->attnum > draft->width_before) {
         column->fate = DAMSON_GENERATED;

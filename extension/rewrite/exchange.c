@@ -10,6 +10,7 @@
 #include "commands/tablecmds.h"
 #include "utils/syscache.h"
 
+#include "compat/maintenance.h"
 #include "rewrite/exchange.h"
 
 static HeapTuple row_of(Oid relid)
@@ -37,7 +38,7 @@ static void give_files(Relation catalog, HeapTuple row, const FormData_pg_class 
     to->reltuples = from->reltuples;
     to->relallvisible = from->relallvisible;
     CatalogTupleUpdate(catalog, &row->t_self, row);
-    RelationCloseSmgrByOid(to->oid);
+    damson_forget_files(to->oid);
 }
 
 static void exchange_files(Oid a, Oid b)

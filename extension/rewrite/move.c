@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
 #include "ddl/emptied.h"
 #include "jobs/kinds.h"
 #include "jobs/names.h"
@@ -38,7 +39,7 @@ Datum damson_move_table(PG_FUNCTION_ARGS)
     if (get_rel_name(table) == NULL)
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
                 errmsg("relation with OID %u does not exist", table));
-    if (!pg_class_ownercheck(table, GetUserId()))
+    if (!object_ownercheck(RelationRelationId, table, GetUserId()))
         aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(table));
     const char *sql = psprintf("ALTER TABLE %s SET (" DAMSON_COUNT_OPTION " = %d)",
                                damson_qualified_name(table), PG_GETARG_INT32(1));

@@ -7,6 +7,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "rewrite/origins.h"
 #include "table/bulk_change.h"
 

@@ -16,6 +16,7 @@
 
 #include "catalog/placement.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "rewrite/plan.h"
 
 #define PLAN_VERSION 1

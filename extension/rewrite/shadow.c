@@ -28,6 +28,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "rewrite/exchange.h"
 #include "rewrite/origins.h"
 #include "rewrite/shadow.h"
@@ -89,11 +90,11 @@ static void describe_column(TupleDesc columns, AttrNumber number, const DamsonNe
         return;
     }
     if (column->type)
-        parseTypeString(column->type, &type, &typmod, false);
+        parseTypeString(column->type, &type, &typmod, NULL);
     TupleDescInitEntry(columns, number, column->name, type, typmod, 0);
     if (column->collation)
         attribute->attcollation =
-            get_collation_oid(stringToQualifiedNameList(column->collation), false);
+            get_collation_oid(stringToQualifiedNameList(column->collation, NULL), false);
     if (column->fate == DAMSON_DROPPED) {
         attribute->attisdropped = true;
         attribute->atttypid = InvalidOid;
@@ -163,8 +164,8 @@ void damson_build_shadow_index(DamsonErrand *errand)
     bool was_replayed = damson_set_replayed(true);
     PG_TRY();
     {
-        DefineIndex(shadow, index, InvalidOid, InvalidOid, InvalidOid, false, false, false, false,
-                    true);
+        DefineIndex(shadow, index, InvalidOid, InvalidOid, InvalidOid, -1, false, false, false,
+                    false, true);
     }
     PG_FINALLY();
     {

@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "compat/columns.h"
 #include "ddl/add_column.h"
 #include "ddl/refusals.h"
 #include "rewrite/placing.h"
@@ -46,7 +47,8 @@ static bool may_recheck(const AlterTableStmt *statement, HeapTuple row, const Li
     AttrNumber from[INDEX_MAX_KEYS];
     AttrNumber to[INDEX_MAX_KEYS];
     DeconstructFkConstraintRow(row, &count, from, to, NULL, NULL, NULL, NULL, NULL);
-    return (!constraint->convalidated && has_command(statement, AT_ValidateConstraint)) ||
+    return (!constraint->convalidated && (has_command(statement, AT_ValidateConstraint) ||
+                                          has_command(statement, AT_AlterConstraint))) ||
            (list_member_oid(family, constraint->conrelid) &&
             converts(statement, constraint->conrelid, from, count)) ||
            (list_member_oid(family, constraint->confrelid) &&
@@ -81,6 +83,13 @@ static bool adds_constraint_across_rows(const AlterTableCmd *command)
             castNode(Constraint, command->def)->contype == CONSTR_EXCLUSION);
 }
 
+static bool adds_virtual_column(const AlterTableCmd *command)
+{
+    return command->subtype == AT_AddColumn &&
+           damson_makes_virtual(
+               damson_column_constraint(castNode(ColumnDef, command->def), CONSTR_GENERATED));
+}
+
 /* PostgreSQL runs the statement on emptied tables, so all that it would do with rows must be in the
  * plan. */
 static bool can_be_planned(const AlterTableStmt *statement, const List *family)
@@ -88,8 +97,11 @@ static bool can_be_planned(const AlterTableStmt *statement, const List *family)
     ListCell *cell;
     if (damson_only_places(statement))
         return true;
+    if (damson_has_virtual_column(linitial_oid(family), InvalidAttrNumber))
+        return false;
     foreach (cell, statement->cmds)
-        if (damson_adds_sequence(lfirst(cell)) || adds_constraint_across_rows(lfirst(cell)))
+        if (damson_adds_sequence(lfirst(cell)) || adds_virtual_column(lfirst(cell)) ||
+            adds_constraint_across_rows(lfirst(cell)))
             return false;
     foreach (cell, family)
         if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&

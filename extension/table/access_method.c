@@ -16,6 +16,7 @@
 #include "optimizer/plancat.h"
 #include "utils/rel.h"
 
+#include "compat/calls.h"
 #include "table/analyze.h"
 #include "table/capture.h"
 #include "table/checked.h"
@@ -101,8 +102,9 @@ static void drop_rows(Relation table, bool keep_counter)
 }
 
 /* `table` still has its old filenode, unless it is being created. */
-static void relation_set_new_filenode(Relation table, const RelFileNode *node, char persistence,
-                                      TransactionId *frozen_xid, MultiXactId *oldest_multi)
+static void relation_set_new_filelocator(Relation table, const RelFileLocator *node,
+                                         char persistence, TransactionId *frozen_xid,
+                                         MultiXactId *oldest_multi)
 {
     if (persistence == RELPERSISTENCE_UNLOGGED)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -110,11 +112,11 @@ static void relation_set_new_filenode(Relation table, const RelFileNode *node, c
                 errhint("Use a temporary table, or a heap table."));
     if (IsBinaryUpgrade)
         refuse(table, "pg_upgrade");
-    if (!RelFileNodeEquals(table->rd_node, *node))
+    if (!RelFileLocatorEquals(table->rd_locator, *node))
         drop_rows(table, false);
     damson_directory_add_counter(damson_storage_at(node));
-    GetHeapamTableAmRoutine()->relation_set_new_filenode(table, node, persistence, frozen_xid,
-                                                         oldest_multi);
+    GetHeapamTableAmRoutine()->relation_set_new_filelocator(table, node, persistence, frozen_xid,
+                                                            oldest_multi);
 }
 
 static void relation_nontransactional_truncate(Relation table)
@@ -124,7 +126,7 @@ static void relation_nontransactional_truncate(Relation table)
     RelationTruncate(table, 0);
 }
 
-static void relation_copy_data(Relation table, const RelFileNode *node)
+static void relation_copy_data(Relation table, const RelFileLocator *node)
 {
     refuse(table, "SET TABLESPACE");
 }
@@ -196,7 +198,7 @@ static const TableAmRoutine routine = {
     .tuple_update = damson_local_update,
     .tuple_lock = damson_local_lock,
 
-    .relation_set_new_filenode = relation_set_new_filenode,
+    .relation_set_new_filelocator = relation_set_new_filelocator,
     .relation_nontransactional_truncate = relation_nontransactional_truncate,
     .relation_copy_data = relation_copy_data,
     .relation_copy_for_cluster = relation_copy_for_cluster,

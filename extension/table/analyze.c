@@ -13,6 +13,8 @@
 
 #include "catalog/placement.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
+#include "compat/columns.h"
 #include "gang/gang.h"
 #include "table/analyze.h"
 #include "table/columns.h"
@@ -62,7 +64,7 @@ BlockNumber damson_claimed_blocks(Relation table)
 uint64 damson_relation_size(Relation table, ForkNumber fork)
 {
     uint64 bytes = table_block_relation_size(table, fork);
-    if (fork != MAIN_FORKNUM || !(statement_is_analyzing || IsAutoVacuumWorkerProcess()) ||
+    if (fork != MAIN_FORKNUM || !(statement_is_analyzing || AmAutoVacuumWorkerProcess()) ||
         (MyProc->statusFlags & PROC_IN_VACUUM))
         return bytes;
     claimed_blocks = damson_claimed_blocks(table);
@@ -74,7 +76,7 @@ static double wanted_share(Relation table)
 {
     int target = 1;
     for (int at = 0; at < RelationGetNumberOfAttributes(table); at++) {
-        int own = TupleDescAttr(RelationGetDescr(table), at)->attstattarget;
+        int own = damson_statistics_target(table, at);
         target = Max(target, own < 0 ? default_statistics_target : own);
     }
     return (double) target * ROWS_PER_TARGET / fmax(damson_row_estimate(table), 1);
@@ -136,7 +138,7 @@ static DmSketch *read_summaries(AnalyzeScan *scan)
 static double known_dead_rows(Relation table)
 {
     const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
-    return counts ? (double) counts->n_dead_tuples : 0;
+    return counts ? (double) counts->dead_tuples : 0;
 }
 
 TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
@@ -169,8 +171,10 @@ TableScanDesc damson_analyze_begin(Relation table, uint32 flags)
     return &scan->base;
 }
 
-bool damson_analyze_next_block(TableScanDesc scan, BlockNumber block, BufferAccessStrategy strategy)
+bool damson_analyze_next_block(TableScanDesc scan, DAMSON_NEXT_BLOCK_PARAMETERS)
 {
+    if (!DAMSON_TAKE_NEXT_BLOCK())
+        return false;
     ((AnalyzeScan *) scan)->visited_blocks++;
     return true;
 }

@@ -7,6 +7,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "compat/calls.h"
 #include "table/bulk_change.h"
 #include "table/capture.h"
 #include "table/estimate.h"
@@ -77,11 +78,11 @@ static TM_Result try_row(DamsonBulkChange *change, const Batch *batch, uint32 at
         return damson_local_delete(change->table, &tid, change->command, change->snapshot,
                                    InvalidSnapshot, wait, failure, batch->kind == DAMSON_MARK_MOVE);
     LockTupleMode mode;
-    bool needs_entries;
+    TU_UpdateIndexes needs_entries;
     TM_Result result =
         damson_local_update(change->table, &tid, batch->rows[at], change->command, change->snapshot,
                             InvalidSnapshot, wait, failure, &mode, &needs_entries);
-    if (result == TM_Ok && needs_entries)
+    if (result == TM_Ok && needs_entries != TU_None)
         damson_index_row(change->indexer, batch->rows[at]);
     return result;
 }
@@ -207,7 +208,7 @@ static void change_block(DamsonBulkChange *change, const Batch *batch, const Tar
             CheckForSerializableConflictIn(change->table, &tid, ItemPointerGetBlockNumber(&tid));
         if (is_update) {
             damson_store_row(change->new_versions, batch->rows[target->at]);
-            pgstat_count_heap_update(change->table, false);
+            pgstat_count_heap_update(change->table, false, false);
         } else {
             damson_note_row_change(change->table, -1);
         }

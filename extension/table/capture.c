@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
 #include "table/capture.h"
 #include "table/marks.h"
 
@@ -150,9 +151,9 @@ void damson_note_captured_write(Relation table)
 {
     if (damson_node_segment_id() >= 0 || damson_capture(table) == DAMSON_CAPTURE_NOTHING)
         return;
-    if (written.transaction != MyProc->lxid)
+    if (written.transaction != damson_own_transaction())
         written.tables = NIL;
-    written.transaction = MyProc->lxid;
+    written.transaction = damson_own_transaction();
     MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
     written.tables = list_append_unique_oid(written.tables, RelationGetRelid(table));
     MemoryContextSwitchTo(caller);
@@ -160,7 +161,7 @@ void damson_note_captured_write(Relation table)
 
 List *damson_take_captured_tables(void)
 {
-    List *tables = written.transaction == MyProc->lxid ? written.tables : NIL;
+    List *tables = written.transaction == damson_own_transaction() ? written.tables : NIL;
     written.tables = NIL;
     return tables;
 }

@@ -10,6 +10,7 @@
 #include "utils/datum.h"
 #include "utils/rel.h"
 
+#include "compat/calls.h"
 #include "table/cold_change.h"
 #include "table/cold_row.h"
 #include "table/key_share.h"
@@ -124,7 +125,7 @@ static TM_Result judge(Claim *claim)
 static bool wait_for_blocker(Claim *claim)
 {
     if (claim->policy != LockWaitBlock)
-        return ConditionalXactLockTableWait(claim->blocker);
+        return ConditionalXactLockTableWait(claim->blocker, false);
     if (!claim->is_queued && !already_holds(claim, LockTupleKeyShare)) {
         LockTuple(claim->table, claim->tid, queue_modes[claim->mode]);
         claim->is_queued = true;
@@ -227,7 +228,7 @@ TM_Result damson_update_cold(Relation table, ItemPointer tid, TupleTableSlot *sl
         damson_inherit_key_shares(table, &slot->tts_tid, claim.locks);
     mark_and_release(&claim, (DamsonMark){.kind = DAMSON_MARK_UPDATE, .successor = slot->tts_tid});
     pgstat_count_heap_insert(table, -1);
-    pgstat_count_heap_update(table, false);
+    pgstat_count_heap_update(table, false, false);
     return TM_Ok;
 }
 

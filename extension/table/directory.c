@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "table/directory.h"
 #include "table/marks.h"
 #include "table/removal.h"
@@ -43,7 +44,7 @@ typedef struct {
 static struct {
     LocalTransactionId transaction;
     SubTransactionId savepoint;
-    RelFileNode node;
+    RelFileLocator node;
     DamsonEntry entry;
 } last;
 
@@ -130,8 +131,9 @@ static bool look_up(Relation table, uint64 number, DamsonEntry *entry)
 
 bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry)
 {
-    if (last.transaction == MyProc->lxid && last.savepoint == GetCurrentSubTransactionId() &&
-        RelFileNodeEquals(last.node, table->rd_node) && holds(&last.entry, number)) {
+    if (last.transaction == damson_own_transaction() &&
+        last.savepoint == GetCurrentSubTransactionId() &&
+        RelFileLocatorEquals(last.node, table->rd_locator) && holds(&last.entry, number)) {
         *entry = last.entry;
         return true;
     }
@@ -139,9 +141,9 @@ bool damson_directory_find(Relation table, uint64 number, DamsonEntry *entry)
         return false;
     if (entry->inserter.fate == DAMSON_COMMITTED && entry->deleter.fate == DAMSON_NOBODY &&
         CheckRelationLockedByMe(table, RowShareLock, true)) {
-        last.transaction = MyProc->lxid;
+        last.transaction = damson_own_transaction();
         last.savepoint = GetCurrentSubTransactionId();
-        last.node = table->rd_node;
+        last.node = table->rd_locator;
         last.entry = *entry;
     }
     return true;
@@ -303,8 +305,8 @@ uint64 damson_settled_rows(Relation table)
     LOCKTAG tag;
     SET_LOCKTAG_TUPLE(tag, table->rd_lockInfo.lockRelId.dbId, RelationGetRelid(table),
                       MaxBlockNumber, FirstOffsetNumber);
-    if (LockHeldByMe(&tag, ShareLock) ||
-        !ConditionalLockTuple(table, numbers_lock(), ExclusiveLock))
+    if (LockHeldByMe(&tag, ShareLock, false) ||
+        !ConditionalLockTuple(table, numbers_lock(), ExclusiveLock, false))
         return 0;
     DamsonSideScan scan;
     uint64 next = find_counter(&scan, table, AccessShareLock)->bytes;
@@ -353,7 +355,7 @@ static bool is_dead(TableScanDesc scan, HeapTuple tuple, TransactionId horizon,
     LockBuffer(buffer, BUFFER_LOCK_SHARE);
     HTSV_Result state = HeapTupleSatisfiesVacuum(tuple, horizon, buffer);
     if (state == HEAPTUPLE_DEAD)
-        HeapTupleHeaderAdvanceLatestRemovedXid(tuple->t_data, newest_deleter);
+        HeapTupleHeaderAdvanceConflictHorizon(tuple->t_data, newest_deleter);
     LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
     return state == HEAPTUPLE_DEAD;
 }

@@ -159,11 +159,11 @@ static void settle(Change *change)
 {
     Balance *balance = balance_of(change->storage);
     balance->rows += change->rows;
-    if (Abs(balance->rows) < balance->limit)
+    if (llabs(balance->rows) < balance->limit)
         return;
     DamsonTallies tallies = damson_directory_tallies(change->storage, SnapshotSelf);
     balance->limit = limit_for(tallies.rows);
-    if (tallies.count > 0 && Abs(balance->rows) < balance->limit)
+    if (tallies.count > 0 && llabs(balance->rows) < balance->limit)
         return;
     change->rows = balance->rows;
     balance->rows = 0;

@@ -17,6 +17,7 @@
 #include "utils/tuplesort.h"
 
 #include "compat/btree.h"
+#include "compat/calls.h"
 #include "table/checked.h"
 #include "table/index_build.h"
 #include "table/indexer.h"
@@ -234,7 +235,7 @@ static void advance(Validation *validation)
     Datum value;
     bool is_null;
     validation->has_next =
-        tuplesort_getdatum(validation->state->tuplesort, true, &value, &is_null, NULL);
+        tuplesort_getdatum(validation->state->tuplesort, true, false, &value, &is_null, NULL);
     if (validation->has_next)
         itemptr_decode(&validation->next, DatumGetInt64(value));
 }
@@ -352,6 +353,7 @@ uint64 damson_index_catch_up(Relation table, Oid index_id, const char *shown_nam
     GetUserIdAndSecContext(&role, &security);
     SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
     int settings_level = NewGUCNestLevel();
+    RestrictSearchPath();
 
     Relation index = index_open(index_id, RowExclusiveLock);
     CatchUp pass = {.build = {.table = table,

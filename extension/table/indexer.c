@@ -5,6 +5,7 @@
 #include "executor/executor.h"
 #include "utils/rel.h"
 
+#include "compat/calls.h"
 #include "table/indexer.h"
 #include "table/stripe_rows.h"
 
@@ -34,7 +35,8 @@ void damson_index_row(DamsonIndexer *indexer, TupleTableSlot *slot)
     if (indexer == NULL)
         return;
     MemoryContext caller = MemoryContextSwitchTo(GetPerTupleMemoryContext(indexer->state));
-    if (ExecInsertIndexTuples(indexer->target, slot, indexer->state, false, false, NULL, NIL))
+    if (ExecInsertIndexTuples(indexer->target, slot, indexer->state, false, false, NULL, NIL,
+                              false))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("cannot defer a constraint of table \"%s\" in a bulk write",
                        RelationGetRelationName(indexer->target->ri_RelationDesc)));
@@ -91,7 +93,7 @@ void damson_index_stripe(Relation table, const DamsonEntry *entry, bool has_chec
     if (indexer == NULL)
         return;
     DamsonVisibleStripe stripe = {.file = damson_entry_file(entry), .first_row = entry->first_row};
-    Bitmapset *used = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_ALL);
+    Bitmapset *used = RelationGetIndexAttrBitmap(table, INDEX_ATTR_BITMAP_HOT_BLOCKING);
     DamsonStripeRows *rows =
         damson_stripe_rows_begin(table, &stripe, damson_unused_columns(table, used), false);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsVirtual);

@@ -2,6 +2,7 @@
 
 #include "miscadmin.h"
 
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "table/capture.h"
 #include "table/cold_change.h"
@@ -124,14 +125,15 @@ TM_Result damson_local_delete(Relation table, ItemPointer tid, CommandId command
 
 TM_Result damson_local_update(Relation table, ItemPointer tid, TupleTableSlot *slot,
                               CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
-                              TM_FailureData *failure, LockTupleMode *mode, bool *needs_entries)
+                              TM_FailureData *failure, LockTupleMode *mode,
+                              TU_UpdateIndexes *needs_entries)
 {
     ItemPointerData old_tid = *tid; /* which may be the slot's own */
     TM_Result result;
     before_new_version(table);
     if (damson_is_cold(tid)) {
         result = damson_update_cold(table, tid, slot, command, crosscheck, wait, failure, mode);
-        *needs_entries = result == TM_Ok;
+        *needs_entries = result == TM_Ok ? TU_All : TU_None;
     } else {
         result = GetHeapamTableAmRoutine()->tuple_update(
             table, tid, slot, command, snapshot, crosscheck, wait, failure, mode, needs_entries);

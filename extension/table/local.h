@@ -8,6 +8,7 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/calls.h"
 
 static inline bool damson_is_shell(Relation table)
 {
@@ -34,7 +35,8 @@ TM_Result damson_local_delete(Relation table, ItemPointer tid, CommandId command
                               Snapshot crosscheck, bool wait, TM_FailureData *failure, bool moves);
 TM_Result damson_local_update(Relation table, ItemPointer tid, TupleTableSlot *slot,
                               CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
-                              TM_FailureData *failure, LockTupleMode *mode, bool *needs_entries);
+                              TM_FailureData *failure, LockTupleMode *mode,
+                              TU_UpdateIndexes *needs_entries);
 TM_Result damson_local_lock(Relation table, ItemPointer tid, Snapshot snapshot,
                             TupleTableSlot *slot, CommandId command, LockTupleMode mode,
                             LockWaitPolicy policy, uint8 flags, TM_FailureData *failure);

@@ -5,6 +5,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "table/marks.h"
 
 #define MARK_VERSION 1

@@ -4,6 +4,7 @@
 #include "storage/procarray.h"
 #include "utils/memutils.h"
 
+#include "compat/calls.h"
 #include "table/removal.h"
 #include "table/stripe_files.h"
 
@@ -84,7 +85,7 @@ static void keep_for_prepared(TransactionId transaction)
 /* After a long sleep the commit log may no longer know a transaction. */
 static bool is_forgotten(TransactionId transaction)
 {
-    return TransactionIdPrecedes(transaction, ShmemVariableCache->oldestClogXid) ||
+    return TransactionIdPrecedes(transaction, TransamVariables->oldestClogXid) ||
            TransactionIdFollowsOrEquals(transaction, ReadNextTransactionId());
 }
 

@@ -23,7 +23,7 @@ typedef struct {
     uint32 stripe_count;
     uint32 next_stripe;
     DamsonStripeRows *rows;
-} Scan;
+} TableScan;
 
 typedef struct {
     ParallelBlockTableScanDescData heap;
@@ -38,22 +38,22 @@ TableScanDesc damson_scan_begin(Relation table, Snapshot snapshot, int key_count
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("this kind of scan is not supported yet on Damson table \"%s\"",
                        RelationGetRelationName(table)));
-    Scan *scan = palloc(sizeof *scan);
-    *scan =
-        (Scan){.base = {.rs_rd = table,
-                        .rs_snapshot = snapshot,
-                        .rs_flags = flags,
-                        .rs_parallel = parallel},
-               .heap = heap_beginscan(table, snapshot, 0, NULL, parallel, flags),
-               .rows_left = damson_rows_are_checked(RelationGetRelid(table)) ? 1 : PG_UINT64_MAX,
-               .context = AllocSetContextCreate(CurrentMemoryContext, "Damson scan",
-                                                ALLOCSET_SMALL_SIZES)};
+    TableScan *scan = palloc(sizeof *scan);
+    *scan = (TableScan){
+        .base = {.rs_rd = table,
+                 .rs_snapshot = snapshot,
+                 .rs_flags = flags,
+                 .rs_parallel = parallel},
+        .heap = heap_beginscan(table, snapshot, 0, NULL, parallel, flags),
+        .rows_left = damson_rows_are_checked(RelationGetRelid(table)) ? 1 : PG_UINT64_MAX,
+        .context =
+            AllocSetContextCreate(CurrentMemoryContext, "Damson scan", ALLOCSET_SMALL_SIZES)};
     return &scan->base;
 }
 
 bool damson_scan_next_hot(TableScanDesc scan, TupleTableSlot *slot)
 {
-    return heap_getnextslot(((Scan *) scan)->heap, ForwardScanDirection, slot);
+    return heap_getnextslot(((TableScan *) scan)->heap, ForwardScanDirection, slot);
 }
 
 /* Workers' lists differ only in stripes that nobody can see. */
@@ -74,7 +74,7 @@ static bool never(DamsonStamp stamp)
     return false;
 }
 
-static void list_stripes(Scan *scan)
+static void list_stripes(TableScan *scan)
 {
     Relation table = scan->base.rs_rd;
     if (scan->base.rs_snapshot->snapshot_type != SNAPSHOT_ANY) {
@@ -85,14 +85,14 @@ static void list_stripes(Scan *scan)
     scan->stripes = damson_stripes_less_marked(table, entries, scan->stripe_count, NULL, never);
 }
 
-static void close_stripe(Scan *scan)
+static void close_stripe(TableScan *scan)
 {
     if (scan->rows)
         damson_stripe_rows_end(scan->rows);
     scan->rows = NULL;
 }
 
-static bool open_next_stripe(Scan *scan)
+static bool open_next_stripe(TableScan *scan)
 {
     MemoryContext caller = MemoryContextSwitchTo(scan->context);
     close_stripe(scan);
@@ -110,7 +110,7 @@ static bool open_next_stripe(Scan *scan)
 
 bool damson_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlot *slot)
 {
-    Scan *scan = (Scan *) base;
+    TableScan *scan = (TableScan *) base;
     if (!ScanDirectionIsForward(direction))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("Damson table \"%s\" cannot be scanned backward",
@@ -132,7 +132,7 @@ bool damson_scan_next(TableScanDesc base, ScanDirection direction, TupleTableSlo
 void damson_scan_restart(TableScanDesc base, ScanKey keys, bool set_parameters, bool allow_strategy,
                          bool allow_sync, bool allow_page_mode)
 {
-    Scan *scan = (Scan *) base;
+    TableScan *scan = (TableScan *) base;
     heap_rescan(scan->heap, keys, set_parameters, allow_strategy, allow_sync, allow_page_mode);
     close_stripe(scan);
     MemoryContextReset(scan->context);
@@ -142,7 +142,7 @@ void damson_scan_restart(TableScanDesc base, ScanKey keys, bool set_parameters, 
 
 void damson_scan_end(TableScanDesc base)
 {
-    Scan *scan = (Scan *) base;
+    TableScan *scan = (TableScan *) base;
     close_stripe(scan);
     heap_endscan(scan->heap);
     MemoryContextDelete(scan->context);
@@ -153,7 +153,7 @@ bool damson_scan_tid_is_valid(TableScanDesc scan, ItemPointer tid)
 {
     return damson_is_cold(tid)
                ? damson_is_valid_cold(tid)
-               : GetHeapamTableAmRoutine()->tuple_tid_valid(((Scan *) scan)->heap, tid);
+               : GetHeapamTableAmRoutine()->tuple_tid_valid(((TableScan *) scan)->heap, tid);
 }
 
 /* A hot version may have been pruned, and its place taken. */
@@ -185,7 +185,7 @@ static void follow_updates(TableScanDesc scan, ItemPointer tid)
         if (!damson_is_cold(&next) && !was_written_by(scan, &next, row.ending.stamp.xid))
             return;
     }
-    heap_get_latest_tid(((Scan *) scan)->heap, &next);
+    heap_get_latest_tid(((TableScan *) scan)->heap, &next);
     TupleTableSlot *slot = table_slot_create(table, NULL);
     if (damson_local_fetch(table, &next, scan->rs_snapshot, slot))
         *tid = next;

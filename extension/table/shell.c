@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "table/estimate.h"
 #include "table/load.h"
 #include "table/local.h"
@@ -274,7 +275,8 @@ static TM_Result tuple_delete(Relation table, ItemPointer tid, CommandId command
 
 static TM_Result tuple_update(Relation table, ItemPointer tid, TupleTableSlot *slot,
                               CommandId command, Snapshot snapshot, Snapshot crosscheck, bool wait,
-                              TM_FailureData *failure, LockTupleMode *mode, bool *update_indexes)
+                              TM_FailureData *failure, LockTupleMode *mode,
+                              TU_UpdateIndexes *update_indexes)
 {
     if (is_local(table))
         return local->tuple_update(table, tid, slot, command, snapshot, crosscheck, wait, failure,
@@ -282,8 +284,8 @@ static TM_Result tuple_update(Relation table, ItemPointer tid, TupleTableSlot *s
     if (crosscheck || !wait)
         refuse(table, "this way of updating a row");
     TM_Result result = damson_shell_update(table, tid, slot, command, snapshot, failure, mode);
-    *update_indexes = result == TM_Ok && damson_has_doubts();
-    if (*update_indexes)
+    *update_indexes = result == TM_Ok && damson_has_doubts() ? TU_All : TU_None;
+    if (*update_indexes != TU_None)
         damson_take_over_indexes(table);
     return result;
 }

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "gang/gang.h"
 #include "table/shell_call.h"
 
@@ -29,7 +30,7 @@ static struct {
 
 static bool keeps_ids(void)
 {
-    return recent.transaction == MyProc->lxid;
+    return recent.transaction == damson_own_transaction();
 }
 
 static void forget(Remembered *row)
@@ -47,7 +48,7 @@ void damson_calls_before_query(const QueryDesc *query)
             forget(&recent.rows[at]);
     } else if (query->plannedstmt->resultRelations || query->plannedstmt->rowMarks) {
         memset(&recent, 0, sizeof recent);
-        recent.transaction = MyProc->lxid;
+        recent.transaction = damson_own_transaction();
     }
 }
 

@@ -8,6 +8,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "table/copies.h"
 #include "table/estimate.h"
 #include "table/shell_keys.h"
@@ -122,9 +123,9 @@ void damson_shell_follow(Relation table, ItemPointer tid, Snapshot snapshot)
             errmsg("WHERE CURRENT OF on distributed table \"%s\" needs a cursor that locks rows",
                    RelationGetRelationName(table)),
             errhint("Declare the cursor FOR UPDATE."));
-    if (cursors.transaction != MyProc->lxid)
+    if (cursors.transaction != damson_own_transaction())
         cursors.moves = NIL;
-    cursors.transaction = MyProc->lxid;
+    cursors.transaction = damson_own_transaction();
     DamsonAnswer answer = ask_under(table, tid, DAMSON_FOLLOW, snapshot);
     for (const Move *move; answer.result != TM_Ok && (move = find_move(table, tid));) {
         *tid = move->newest;
@@ -138,7 +139,8 @@ void damson_shell_follow(Relation table, ItemPointer tid, Snapshot snapshot)
 
 static void note_move(Relation table, ItemPointer from, ItemPointerData to)
 {
-    if (cursors.transaction != MyProc->lxid || cursors.current.relid != RelationGetRelid(table) ||
+    if (cursors.transaction != damson_own_transaction() ||
+        cursors.current.relid != RelationGetRelid(table) ||
         !ItemPointerEquals(&cursors.current.newest, from))
         return;
     MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
@@ -350,7 +352,7 @@ TM_Result damson_shell_update(Relation table, ItemPointer tid, TupleTableSlot *s
     }
     damson_call_end(&call);
     if (result == TM_Ok)
-        pgstat_count_heap_update(table, false);
+        pgstat_count_heap_update(table, false, false);
     return result;
 }
 

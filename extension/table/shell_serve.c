@@ -13,6 +13,7 @@
 
 #include "catalog/node.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "table/shell_keys.h"
 #include "table/shell_serve.h"
@@ -99,8 +100,8 @@ static bool try_look_up(Service *service, Relation index, ScanKey keys, int key_
 {
     SnapshotData dirty = {.snapshot_type = SNAPSHOT_DIRTY};
     bool settles = service->ask->sight == DAMSON_SEE_SETTLED;
-    IndexScanDesc scan = index_beginscan(service->table, index,
-                                         settles ? &dirty : GetActiveSnapshot(), key_count, 0);
+    IndexScanDesc scan = index_beginscan(
+        service->table, index, settles ? &dirty : GetActiveSnapshot(), NULL, key_count, 0);
     TransactionId writer = InvalidTransactionId;
     service->results.length = service->answer.count = 0;
     index_rescan(scan, keys, key_count, NULL, 0);
@@ -214,7 +215,7 @@ static bool add_index_entries(Service *service, TupleTableSlot *row, bool is_upd
     InitResultRelInfo(target, service->table, 0, NULL, 0);
     ExecOpenIndices(target, false);
     List *doubts = ExecInsertIndexTuples(target, row, service->executor, is_update, arbiters != NIL,
-                                         &conflicts, arbiters);
+                                         &conflicts, arbiters, false);
     ExecCloseIndices(target);
     foreach (cell, doubts)
         damson_put_index(&service->results, lfirst_oid(cell));
@@ -267,7 +268,7 @@ static void put_old_row(Service *service)
 static bool update_to(Service *service, TupleTableSlot *row)
 {
     LockTupleMode mode = LockTupleExclusive;
-    bool needs_entries = false;
+    TU_UpdateIndexes needs_entries = TU_None;
     TM_Result result = table_tuple_update(
         service->table, &service->tid, row, damson_request_command(), GetActiveSnapshot(),
         InvalidSnapshot, true, &service->failure, &mode, &needs_entries);
@@ -276,7 +277,7 @@ static bool update_to(Service *service, TupleTableSlot *row)
         return false;
     put_old_row(service);
     service->answer.row_id = id_of(&row->tts_tid);
-    if (needs_entries)
+    if (needs_entries != TU_None)
         add_index_entries(service, row, true, NIL);
     return true;
 }

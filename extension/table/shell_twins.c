@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "table/shell_twins.h"
 
@@ -53,9 +54,9 @@ static Knowledge *knowledge_of(Relation table)
     Knowledge wanted = {.relid = RelationGetRelid(table), .command = damson_request_command()};
     Knowledge *found = NULL;
     ListCell *cell;
-    if (known.transaction != MyProc->lxid)
+    if (known.transaction != damson_own_transaction())
         known.items = NIL;
-    known.transaction = MyProc->lxid;
+    known.transaction = damson_own_transaction();
     foreach (cell, known.items) {
         Knowledge *item = lfirst(cell);
         if (item->relid == wanted.relid && item->command == wanted.command) {
@@ -148,7 +149,8 @@ static bool search_index(const Search *search, Relation index, Knowledge *knowle
     for (int at = 0; at < key_count; at++)
         init_equality(&keys[at], index, at, wanted);
 
-    IndexScanDesc scan = index_beginscan(search->table, index, GetActiveSnapshot(), key_count, 0);
+    IndexScanDesc scan =
+        index_beginscan(search->table, index, GetActiveSnapshot(), NULL, key_count, 0);
     bool is_done = false;
     index_rescan(scan, keys, key_count, NULL, 0);
     while (!is_done && index_getnext_slot(scan, ForwardScanDirection, search->row)) {

@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
 #include "table/side_table.h"
 
 #define MOST_COLUMNS 8
@@ -42,16 +43,16 @@ Datum damson_guard_side_table(PG_FUNCTION_ARGS)
             errmsg("Damson's internal tables cannot be changed directly"));
 }
 
-DamsonStorage damson_storage_at(const RelFileNode *node)
+DamsonStorage damson_storage_at(const RelFileLocator *node)
 {
-    return (DamsonStorage){.filenode = node->relNode,
+    return (DamsonStorage){.filenode = node->relNumber,
                            .tablespace =
-                               node->spcNode == MyDatabaseTableSpace ? InvalidOid : node->spcNode};
+                               node->spcOid == MyDatabaseTableSpace ? InvalidOid : node->spcOid};
 }
 
 DamsonStorage damson_storage(Relation table)
 {
-    return damson_storage_at(&table->rd_node);
+    return damson_storage_at(&table->rd_locator);
 }
 
 static void forget_relids(Datum unused, Oid relid)
@@ -117,13 +118,13 @@ void damson_side_lock_for_index(Relation table)
     static LocalTransactionId locked_in = InvalidLocalTransactionId;
     static SubTransactionId locked_under;
     if (!table->rd_rel->relhasindex ||
-        (locked_in == MyProc->lxid && locked_under == GetCurrentSubTransactionId()))
+        (locked_in == damson_own_transaction() && locked_under == GetCurrentSubTransactionId()))
         return;
     for (DamsonSideTable side = DAMSON_DIRECTORY; side <= DAMSON_MARKS; side++) {
         table_close(damson_side_open(side, AccessShareLock), NoLock);
         index_close(open_index(side, AccessShareLock), NoLock);
     }
-    locked_in = MyProc->lxid;
+    locked_in = damson_own_transaction();
     locked_under = GetCurrentSubTransactionId();
 }
 
@@ -169,7 +170,7 @@ void damson_side_begin(DamsonSideScan *scan, DamsonSideTable side, DamsonStorage
         InitNonVacuumableSnapshot(scan->not_dead, GlobalVisTestFor(scan->relation));
         snapshot = &scan->not_dead;
     }
-    scan->scan = index_beginscan(scan->relation, scan->index, snapshot, 4, 0);
+    scan->scan = index_beginscan(scan->relation, scan->index, snapshot, NULL, 4, 0);
     scan->slot = table_slot_create(scan->relation, NULL);
 }
 
@@ -239,7 +240,7 @@ void damson_side_overwrite(const DamsonSideScan *scan, void (*change)(void *row,
                            void *argument)
 {
     Buffer buffer = buffer_of(scan);
-    ptrdiff_t offset = GETSTRUCT(tuple_of(scan)) - BufferGetPage(buffer);
+    ptrdiff_t offset = (char *) GETSTRUCT(tuple_of(scan)) - BufferGetPage(buffer);
     LockBuffer(buffer, BUFFER_LOCK_EXCLUSIVE);
     GenericXLogState *record = GenericXLogStart(scan->relation);
     change(GenericXLogRegisterBuffer(record, buffer, 0) + offset, argument);

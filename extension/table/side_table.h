@@ -8,9 +8,10 @@
 #include "access/genam.h"
 #include "access/htup.h"
 #include "executor/tuptable.h"
-#include "storage/relfilenode.h"
 #include "utils/relcache.h"
 #include "utils/snapshot.h"
+
+#include "compat/calls.h"
 
 typedef enum {
     DAMSON_DIRECTORY,
@@ -27,7 +28,7 @@ typedef struct {
 } DamsonStorage;
 
 DamsonStorage damson_storage(Relation table);
-DamsonStorage damson_storage_at(const RelFileNode *node);
+DamsonStorage damson_storage_at(const RelFileLocator *node);
 
 /* InvalidOid in a database without the extension. */
 Oid damson_side_relid(DamsonSideTable side);

@@ -22,13 +22,13 @@ typedef struct {
     uint32 first_row;
     DmArena arena;
     DmChunk **chunks; /* by attribute number; NULL until the wanted ones are read */
-} Group;
+} CachedGroup;
 
 struct Stripe {
     uint64 id;
     MemoryContext context; /* NULL until the footer is read */
     const DmStripe *footer;
-    Group *groups;
+    CachedGroup *groups;
     uint32 cached_groups;
 
     MemoryContext columns_context;
@@ -93,12 +93,12 @@ static void drop_if_empty(Stripe *stripe)
 }
 
 /* A group is charged for its stripe's footer too, so that many tiny stripes stay within bounds. */
-static size_t weight_of(const Group *group)
+static size_t weight_of(const CachedGroup *group)
 {
     return group->arena.held_bytes + ALLOCSET_DEFAULT_INITSIZE * 4;
 }
 
-static void evict(Group *group)
+static void evict(CachedGroup *group)
 {
     dlist_delete(&group->link);
     cache.held_bytes -= weight_of(group);
@@ -118,9 +118,9 @@ static void read_footer(Stripe *stripe, const DmStripeFile *file, int descriptor
     stripe->footer = dm_stripe_read(&kept, descriptor, damson_arena(stripe->context));
 
     uint32 count = dm_stripe_group_count(stripe->footer);
-    stripe->groups = MemoryContextAllocZero(stripe->context, count * sizeof(Group));
+    stripe->groups = MemoryContextAllocZero(stripe->context, count * sizeof(CachedGroup));
     for (uint32 at = 0, first_row = 0; at < count; at++) {
-        stripe->groups[at] = (Group){.stripe = stripe, .first_row = first_row};
+        stripe->groups[at] = (CachedGroup){.stripe = stripe, .first_row = first_row};
         first_row += dm_stripe_group_rows(stripe->footer, at);
     }
 }
@@ -138,16 +138,16 @@ static void match_columns(Stripe *stripe, Relation table)
     stripe->columns_epoch = epoch;
 }
 
-static Group *group_of(const Stripe *stripe, uint32 row)
+static CachedGroup *group_of(const Stripe *stripe, uint32 row)
 {
-    Group *group = &stripe->groups[row / DM_GROUP_ROWS];
-    const Group *last = &stripe->groups[dm_stripe_group_count(stripe->footer) - 1];
+    CachedGroup *group = &stripe->groups[row / DM_GROUP_ROWS];
+    const CachedGroup *last = &stripe->groups[dm_stripe_group_count(stripe->footer) - 1];
     while (group < last && group[1].first_row <= row)
         group++;
     return group;
 }
 
-static bool has_chunks(const Group *group, const Bitmapset *unwanted)
+static bool has_chunks(const CachedGroup *group, const Bitmapset *unwanted)
 {
     const DamsonColumns *columns = &group->stripe->stored.columns;
     for (uint32 at = 0; group->chunks && at < columns->count; at++)
@@ -157,7 +157,8 @@ static bool has_chunks(const Group *group, const Bitmapset *unwanted)
     return group->chunks != NULL;
 }
 
-static void read_chunks(Group *group, Relation table, const Bitmapset *unwanted, int descriptor)
+static void read_chunks(CachedGroup *group, Relation table, const Bitmapset *unwanted,
+                        int descriptor)
 {
     Stripe *stripe = group->stripe;
     DmChunk **chunks =
@@ -173,11 +174,11 @@ static void read_chunks(Group *group, Relation table, const Bitmapset *unwanted,
     dlist_push_head(&cache.recent, &group->link);
 }
 
-static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row,
-                         const Bitmapset *unwanted, bool may_be_gone)
+static CachedGroup *load_group(Relation table, const DamsonEntry *entry, uint32 row,
+                               const Bitmapset *unwanted, bool may_be_gone)
 {
     while (cache.held_bytes > CACHE_BYTES)
-        evict(dlist_tail_element(Group, link, &cache.recent));
+        evict(dlist_tail_element(CachedGroup, link, &cache.recent));
     DmStripeFile file = damson_entry_file(entry);
     int descriptor = damson_open_stripe_file(file.path, may_be_gone);
     if (descriptor < 0)
@@ -185,7 +186,7 @@ static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row,
 
     bool is_known;
     Stripe *stripe = hash_search(cache.stripes, &entry->id, HASH_ENTER, &is_known);
-    Group *volatile group = NULL;
+    CachedGroup *volatile group = NULL;
     if (!is_known)
         *stripe = (Stripe){.id = entry->id};
     PG_TRY();
@@ -210,14 +211,14 @@ static Group *load_group(Relation table, const DamsonEntry *entry, uint32 row,
 }
 
 /* A group that lacks a column is read again with all, so that two queries do not take turns. */
-static Group *cached_group(Relation table, const DamsonEntry *entry, uint32 row,
-                           const Bitmapset **unwanted)
+static CachedGroup *cached_group(Relation table, const DamsonEntry *entry, uint32 row,
+                                 const Bitmapset **unwanted)
 {
     Stripe *stripe = hash_search(cache.stripes, &entry->id, HASH_FIND, NULL);
     if (stripe == NULL)
         return NULL;
     match_columns(stripe, table);
-    Group *group = group_of(stripe, row);
+    CachedGroup *group = group_of(stripe, row);
     if (has_chunks(group, *unwanted)) {
         dlist_move_head(&cache.recent, &group->link);
         return group;
@@ -229,7 +230,7 @@ static Group *cached_group(Relation table, const DamsonEntry *entry, uint32 row,
     return NULL;
 }
 
-static void decode_row(const Group *group, uint32 row, const Bitmapset *unwanted,
+static void decode_row(const CachedGroup *group, uint32 row, const Bitmapset *unwanted,
                        TupleTableSlot *slot)
 {
     const Stripe *stripe = group->stripe;
@@ -256,7 +257,7 @@ bool damson_read_cached_row(Relation table, const DamsonEntry *entry, uint32 row
     MemoryContextReset(cache.row_context);
     MemoryContext caller = MemoryContextSwitchTo(cache.row_context);
     const Bitmapset *unwanted = slot == narrow.slot ? narrow.unwanted : NULL;
-    Group *group = cached_group(table, entry, row, &unwanted);
+    CachedGroup *group = cached_group(table, entry, row, &unwanted);
     if (group == NULL)
         group = load_group(table, entry, row, unwanted, may_be_gone);
     if (group)

@@ -13,6 +13,7 @@
 
 #include "base/homes.h"
 #include "catalog/wal.h"
+#include "compat/calls.h"
 #include "table/stripe_files.h"
 
 #define ROOT_FOLDER "damson"
@@ -262,8 +263,8 @@ static void redo(XLogReaderState *reader)
         break;
     case DAMSON_WAL_CONFLICT:
         if (InHotStandby)
-            ResolveRecoveryConflictWithSnapshot(record->deleter,
-                                                (RelFileNode){.dbNode = record->database});
+            ResolveRecoveryConflictWithSnapshot(record->deleter, false,
+                                                (RelFileLocator){.dbOid = record->database});
         break;
     default: /* a new id only takes up room */
         break;

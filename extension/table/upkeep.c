@@ -3,7 +3,6 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "miscadmin.h"
-#include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "storage/latch.h"
 #include "storage/lmgr.h"
@@ -15,6 +14,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
+#include "compat/maintenance.h"
 #include "table/capture.h"
 #include "table/fold.h"
 #include "table/move.h"
@@ -59,6 +60,7 @@ static void step_as_owner(Job *job, Relation table)
     GetUserIdAndSecContext(&role, &security);
     SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
     int settings_level = NewGUCNestLevel();
+    RestrictSearchPath();
     PushActiveSnapshot(GetTransactionSnapshot());
 
     TimestampTz start = GetCurrentTimestamp();
@@ -164,5 +166,5 @@ bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
 void damson_vacuum_lazily(Oid relid, VacuumParams parameters)
 {
     parameters.options &= ~VACOPT_ANALYZE;
-    vacuum(list_make1(makeVacuumRelation(NULL, relid, NIL)), &parameters, NULL, true);
+    damson_run_lazy_vacuum(relid, &parameters);
 }

@@ -22,6 +22,8 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "compat/calls.h"
+#include "compat/settings.h"
 #include "table/estimate.h"
 #include "table/heap_fork.h"
 #include "table/sweep.h"
@@ -64,6 +66,7 @@ static void connect_to(Oid database)
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
+    damson_lift_transaction_timeout();
 }
 
 static void follow_settings(void)
@@ -184,7 +187,7 @@ static bool is_worth_vacuuming(Relation table)
     if (table->rd_rel->relhasindex) {
         const PgStat_StatTabEntry *counts = pgstat_fetch_stat_tabentry(RelationGetRelid(table));
         limit += DEAD_SHARE_WITH_INDEXES * damson_row_estimate(table);
-        if (counts && (double) counts->n_dead_tuples >= limit)
+        if (counts && (double) counts->dead_tuples >= limit)
             return true;
     }
     DamsonHeapWaste waste = damson_heap_waste(table);
@@ -207,7 +210,8 @@ static bool ask(Oid relid, bool (*question)(Relation table))
 
 static void keep_up(Oid relid)
 {
-    VacuumParams parameters = {.options = VACOPT_VACUUM | VACOPT_PROCESS_TOAST | VACOPT_SKIP_LOCKED,
+    VacuumParams parameters = {.options = VACOPT_VACUUM | VACOPT_PROCESS_MAIN |
+                                          VACOPT_PROCESS_TOAST | VACOPT_SKIP_LOCKED,
                                .freeze_min_age = -1,
                                .freeze_table_age = -1,
                                .multixact_freeze_min_age = -1,

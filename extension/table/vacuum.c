@@ -15,6 +15,8 @@
 #include "table/census.h"
 #include "table/estimate.h"
 
+#include "compat/calls.h"
+#include "compat/maintenance.h"
 #include "table/local.h"
 #include "table/sweep.h"
 #include "table/tid.h"
@@ -45,7 +47,7 @@ static bool is_dead_cold_entry(ItemPointer tid, void *census)
 
 static void set_size(Relation relation, BlockNumber pages, double rows, bool has_index)
 {
-    vac_update_relstats(relation, pages, rows, 0, has_index, InvalidTransactionId,
+    vac_update_relstats(relation, pages, rows, 0, 0, has_index, InvalidTransactionId,
                         InvalidMultiXactId, NULL, NULL, false);
 }
 
@@ -75,7 +77,7 @@ static void report_live_rows(Relation table, double rows)
 {
     PgStat_EntryRef *entry = pgstat_get_entry_ref_locked(PGSTAT_KIND_RELATION, MyDatabaseId,
                                                          RelationGetRelid(table), false);
-    ((PgStatShared_Relation *) entry->shared_stats)->stats.n_live_tuples = (PgStat_Counter) rows;
+    ((PgStatShared_Relation *) entry->shared_stats)->stats.live_tuples = (PgStat_Counter) rows;
     pgstat_unlock_entry(entry);
 }
 
@@ -83,8 +85,7 @@ static void report_live_rows(Relation table, double rows)
  * VACUUM statement sweeps once, after its last table. */
 void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessStrategy strategy)
 {
-    bool is_urgent =
-        vacuum_xid_failsafe_check(table->rd_rel->relfrozenxid, table->rd_rel->relminmxid);
+    bool is_urgent = damson_vacuum_is_urgent(table);
     GetHeapamTableAmRoutine()->relation_vacuum(table, parameters, strategy);
 
     double rows = damson_row_estimate(table);
@@ -94,7 +95,7 @@ void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessS
     report_live_rows(table, rows);
     if (vacuumed)
         record(table, parameters);
-    if (IsAutoVacuumWorkerProcess())
+    if (AmAutoVacuumWorkerProcess())
         damson_sweep();
 }
 

@@ -98,8 +98,8 @@ static DmExpr *add_interval(DamsonTranslator *t, const FuncExpr *call, int64 sig
     if (!damson_known_constant(lsecond(call->args)))
         return NULL;
     const Interval *interval = DatumGetIntervalP(constant_arg(call, 1));
-    if (interval->time == PG_INT64_MIN)
-        return NULL;
+    if (interval->time == PG_INT64_MIN || interval->time == PG_INT64_MAX)
+        return NULL; /* it may be infinite */
     DmExpr *kernel = damson_assisted(t, DM_OP_ADD_INTERVAL, call, 0);
     add_setting(t, kernel, sign * interval->month, NULL);
     add_setting(t, kernel, sign * interval->day, NULL);

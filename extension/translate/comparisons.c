@@ -17,7 +17,7 @@
 
 #include "catalog/codec.h"
 #include "catalog/sort_key.h"
-#include "compat/planner.h"
+#include "compat/collation.h"
 #include "translate/kernels.h"
 
 bool damson_can_compare(Oid type, Oid collation, bool needs_order)

@@ -13,6 +13,7 @@
 
 #include "catalog/codec.h"
 #include "catalog/partitions.h"
+#include "compat/planner.h"
 #include "translate/translator.h"
 
 /* Inlining stacks expressions, and the result must still stay within DM_MAX_PLAN_DEPTH. */
@@ -110,7 +111,8 @@ static bool takes_no_args(const Node *expr)
  * Behind a guard, that must not raise an error which PostgreSQL would never have reached. */
 static bool is_param(const DamsonTranslator *t, Node *expr)
 {
-    if (IsA(expr, Const) || IsA(expr, List) || IsA(expr, CaseWhen) || !damson_is_fixed(expr))
+    if (IsA(expr, Const) || IsA(expr, List) || IsA(expr, CaseWhen) || damson_is_json_clause(expr) ||
+        !damson_is_fixed(expr))
         return false;
     return (!t->is_guarded || takes_no_args(expr)) && get_typtype(exprType(expr)) != TYPTYPE_PSEUDO;
 }
@@ -241,7 +243,8 @@ static Node *insert_subject(Node *node, void *subject)
 {
     if (node && IsA(node, CaseTestExpr))
         return subject;
-    if (!node || (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || IsA(node, ArrayCoerceExpr))
+    if (!node || (IsA(node, CaseExpr) && ((CaseExpr *) node)->arg) || IsA(node, ArrayCoerceExpr) ||
+        damson_is_json_syntax(node))
         return node; /* the placeholders in there are its own */
     return expression_tree_mutator(node, insert_subject, subject);
 }

@@ -17,6 +17,8 @@
 #include "utils/builtins.h"
 
 #include "catalog/partitions.h"
+#include "compat/calls.h"
+#include "compat/privileges.h"
 #include "translate/translator.h"
 
 #define USUAL_RECURSION_ROWS 1000.0
@@ -60,16 +62,15 @@ bool damson_reads_damson_table(Node *node)
     return reads_damson_table(node, NULL);
 }
 
-static Query *query_of_entry(const RangeTblEntry *entry)
+static Query *query_of_entry(const Query *owner, const RangeTblEntry *entry)
 {
     Query *query = makeNode(Query);
     RangeTblRef *from = makeNode(RangeTblRef);
-    RangeTblEntry *copy = copyObjectImpl(entry);
+    RangeTblEntry *copy = damson_copy_entry(query, owner, entry);
     from->rtindex = 1;
     copy->securityQuals = NIL; /* the engine applies them */
     query->commandType = CMD_SELECT;
     query->canSetTag = true;
-    query->rtable = list_make1(copy);
     query->jointree = makeFromExpr(list_make1(from), NULL);
     query->hasSubLinks = checkExprHasSubLink((Node *) list_make4(
         copy->functions, copy->values_lists, copy->tablefunc, copy->tablesample));
@@ -79,7 +80,7 @@ static Query *query_of_entry(const RangeTblEntry *entry)
 static List *columns_of(const Query *query)
 {
     List *columns;
-    expandRTE(linitial(query->rtable), 1, 0, -1, true, NULL, &columns);
+    expandRTE(linitial(query->rtable), 1, 0, VAR_RETURNING_DEFAULT, -1, true, NULL, &columns);
     return columns;
 }
 
@@ -118,11 +119,11 @@ bool damson_can_feed(const RangeTblEntry *entry)
                                                         entry->tablesample));
 }
 
-DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry)
+DamsonRows damson_fed_rows(DamsonTranslator *t, const Query *owner, const RangeTblEntry *entry)
 {
     if (!damson_can_feed(entry))
         damson_decline(t, "this kind of FROM item when it uses an outer query");
-    return feed(t, entry, query_of_entry(entry));
+    return feed(t, entry, query_of_entry(owner, entry));
 }
 
 /* PostgreSQL stops an endless recursion once the queries around it have the rows that they need. */
@@ -158,7 +159,7 @@ static bool can_run_in_steps(const CommonTableExpr *cte)
 /* The list has each WITH query after those that it uses. */
 DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner)
 {
-    Query *query = query_of_entry(entry);
+    Query *query = query_of_entry(t->level->query, entry);
     const CommonTableExpr *cte = NULL;
     linitial_node(RangeTblEntry, query->rtable)->ctelevelsup = 0;
     while (!cte || strcmp(cte->ctename, entry->ctename) != 0) {

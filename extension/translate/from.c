@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/partitions.h"
+#include "compat/calls.h"
 #include "compat/planner.h"
 #include "optimizer/decorrelate.h"
 #include "optimizer/dependent_join.h"
@@ -148,7 +149,7 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 static DmNode *table_node(DamsonTranslator *t, const RangeTblEntry *entry, DamsonRows *source)
 {
     bool is_ours = damson_has_stored_rows(entry);
-    *source = !is_ours                                      ? damson_fed_rows(t, entry)
+    *source = !is_ours ? damson_fed_rows(t, t->level->query, entry)
               : entry->relkind == RELKIND_PARTITIONED_TABLE ? damson_scan_parent(t, entry)
                                                             : damson_scan_table(t, entry);
     DmNode *node = is_ours && entry->tablesample ? damson_sample_rows(t, source) : source->node;
@@ -166,7 +167,7 @@ static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, Da
     const Query *query = entry->subquery;
     if (!damson_is_merged_by_postgres(query) && !damson_reads_damson_table((Node *) query) &&
         damson_can_feed(entry)) {
-        *source = damson_fed_rows(t, entry);
+        *source = damson_fed_rows(t, t->level->query, entry);
         return source->node;
     }
     if (entry->lateral)
@@ -191,10 +192,10 @@ static DmNode *entry_node(DamsonTranslator *t, int index)
         *source = cte_rows(t, entry);
         return source->node;
     default:
-        *source = damson_can_feed(entry)           ? damson_fed_rows(t, entry)
+        *source = damson_can_feed(entry)           ? damson_fed_rows(t, t->level->query, entry)
                   : entry->rtekind == RTE_FUNCTION ? damson_function_rows(t, entry)
                   : entry->rtekind == RTE_VALUES   ? damson_values_rows(t, entry)
-                                                   : damson_fed_rows(t, entry);
+                                                   : damson_fed_rows(t, t->level->query, entry);
         return source->node;
     }
 }
@@ -233,10 +234,10 @@ static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *joi
         collect_sublinks(lfirst(cell), (void *) &links);
         Relids used = pull_varnos(t->root, (Node *) links);
         if (links && !contain_volatile_functions(lfirst(cell)))
-            t->level->input = bms_is_subset(used, get_relids_in_jointree(join->rarg, false)) ? right
-                              : bms_is_subset(used, get_relids_in_jointree(join->larg, false))
-                                  ? left
-                                  : NULL;
+            t->level->input =
+                bms_is_subset(used, get_relids_in_jointree(join->rarg, false, false))   ? right
+                : bms_is_subset(used, get_relids_in_jointree(join->larg, false, false)) ? left
+                                                                                        : NULL;
         DmExpr *condition = damson_translate_expr(t, lfirst(cell));
         damson_note_pruning_term(t, lfirst(cell), condition);
         dm_expr_split(t->plan, condition, &conditions);

@@ -17,6 +17,8 @@
 #include "utils/syscache.h"
 
 #include "catalog/codec.h"
+#include "compat/calls.h"
+#include "compat/planner.h"
 #include "translate/object_names.h"
 #include "translate/translator.h"
 
@@ -27,7 +29,8 @@ typedef struct {
 
 static bool is_lazy(const Node *node)
 {
-    return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr);
+    return IsA(node, CaseExpr) || IsA(node, CoalesceExpr) || IsA(node, BoolExpr) ||
+           damson_is_json_syntax(node);
 }
 
 /* Leaves are evaluated for every row, so a subquery takes its guard along to the engine. */
@@ -37,7 +40,8 @@ static Node *cut(Node *node, void *context)
     DamsonTranslator *t = cutter->t;
     if (!node)
         return NULL;
-    if (!damson_is_leaf(t, node) && !(is_lazy(node) && checkExprHasSubLink(node))) {
+    if (!damson_is_leaf(t, node) &&
+        !(is_lazy(node) && !damson_is_json_syntax(node) && checkExprHasSubLink(node))) {
         bool was_guarded = t->is_guarded;
         t->is_guarded |= is_lazy(node);
         Node *copy = expression_tree_mutator(node, cut, context);
@@ -222,8 +226,8 @@ uint32_t damson_add_host_code(DamsonTranslator *t, Node *code)
 bool damson_is_harmless_volatile(const Node *expr)
 {
     Oid function = IsA(expr, FuncExpr) ? ((const FuncExpr *) expr)->funcid : InvalidOid;
-    return function == F_RANDOM || function == F_GEN_RANDOM_UUID || function == F_CLOCK_TIMESTAMP ||
-           function == F_TIMEOFDAY;
+    return function == F_RANDOM_ || function == F_GEN_RANDOM_UUID ||
+           function == F_CLOCK_TIMESTAMP || function == F_TIMEOFDAY;
 }
 
 static DmExpr *call_of(DamsonTranslator *t, Node *body, uint32_t position, List *leaves)

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat/planner.h"
 #include "translate/object_names.h"
 
 /* Where a kind of node keeps the OIDs that the executor uses, as offsets; 0 for none. Operators
@@ -96,6 +97,9 @@ static const Fields known_nodes[] = {
 
 static const Fields *fields_of(const Node *node)
 {
+    static const Fields none;
+    if (damson_is_json_syntax(node))
+        return &none;
     for (size_t at = 0; at < lengthof(known_nodes); at++) {
         if (known_nodes[at].tag == nodeTag(node))
             return &known_nodes[at];
@@ -150,6 +154,8 @@ static bool any_needs_name(const List *objects)
 /* These travel as they are. */
 static bool has_unnamed_objects(const Node *node)
 {
+    if (damson_is_json_syntax(node))
+        return needs_name(damson_newest_object_of_json(node));
     if (IsA(node, SortGroupClause))
         return needs_name(
             Max(((const SortGroupClause *) node)->eqop, ((const SortGroupClause *) node)->sortop));

@@ -15,7 +15,7 @@
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
-#include "compat/planner.h"
+#include "compat/privileges.h"
 #include "translate/translator.h"
 
 /* Puts the number of the engine's column in each Var's `varno`. Stops at anything else. */
@@ -86,9 +86,7 @@ static List *unpruned_children(Oid parent, List *clauses)
 {
     PlannerInfo *root = makeNode(PlannerInfo);
     root->glob = makeNode(PlannerGlobal);
-    root->parse = makeNode(Query);
-    root->parse->commandType = CMD_SELECT;
-    root->parse->rtable = list_make1(damson_unchecked_entry(parent, NULL));
+    root->parse = damson_unchecked_query(parent, AccessShareLock, NULL, InvalidOid);
     root->query_level = 1;
     root->planner_cxt = CurrentMemoryContext;
     linitial_node(RangeTblEntry, root->parse->rtable)->inh = true;

@@ -14,7 +14,7 @@
 #include "utils/rel.h"
 
 #include "catalog/placement.h"
-#include "compat/planner.h"
+#include "compat/privileges.h"
 #include "translate/translator.h"
 
 /* The sources of the definitions that only the append has. */
@@ -33,11 +33,12 @@ static const DamsonComposedScan *find_composed(const DamsonTranslator *t, const 
     return NULL;
 }
 
-static void compose_later(DamsonTranslator *t, const DamsonRows *scan)
+static void compose_later(DamsonTranslator *t, const DamsonRows *scan, Oid checked_user)
 {
     if (!find_composed(t, scan->node))
         DM_APPEND(t->plan->arena, t->composed,
-                  (DamsonComposedScan){scan->node->source, scan->table, t->is_behind_barrier});
+                  (DamsonComposedScan){scan->node->source, scan->table, t->is_behind_barrier,
+                                       checked_user});
 }
 
 DamsonRows damson_scan_parent(DamsonTranslator *t, const RangeTblEntry *parent)
@@ -49,7 +50,7 @@ DamsonRows damson_scan_parent(DamsonTranslator *t, const RangeTblEntry *parent)
     table_close(relation, NoLock);
     scan.values.items = DM_NEW_ARRAY(t->plan->arena, DmExpr *, scan.values.count);
     scan.node->source = damson_add_table(t, InvalidOid, NoLock, "");
-    compose_later(t, &scan);
+    compose_later(t, &scan, damson_checked_user(t->level->query, parent));
     return scan;
 }
 
@@ -73,7 +74,7 @@ DmExpr *damson_table_identity(DamsonTranslator *t, DamsonRows *scan, bool as_nam
         if (definition->source == source)
             return dm_expr_column(t->plan, definition->column);
     }
-    compose_later(t, scan);
+    compose_later(t, scan, InvalidOid);
     DmType type = damson_stored_type(t, as_name ? TEXTOID : OIDOID, -1);
     return dm_expr_column(t->plan, dm_node_define(t->plan, scan->node, type,
                                                   as_name ? "tableoid::regclass::text" : "tableoid",
@@ -110,11 +111,14 @@ static DmExpr *value_in(DamsonTranslator *t, DamsonRows *partition, Oid parent, 
 }
 
 static void add_partition(DamsonTranslator *t, DmNode *append, const DmNode *scan,
-                          const RangeTblEntry *parent, Oid table)
+                          const DamsonComposedScan *composed, Oid table)
 {
-    RangeTblEntry *entry = damson_unchecked_entry(table, parent);
+    const RangeTblEntry *parent = composed->table;
+    const Query *query = damson_unchecked_query(table, parent->rellockmode, parent->eref->aliasname,
+                                                composed->checked_user);
+    const RangeTblEntry *entry = linitial(query->rtable);
     DamsonRows rows =
-        damson_is_table(table) ? damson_scan_table(t, entry) : damson_fed_rows(t, entry);
+        damson_is_table(table) ? damson_scan_table(t, entry) : damson_fed_rows(t, query, entry);
     DM_APPEND(t->plan->arena, append->inputs, rows.node);
     for (uint32_t at = 0; at < scan->defines.count; at++)
         DM_APPEND(t->plan->arena, append->defines.items[at].args,
@@ -169,7 +173,7 @@ DmNode *damson_compose_scan(void *translator, const DmNode *scan)
         DM_APPEND(t->plan->arena, append->defines, (DmDefinition){.column = definition->column});
     t->is_behind_barrier = composed->is_behind_barrier || parent->securityQuals;
     foreach (cell, tables)
-        add_partition(t, append, scan, parent, lfirst_oid(cell));
+        add_partition(t, append, scan, composed, lfirst_oid(cell));
     if (!tables)
         add_no_rows(t->plan, append);
     damson_describe_unanalyzed(t);

@@ -34,14 +34,14 @@ static bool read_flags(Search *search, const DmExpr *letters, bool may_be_global
     return true;
 }
 
-/* ICU has its own idea of which ASCII characters are spaces. */
 static bool compile(DamsonTranslator *t, Search *search)
 {
     Oid collation = search->call->inputcollid;
     bool is_caseless = search->flags & DM_REGEX_CASELESS;
     search->regex =
         dm_regex_compile(&text_arg(t, search->call, 1)->value.string, is_caseless, t->plan->arena);
-    return search->regex && !(search->regex->uses_locale && damson_collation_has_keys(collation)) &&
+    return search->regex &&
+           (!search->regex->uses_locale || damson_collation_has_posix_classes(collation)) &&
            (!is_caseless || (damson_changes_ascii_plainly(F_UPPER_TEXT, collation) &&
                              damson_changes_ascii_plainly(F_LOWER_TEXT, collation)));
 }

@@ -10,6 +10,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "compat/calls.h"
 #include "translate/translator.h"
 
 static bool uses_whole_row(Node *node, void *context)
@@ -43,7 +44,7 @@ DmExpr *damson_whole_row(DamsonTranslator *t, DamsonLevel *level, const Var *var
         (var->vartype != RECORDOID && get_typtype(var->vartype) != TYPTYPE_COMPOSITE))
         damson_decline(t, "whole rows of this kind");
     row->row_typeid = var->vartype;
-    expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, -1,
+    expandRTE(rt_fetch(var->varno, level->query->rtable), var->varno, 0, VAR_RETURNING_DEFAULT, -1,
               var->vartype != RECORDOID, &row->colnames, &row->args);
     if (var->vartype != RECORDOID)
         row->colnames = NIL;
@@ -91,7 +92,7 @@ static Expr *compare_field(const RowCompareExpr *rows, int field, int16 strategy
 DmExpr *damson_compare_rows(DamsonTranslator *t, const RowCompareExpr *rows)
 {
     int field = list_length(rows->opnos) - 1;
-    Expr *outcome = compare_field(rows, field, rows->rctype);
+    Expr *outcome = compare_field(rows, field, rows->cmptype);
     if (contain_volatile_functions((Node *) rows))
         return NULL;
     while (outcome && field-- > 0) {
@@ -101,7 +102,7 @@ DmExpr *damson_compare_rows(DamsonTranslator *t, const RowCompareExpr *rows)
         tie->result = outcome;
         choice->casetype = BOOLOID;
         choice->args = list_make1(tie);
-        choice->defresult = compare_field(rows, field, rows->rctype);
+        choice->defresult = compare_field(rows, field, rows->cmptype);
         outcome = tie->expr && choice->defresult ? (Expr *) choice : NULL;
     }
     return outcome ? damson_translate_expr(t, (Node *) outcome) : NULL;

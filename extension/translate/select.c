@@ -8,6 +8,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
+#include "compat/planner.h"
 #include "translate/translator.h"
 
 static const char *missing_feature(const Query *query)
@@ -262,12 +263,20 @@ static DmNode *translate_source(DamsonTranslator *t)
     return result.node;
 }
 
+void damson_flatten_or_decline(DamsonTranslator *t, Query *query)
+{
+    const char *obstacle = damson_flatten_query(query);
+    if (obstacle)
+        damson_decline(t, "%s", obstacle);
+}
+
 DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLevel *outer,
                                    List **targets, List **results)
 {
     check_stack_depth();
     if (missing_feature(query))
         damson_decline(t, "%s", missing_feature(query));
+    damson_flatten_or_decline(t, query);
     DamsonLevel *caller = t->level;
     DamsonLevel *level = DM_NEW(t->plan->arena, DamsonLevel);
     *level = (DamsonLevel){.query = query, .outer = outer};

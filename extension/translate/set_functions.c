@@ -7,6 +7,7 @@
 #include "parser/parse_relation.h"
 #include "utils/lsyscache.h"
 
+#include "compat/calls.h"
 #include "translate/translator.h"
 
 /* Puts the functions' rows, side by side, after each row of *input. `columns` have their types. */
@@ -44,7 +45,7 @@ DamsonRows damson_function_rows(DamsonTranslator *t, RangeTblEntry *entry)
 {
     DamsonRows rows = {.node = dm_node_create(t->plan, DM_NODE_ONE_ROW, NULL)};
     List *columns;
-    expandRTE(entry, 1, 0, -1, true, NULL, &columns);
+    expandRTE(entry, 1, 0, VAR_RETURNING_DEFAULT, -1, true, NULL, &columns);
     ListCell *cell;
     foreach (cell, columns) {
         if (!IsA(lfirst(cell), Var))

@@ -10,6 +10,7 @@
 #include "utils/fmgroids.h"
 
 #include "catalog/partitions.h"
+#include "compat/calls.h"
 #include "translate/translator.h"
 
 static Node *call(Oid function, Oid type, List *args)
@@ -36,7 +37,7 @@ static const Const *constant(DamsonTranslator *t, Node *expr)
 static DmExpr *seed_of(DamsonTranslator *t, const TableSampleClause *sample)
 {
     Node *number = sample->repeatable ? (Node *) constant(t, (Node *) sample->repeatable)
-                                      : call(F_RANDOM, FLOAT8OID, NIL);
+                                      : call(F_RANDOM_, FLOAT8OID, NIL);
     return damson_param(t, call(F_HASHFLOAT8EXTENDED, INT8OID, list_make2(number, bigint(0))));
 }
 

@@ -13,6 +13,7 @@
 #include "catalog/placement.h"
 #include "catalog/settings.h"
 #include "compat/boundary.h"
+#include "compat/calls.h"
 #include "plan/wire.h"
 #include "translate/segment_id.h"
 #include "translate/translate.h"
@@ -181,6 +182,7 @@ static void translate_query(DamsonTranslator *t, void *argument)
         set_results(t, damson_translate_select(t, job->query, NULL, &job->translation->targets,
                                                &job->translation->results));
     } else {
+        damson_flatten_or_decline(t, job->query);
         Query *source = damson_write_source(t, job->query);
         t->plan->root =
             damson_add_modify(t, damson_translate_select(t, source, NULL, NULL, NULL), job->query);

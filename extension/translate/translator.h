@@ -86,6 +86,7 @@ typedef struct {
     uint32_t source;
     const RangeTblEntry *table;
     bool is_behind_barrier;
+    Oid checked_user; /* picks the user mapping of a foreign partition */
 } DamsonComposedScan;
 
 typedef struct DamsonTranslator {
@@ -120,7 +121,9 @@ typedef struct DamsonTranslator {
 /* translate.c */
 DM_PRINTF(2, 3) _Noreturn void damson_decline(DamsonTranslator *t, const char *format, ...);
 
-/* select.c. The values may still use outer columns. With `targets`, as DamsonTranslation has them,
+/* select.c. Calls damson_flatten_query. */
+void damson_flatten_or_decline(DamsonTranslator *t, Query *query);
+/* The values may still use outer columns. With `targets`, as DamsonTranslation has them,
  * the values are the program's results, and `results` gets their expressions. */
 DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLevel *outer,
                                    List **targets, List **results);
@@ -156,7 +159,8 @@ DmExprList damson_define_alternatives(DamsonTranslator *t, DmNode *node, DmExprL
 bool damson_is_self_contained(Node *node);
 bool damson_reads_damson_table(Node *node);
 bool damson_can_feed(const RangeTblEntry *entry);
-DamsonRows damson_fed_rows(DamsonTranslator *t, const RangeTblEntry *entry);
+/* `entry` is in the range table of `owner`. */
+DamsonRows damson_fed_rows(DamsonTranslator *t, const Query *owner, const RangeTblEntry *entry);
 DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner);
 void damson_note_term(DamsonTranslator *t, Node *term, DmExpr *condition);
 void damson_complete_feeds(DamsonTranslator *t);

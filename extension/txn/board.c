@@ -7,6 +7,7 @@
 #include "utils/timestamp.h"
 
 #include "catalog/node.h"
+#include "compat/calls.h"
 #include "compat/shared_memory.h"
 #include "txn/board.h"
 #include "txn/messages.h"
@@ -70,7 +71,7 @@ uint64 damson_current_run(void)
 
 void damson_post(const DamsonPost *post)
 {
-    Slot *slot = &board->slots[MyProc->pgprocno];
+    Slot *slot = &board->slots[MyProcNumber];
     SpinLockAcquire(&slot->lock);
     slot->post = *post;
     SpinLockRelease(&slot->lock);
@@ -78,7 +79,7 @@ void damson_post(const DamsonPost *post)
 
 bool damson_has_posted(void)
 {
-    return board->slots[MyProc->pgprocno].post.pid != 0;
+    return board->slots[MyProcNumber].post.pid != 0;
 }
 
 DamsonPost damson_read_post(int number)

@@ -5,6 +5,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "txn/commit_map.h"
 #include "txn/participant.h"

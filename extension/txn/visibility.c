@@ -11,6 +11,7 @@
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
+#include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "txn/commit_map.h"
 #include "txn/name.h"

@@ -7,6 +7,7 @@
 #include "utils/guc.h"
 #include "utils/wait_event.h"
 
+#include "compat/settings.h"
 #include "txn/worker.h"
 
 BackgroundWorker damson_describe_worker(const char *name, const char *function)
@@ -36,6 +37,7 @@ void damson_start_working(const char *database)
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
     BackgroundWorkerInitializeConnection(database, NULL, BGWORKER_BYPASS_ALLOWCONN);
+    damson_lift_transaction_timeout();
 }
 
 void damson_worker_rest(long timeout_ms)
