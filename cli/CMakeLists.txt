@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c load/*.c load/reader/*.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c backup/*.c load/*.c load/reader/*.c)
 string(REGEX MATCH "[0-9]+" pg_major "${PG_version}")
 set(bindir ${CMAKE_INSTALL_PREFIX}/bin)
 

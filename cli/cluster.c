@@ -40,24 +40,6 @@ bool cluster_folder_is_unused(const char *folder)
     return unused;
 }
 
-/* Takes the next line, which must be "key value". */
-static const char *take_word(char **rest, const char *path, const char *key)
-{
-    const char *line = strsep(rest, "\n");
-    size_t length = strlen(key);
-    if (!line || strncmp(line, key, length) != 0 || line[length] != ' ')
-        fail("\"%s\" is damaged: its \"%s\" line is missing", path, key);
-    return line + length + 1;
-}
-
-static int take_number(char **rest, const char *path, const char *key, int min, int max)
-{
-    int value;
-    if (!parse_int(take_word(rest, path, key), min, max, &value))
-        fail("\"%s\" is damaged: its \"%s\" is not valid", path, key);
-    return value;
-}
-
 static const char *read_password(const Cluster *cluster)
 {
     const char *path = cluster_password_path(cluster);
@@ -101,19 +83,20 @@ Cluster cluster_read(const char *folder)
     if (!rest)
         fail("could not read \"%s\": %s", path, strerror(errno));
 
-    int version = take_number(&rest, path, "version", 1, INT_MAX);
+    int version = take_number_field(&rest, path, "version", 1, INT_MAX);
     if (version != LAYOUT_VERSION)
         fail("\"%s\" has format version %d, but this damson reads version %d", folder, version,
              LAYOUT_VERSION);
-    const char *state = take_word(&rest, path, "state");
+    const char *state = take_field(&rest, path, "state");
     Cluster cluster = {.folder = folder, .ready = strcmp(state, "ready") == 0};
     if (!cluster.ready && strcmp(state, "creating") != 0)
         fail("\"%s\" is damaged: its \"state\" is not valid", path);
-    cluster.segment_count = take_number(&rest, path, "segments", 0, MAX_SEGMENTS);
-    cluster.first_port = take_number(&rest, path, "port", 1, MAX_PORT - cluster.segment_count);
+    cluster.segment_count = take_number_field(&rest, path, "segments", 0, MAX_SEGMENTS);
+    cluster.first_port =
+        take_number_field(&rest, path, "port", 1, MAX_PORT - cluster.segment_count);
     bool is_changing = rest && rest[0] != '\0';
-    note_target(&cluster,
-                is_changing ? take_number(&rest, path, "target", 0, MAX_SEGMENTS) : NO_TARGET);
+    note_target(&cluster, is_changing ? take_number_field(&rest, path, "target", 0, MAX_SEGMENTS)
+                                      : NO_TARGET);
     if (is_changing)
         cluster.segment_count = count_listed_segments(&cluster);
     if (cluster.ready)

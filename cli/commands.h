@@ -11,8 +11,9 @@ enum { NOT_GIVEN = -1 };
 
 typedef struct {
     const char *folder; /* or a URL, for a command that only needs a connection */
-    int segment_count;  /* or NOT_GIVEN */
-    int first_port;     /* or NOT_GIVEN */
+    const char *second_folder;
+    int segment_count; /* or NOT_GIVEN */
+    int first_port;    /* or NOT_GIVEN */
     bool json;
     char **rest; /* the folder and the words after it, for commands that pass them on */
     LoadOptions load;
@@ -30,5 +31,7 @@ void command_url(const Options *options);
 void command_psql(const Options *options);
 void command_load(const Options *options);
 void command_jobs(const Options *options);
+void command_backup(const Options *options);
+void command_restore(const Options *options);
 
 #endif

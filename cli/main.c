@@ -25,6 +25,9 @@ static const char usage[] =
     "  damson load DIR TABLE [FILE...] [OPTIONS]\n"
     "                              load CSV or TSV files, or standard input, in one transaction\n"
     "  damson jobs DIR             list the schema changes, with their progress\n"
+    "  damson backup DIR BACKUP    copy all nodes as of one moment, while writes go on\n"
+    "  damson restore BACKUP DIR [--port P]\n"
+    "                              make a new cluster from a backup, and start it\n"
     "  damson --help | --version\n"
     "\n"
     "A command that only needs a connection takes a postgresql:// URL in place of DIR.\n"
@@ -47,20 +50,35 @@ static const char usage[] =
     "  --reject-limit N    load the good rows if at most N are bad (default: 0)\n"
     "  --rejects FILE      keep the bad rows there, with their line and reason\n";
 
-typedef enum { TAKES_NOTHING, TAKES_SHAPE, TAKES_COUNT, TAKES_JSON, TAKES_REST, TAKES_FILES } Takes;
+typedef enum {
+    TAKES_NOTHING,
+    TAKES_SHAPE,
+    TAKES_COUNT,
+    TAKES_PORT,
+    TAKES_JSON,
+    TAKES_REST,
+    TAKES_FILES
+} Takes;
 
 typedef struct {
     const char *name;
     Takes takes;
     void (*run)(const Options *options);
+    const char *two_folders; /* what they are, if it takes two */
 } Command;
 
 static const Command commands[] = {
-    {"start", TAKES_SHAPE, command_start},     {"stop", TAKES_NOTHING, command_stop},
-    {"status", TAKES_JSON, command_status},    {"url", TAKES_NOTHING, command_url},
-    {"psql", TAKES_REST, command_psql},        {"load", TAKES_FILES, command_load},
-    {"jobs", TAKES_NOTHING, command_jobs},     {"expand", TAKES_COUNT, command_expand},
-    {"shrink", TAKES_NOTHING, command_shrink},
+    {"start", TAKES_SHAPE, command_start, NULL},
+    {"stop", TAKES_NOTHING, command_stop, NULL},
+    {"status", TAKES_JSON, command_status, NULL},
+    {"url", TAKES_NOTHING, command_url, NULL},
+    {"psql", TAKES_REST, command_psql, NULL},
+    {"load", TAKES_FILES, command_load, NULL},
+    {"jobs", TAKES_NOTHING, command_jobs, NULL},
+    {"expand", TAKES_COUNT, command_expand, NULL},
+    {"shrink", TAKES_NOTHING, command_shrink, NULL},
+    {"backup", TAKES_NOTHING, command_backup, "the cluster's folder, and one for the backup"},
+    {"restore", TAKES_PORT, command_restore, "the backup's folder, and one for the cluster"},
 };
 
 static const Command *find_command(const char *name)
@@ -86,6 +104,8 @@ static bool take_option(const Command *command, char ***word, Options *options)
     if (command->takes == TAKES_SHAPE)
         return take_number(word, "--segments", 0, MAX_SEGMENTS, &options->segment_count) ||
                take_number(word, "--port", 1, MAX_PORT, &options->first_port);
+    if (command->takes == TAKES_PORT)
+        return take_number(word, "--port", 1, MAX_PORT, &options->first_port);
     if (command->takes == TAKES_COUNT)
         return take_number(word, "--segments", 1, MAX_SEGMENTS, &options->segment_count);
     if (command->takes == TAKES_JSON && strcmp(**word, "--json") == 0) {
@@ -118,6 +138,10 @@ static Options parse_options(const Command *command, char **words)
             options.rest[operand_count++] = *word;
             continue;
         }
+        if (options.folder && command->two_folders && !options.second_folder) {
+            options.second_folder = *word;
+            continue;
+        }
         if (options.folder)
             fail_usage("unexpected argument \"%s\"", *word);
         options.folder = *word;
@@ -125,6 +149,8 @@ static Options parse_options(const Command *command, char **words)
         if (command->takes == TAKES_REST)
             break;
     }
+    if (command->two_folders && (!options.second_folder || options.second_folder[0] == '\0'))
+        fail_usage("\"%s\" needs %s", command->name, command->two_folders);
     if (!options.folder || options.folder[0] == '\0')
         fail_usage("\"%s\" needs the cluster's folder", command->name);
     if (command->takes == TAKES_FILES)

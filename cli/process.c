@@ -44,9 +44,10 @@ static const char *log_tail(int log, off_t start)
 
 /* pg_ctl and initdb put their arguments through a shell, so the data directory travels in the
  * environment, and other paths are relative to the cluster's folder. */
-static _Noreturn void execute(const Node *node, int log, const char *const *words)
+static _Noreturn void execute(const Node *node, int input, int log, const char *const *words)
 {
-    int input = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    if (input < 0)
+        input = open("/dev/null", O_RDONLY | O_CLOEXEC);
     const char *program = format("%s/%s", setup_program_folder(), words[0]);
     if (dup2(input, STDIN_FILENO) >= 0 && dup2(log, STDOUT_FILENO) >= 0 &&
         dup2(log, STDERR_FILENO) >= 0 && chdir(node->cluster->folder) == 0 &&
@@ -65,7 +66,8 @@ static _Noreturn void execute(const Node *node, int log, const char *const *word
     fail("could not run \"%s\": %s", program, strerror(errno));
 }
 
-Program program_start(const Node *node, const char *purpose, const char *const *words)
+Program program_start_reading(const Node *node, const char *purpose, int input,
+                              const char *const *words)
 {
     int log = open(node->log_path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     if (log < 0)
@@ -78,7 +80,19 @@ Program program_start(const Node *node, const char *purpose, const char *const *
     prctl(PR_SET_PDEATHSIG, SIGQUIT);
     if (getppid() != parent)
         _exit(EXIT_FAILURE);
-    execute(node, log, words);
+    execute(node, input, log, words);
+}
+
+Program program_start(const Node *node, const char *purpose, const char *const *words)
+{
+    return program_start_reading(node, purpose, -1, words);
+}
+
+bool program_has_ended(const Program *program)
+{
+    siginfo_t child = {.si_pid = 0};
+    return waitid(P_PID, program->pid, &child, WEXITED | WNOHANG | WNOWAIT) != 0 ||
+           child.si_pid != 0;
 }
 
 static _Noreturn void fail_with_log(const Program *program)
@@ -131,5 +145,36 @@ bool for_each_node(const Cluster *cluster, int first_id, int end_id, void (*work
     }
     while (running-- > 0)
         succeeded &= child_succeeds(-1);
+    return succeeded;
+}
+
+static void end_own_group(int signal_number)
+{
+    kill(0, SIGKILL);
+}
+
+/* A program's own children, such as the one by which pg_basebackup streams WAL, would not notice
+ * its death. As their reaper, the caller can wait until none of them writes any more. */
+bool run_as_group(void (*work)(void))
+{
+    pid_t parent = getpid();
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    pid_t leader = fork_or_fail();
+    if (leader == 0) {
+        if (setpgid(0, 0) != 0)
+            fail("could not start a process group: %s", strerror(errno));
+        signal(SIGTERM, end_own_group);
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
+        if (getppid() != parent)
+            _exit(EXIT_FAILURE);
+        work();
+        exit(EXIT_SUCCESS);
+    }
+    waitid(P_PID, leader, &(siginfo_t){0}, WEXITED | WNOWAIT); /* its number stays taken */
+    kill(-leader, SIGKILL);
+    bool succeeded = child_succeeds(leader);
+    while (waitpid(-leader, NULL, 0) > 0)
+        continue;
+    prctl(PR_SET_CHILD_SUBREAPER, 0);
     return succeeded;
 }

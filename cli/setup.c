@@ -12,8 +12,6 @@
 #include "process.h"
 #include "util.h"
 
-#define SETTINGS_FILE "damson.conf"
-
 enum {
     CLIENT_CONNECTIONS = 100,
     /* Every client of the coordinator takes one, and so does its background work. */
@@ -78,7 +76,7 @@ void setup_write_settings(const Node *node)
     int threads = usable_cores() / (segment_count > 0 ? segment_count : 1);
     bool is_segment = node->segment_id != COORDINATOR_ID;
     replace_file(
-        format("%s/" SETTINGS_FILE, node->data_dir),
+        format("%s/" SETUP_SETTINGS_FILE, node->data_dir),
         format("# Rewritten by \"damson start\". To override a setting, use ALTER SYSTEM.\n"
                "cluster_name = 'damson %s'\n"
                "listen_addresses = '" NODE_HOST "'\n"
@@ -142,6 +140,13 @@ static void create_extensions(const Node *node)
     program_await(&server);
 }
 
+void setup_finish(const Node *node)
+{
+    replace_file(format("%s/damson.cluster", node->data_dir), cluster_file_text(node));
+    run_for_node(node, "sync", WORDS("initdb", "--sync-only"));
+    unlink(node->log_path);
+}
+
 /* The extension comes before the cluster file: without one the node is a lone coordinator, which
  * neither refuses the statement nor passes it on. */
 static void make_data_dir(const Node *node, bool with_extension)
@@ -150,13 +155,11 @@ static void make_data_dir(const Node *node, bool with_extension)
                  WORDS("initdb", "--no-sync", "--no-instructions", "--locale=C.UTF-8",
                        "--encoding=UTF8", "--auth=scram-sha-256", "--username", SUPERUSER,
                        "--pwfile", cluster_password_path(node->cluster)));
-    append_file(format("%s/postgresql.conf", node->data_dir), "include '" SETTINGS_FILE "'\n");
+    append_file(format("%s/postgresql.conf", node->data_dir), SETUP_INCLUDE);
     setup_write_settings(node);
     if (with_extension)
         create_extensions(node);
-    replace_file(format("%s/damson.cluster", node->data_dir), cluster_file_text(node));
-    run_for_node(node, "sync", WORDS("initdb", "--sync-only"));
-    unlink(node->log_path);
+    setup_finish(node);
 }
 
 static void create_node(const Node *node)

@@ -4,6 +4,11 @@
 
 #include "cluster.h"
 
+#define SETUP_SETTINGS_FILE "damson.conf"
+
+/* The line of postgresql.conf that reads it. */
+#define SETUP_INCLUDE "include '" SETUP_SETTINGS_FILE "'\n"
+
 /* Fails unless the servers will find the extension. */
 void setup_require_extension(void);
 
@@ -15,6 +20,9 @@ void setup_create(Cluster *cluster);
 
 /* Makes a segment whose databases do not have the extension yet. */
 void setup_create_bare(const Node *segment);
+
+/* Gives a stopped node its place in the cluster, and syncs its data directory. */
+void setup_finish(const Node *node);
 
 /* Writes the settings that follow the machine and the installation; done before each start. */
 void setup_write_settings(const Node *node);

@@ -1,4 +1,6 @@
 /* start.c: "damson start", which creates a cluster or brings up what is down in one. */
+#include "start.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -7,7 +9,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "commands.h"
 #include "connect.h"
 #include "owner.h"
 #include "process.h"
@@ -19,15 +20,15 @@ enum { DEFAULT_PORT = 5500 };
 
 /* The folder that this run made, until the cluster is known to fit in it. */
 static const char *tentative_folder;
+static pid_t its_maker;
 
 static void remove_tentative_folder(void)
 {
-    if (tentative_folder)
+    if (tentative_folder && getpid() == its_maker)
         rmdir(tentative_folder);
 }
 
-/* Returns its absolute path. */
-static const char *make_folder(const char *path)
+const char *start_make_folder(const char *path)
 {
     mode_t mask = umask(022); /* the servers' user must get through the parents */
     for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
@@ -35,6 +36,7 @@ static const char *make_folder(const char *path)
     umask(mask);
     if (mkdir(path, 0700) == 0) {
         tentative_folder = path;
+        its_maker = getpid();
         atexit(remove_tentative_folder);
     } else if (errno != EEXIST) {
         fail("could not create \"%s\": %s", path, strerror(errno));
@@ -57,7 +59,7 @@ static int find_free_ports(int count)
     fail("there are no %d free ports in a row", count);
 }
 
-static Cluster plan_cluster(const char *folder, const Options *options, int default_segment_count)
+Cluster start_plan_cluster(const char *folder, const Options *options, int default_segment_count)
 {
     Cluster cluster = {.folder = folder,
                        .segment_count = options->segment_count,
@@ -92,7 +94,7 @@ static Cluster create_cluster(const char *folder, const Options *options, int lo
         fail("\"%s\" is not a Damson cluster, and is not empty\n"
              "Name a new or empty folder to create one.",
              folder);
-    Cluster cluster = plan_cluster(folder, options, 0);
+    Cluster cluster = start_plan_cluster(folder, options, 0);
     owner_claim_folder(folder);
     tentative_folder = NULL;
     owner_become(folder);
@@ -125,29 +127,33 @@ static Cluster reopen_cluster(const char *folder, const Options *options, int lo
     Options resumed = *options;
     if (resumed.first_port == NOT_GIVEN)
         resumed.first_port = found.first_port;
-    Cluster cluster = plan_cluster(folder, &resumed, found.segment_count);
+    Cluster cluster = start_plan_cluster(folder, &resumed, found.segment_count);
     setup_discard(&found);
     create_holding(lock, &cluster);
     return cluster;
 }
 
-void command_start(const Options *options)
+void start_nodes(const Cluster *cluster, const char *path)
 {
-    refuse_url(options->folder);
-    const char *folder = make_folder(options->folder);
-    int lock = cluster_lock(folder);
-    Cluster cluster = cluster_exists(folder) ? reopen_cluster(folder, options, lock)
-                                             : create_cluster(folder, options, lock);
-
     /* Segments first, so that the coordinator's first client finds them. */
-    bool started = for_each_node(&cluster, 0, cluster.segment_count, server_start);
-    started &= for_each_node(&cluster, COORDINATOR_ID, 0, server_start);
+    bool started = for_each_node(cluster, 0, cluster->segment_count, server_start);
+    started &= for_each_node(cluster, COORDINATOR_ID, 0, server_start);
     if (!started)
         exit(EXIT_FAILURE);
     printf("Damson is running on port %d with %d segment%s. Connect with: damson psql %s\n",
-           cluster.first_port, cluster.segment_count, cluster.segment_count == 1 ? "" : "s",
-           options->folder);
-    if (cluster.target != NO_TARGET)
+           cluster->first_port, cluster->segment_count, cluster->segment_count == 1 ? "" : "s",
+           path);
+    if (cluster->target != NO_TARGET)
         printf("A change to %d segment%s has not finished. If it was interrupted, run it again.\n",
-               cluster.target, cluster.target == 1 ? "" : "s");
+               cluster->target, cluster->target == 1 ? "" : "s");
+}
+
+void command_start(const Options *options)
+{
+    refuse_url(options->folder);
+    const char *folder = start_make_folder(options->folder);
+    int lock = cluster_lock(folder);
+    Cluster cluster = cluster_exists(folder) ? reopen_cluster(folder, options, lock)
+                                             : create_cluster(folder, options, lock);
+    start_nodes(&cluster, options->folder);
 }

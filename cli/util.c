@@ -1,6 +1,7 @@
 #include "util.h"
 
 #include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -74,6 +75,23 @@ bool take_value(char ***word, const char *name, const char **value)
     return true;
 }
 
+const char *take_field(char **rest, const char *path, const char *key)
+{
+    const char *line = strsep(rest, "\n");
+    size_t length = strlen(key);
+    if (!line || strncmp(line, key, length) != 0 || line[length] != ' ')
+        fail("\"%s\" is damaged: its \"%s\" line is missing", path, key);
+    return line + length + 1;
+}
+
+int take_number_field(char **rest, const char *path, const char *key, int min, int max)
+{
+    int value;
+    if (!parse_int(take_field(rest, path, key), min, max, &value))
+        fail("\"%s\" is damaged: its \"%s\" is not valid", path, key);
+    return value;
+}
+
 bool path_exists(const char *path)
 {
     return access(path, F_OK) == 0;
@@ -97,12 +115,17 @@ static void write_durably(const char *path, int flags, const char *text)
         fail("could not write \"%s\": %s", path, strerror(errno));
 }
 
+void move_path(const char *from, const char *to)
+{
+    if (rename(from, to) != 0)
+        fail("could not rename \"%s\": %s", from, strerror(errno));
+}
+
 void replace_file(const char *path, const char *text)
 {
     char *draft = format("%s.new", path);
     write_durably(draft, O_CREAT | O_TRUNC, text);
-    if (rename(draft, path) != 0)
-        fail("could not rename \"%s\": %s", draft, strerror(errno));
+    move_path(draft, path);
     int folder = open(dirname(draft), O_RDONLY | O_CLOEXEC);
     if (folder < 0 || fsync(folder) != 0)
         fail("could not sync the folder of \"%s\": %s", path, strerror(errno));
@@ -124,6 +147,15 @@ void remove_tree(const char *path)
 {
     if (path_exists(path) && nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0)
         fail("could not remove \"%s\": %s", path, strerror(errno));
+}
+
+void empty_folder(const char *path)
+{
+    struct dirent **entries;
+    int count = scandir(path, &entries, NULL, NULL);
+    for (int at = 0; at < count; at++)
+        if (entries[at]->d_name[0] != '.' && strcmp(entries[at]->d_name, "lost+found") != 0)
+            remove_tree(format("%s/%s", path, entries[at]->d_name));
 }
 
 /* The cores that a container's CPU quota pays for, or 0 if there is no quota. */

@@ -371,6 +371,15 @@ CREATE FUNCTION damson._place_new_tables(segment_count integer) RETURNS void
 CREATE FUNCTION damson._remove_segment(segment_id integer) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_remove_segment';
 
+-- extension/backup/README.md explains these.
+CREATE FUNCTION damson.create_restore_point(name text, OUT segment_id integer, OUT lsn pg_lsn,
+                                            OUT wal_file text)
+    RETURNS SETOF record LANGUAGE c STRICT ROWS 4
+    AS 'MODULE_PATHNAME', 'damson_create_restore_point';
+CREATE FUNCTION damson._segment_conninfo(segment_id integer) RETURNS text
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_segment_conninfo';
+REVOKE ALL ON FUNCTION damson.create_restore_point, damson._segment_conninfo FROM PUBLIC;
+
 -- What only a cluster without segments can have.
 CREATE FUNCTION damson._misfits() RETURNS SETOF text
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$

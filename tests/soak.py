@@ -96,6 +96,19 @@ class Bank:
                 self.faults.append(repr(error))
                 raise
 
+    @contextlib.contextmanager
+    def serving(self, steps):
+        """Repeats each step meanwhile, in a client of its own."""
+        clients = [threading.Thread(target=self.serve, args=[step]) for step in steps]
+        for client in clients:
+            client.start()
+        try:
+            yield
+        finally:
+            self.is_closing.set()
+            for client in clients:
+                client.join()
+
     def await_commit(self):
         seen = len(self.acknowledged)
         wait_until(lambda: len(self.acknowledged) > seen or self.faults)
@@ -124,11 +137,7 @@ def soak(cluster, kills, seconds=0):
     bank, end = Bank(cluster), time.monotonic() + seconds
     with cluster.connect() as db:
         db.execute(SCHEMA)
-    clients = [threading.Thread(target=bank.serve, args=[step])
-               for step in [bank.transfer] * 4 + [bank.audit, bank.slow_audit]]
-    for client in clients:
-        client.start()
-    try:
+    with bank.serving([bank.transfer] * 4 + [bank.audit, bank.slow_audit]):
         while not bank.faults and (bank.counts["kill"] < kills or time.monotonic() < end):
             time.sleep(random.uniform(0.2, 1.5))
             nodes = [None, *range(cluster.segments)]
@@ -137,10 +146,6 @@ def soak(cluster, kills, seconds=0):
                 bank.counts["kill"] += 1
             cluster.start()
             bank.await_commit()
-    finally:
-        bank.is_closing.set()
-        for client in clients:
-            client.join()
     with cluster.connect() as db:
         bank.settle(db)
     cluster.assert_no_new_crash()

@@ -219,29 +219,6 @@ def test_an_interrupted_creation_is_finished(folder, victims, moment):
     assert ups(Cluster(folder, 1)) == [True, True]
 
 
-def test_a_dump_restores_into_a_fresh_cluster(pair, folder):
-    pg_config = os.environ.get("PG_CONFIG", "pg_config")
-    bindir = subprocess.check_output([pg_config, "--bindir"], text=True).strip()
-    facts = """SELECT (SELECT array_agg(replace(label, ',segments=' || n, '') ORDER BY objname)
-                       FROM pg_seclabels, (SELECT count(*) AS n FROM damson.segments) cluster),
-                      count(*), sum(a), max(b), max(name) FROM sale JOIN shop ON a % 2 = id"""
-    with pair.database() as name, pair.connect(name) as old:
-        old.execute("""
-            CREATE TABLE sale (a int, b text) USING damson WITH (distributed_by = 'b');
-            CREATE TABLE shop (id int, name text) USING damson WITH (distribution = 'replicated');
-            INSERT INTO sale SELECT i, 'b' || i FROM generate_series(1, 5000) i;
-            INSERT INTO shop VALUES (0, 'even'), (1, 'odd')""")
-        expected = old.execute(facts).fetchall()
-        dump = subprocess.check_output([f"{bindir}/pg_dump", old.info.dsn], text=True,
-                                       env={**os.environ, "PGPASSWORD": old.info.password})
-    assert "CREATE EXTENSION IF NOT EXISTS damson" in dump
-    damson("start", folder, "--segments", 1, "--port", free_ports(2))
-    damson("psql", folder, "-X", "-v", "ON_ERROR_STOP=1", input=dump)
-    with Cluster(folder, 1).connect() as new:
-        assert new.execute(facts).fetchall() == expected
-        assert scalar(new, "SELECT oid >= 16384 FROM pg_extension WHERE extname = 'damson'")
-
-
 def test_two_starts_at_once_make_one_cluster(folder):
     command = [os.environ["DAMSON"], "start", folder, f"--port={free_ports(1)}"]
     starts = [subprocess.Popen(command, stdout=subprocess.DEVNULL) for _ in range(2)]

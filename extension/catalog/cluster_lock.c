@@ -8,6 +8,7 @@
 
 /* The lock is on no database. This keeps it apart from ddl/database.c's. */
 #define SUBID 2
+#define DATABASES_SUBID 3
 
 static void take(LOCKMODE mode)
 {
@@ -44,4 +45,15 @@ void damson_hold_catalog(void)
 void damson_hold_segments(void)
 {
     take(AccessExclusiveLock);
+}
+
+void damson_begin_database_change(void)
+{
+    LockSharedObject(DatabaseRelationId, InvalidOid, DATABASES_SUBID, RowExclusiveLock);
+}
+
+void damson_hold_databases(void)
+{
+    damson_begin_catalog_change();
+    LockSharedObject(DatabaseRelationId, InvalidOid, DATABASES_SUBID, ShareLock);
 }

@@ -22,4 +22,9 @@ void damson_hold_catalog(void);
 /* Keeps out all of the above. */
 void damson_hold_segments(void);
 
+/* A second lock, for CREATE and DROP DATABASE, which no rollback undoes on a segment. The second
+ * function keeps them out, and changes to the list of segments too, but no other DDL. */
+void damson_begin_database_change(void);
+void damson_hold_databases(void);
+
 #endif

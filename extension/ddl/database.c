@@ -14,6 +14,7 @@
 #include "utils/builtins.h"
 #include "utils/syscache.h"
 
+#include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/database.h"
@@ -53,6 +54,7 @@ static int connect_to_all(DamsonConnection **connections)
 static void claim_name(const char *name)
 {
     DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
+    damson_begin_database_change();
     LockSharedObject(DatabaseRelationId, string_hash(name, NAMEDATALEN), NAME_LOCK_SUBID,
                      ExclusiveLock);
     connect_to_all(connections);

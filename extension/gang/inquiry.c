@@ -58,6 +58,11 @@ DamsonInquiry *damson_inquiry_begin(const char *database, int patience_ms)
     return inquiry;
 }
 
+void damson_inquiry_set_patience(DamsonInquiry *inquiry, int patience_ms)
+{
+    inquiry->patience_ms = patience_ms;
+}
+
 /* Calls `step` whenever a line's socket is ready, until none has anything to do. */
 static void drive(DamsonInquiry *inquiry, void (*step)(Line *))
 {

@@ -13,6 +13,7 @@ typedef struct DamsonInquiry DamsonInquiry;
 
 /* `patience_ms` bounds each of the calls below. */
 DamsonInquiry *damson_inquiry_begin(const char *database, int patience_ms);
+void damson_inquiry_set_patience(DamsonInquiry *inquiry, int patience_ms);
 
 /* Connects to all segments that are not connected, at once. */
 void damson_inquiry_connect(DamsonInquiry *inquiry);

@@ -13,6 +13,7 @@
 #include "txn/board.h"
 #include "txn/commit.h"
 #include "txn/decision.h"
+#include "txn/gate.h"
 #include "txn/name.h"
 #include "txn/replication.h"
 #include "txn/view.h"
@@ -150,6 +151,7 @@ static void before_commit(void)
     }
     await_success(connections, count);
 
+    damson_pass_gate();
     current.xid = U64FromFullTransactionId(GetTopFullTransactionId());
     if (delegates)
         delegate(connections[0]);
