@@ -1,11 +1,16 @@
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/partcache.h"
+#include "utils/rel.h"
 
+#include "catalog/codec.h"
 #include "catalog/partitions.h"
 #include "catalog/placement.h"
 
@@ -42,6 +47,28 @@ bool damson_has_only_stored_rows(Oid relid)
             !damson_is_table(lfirst_oid(cell)))
             return false;
     return true;
+}
+
+static bool key_hashes_oids(Oid relid)
+{
+    if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+        return false;
+    Relation parent = table_open(relid, AccessShareLock);
+    const PartitionKeyData *key = RelationGetPartitionKey(parent);
+    bool found = false;
+    for (int at = 0; key->strategy == PARTITION_STRATEGY_HASH && at < key->partnatts; at++)
+        found |= !damson_type_hashes_alike(key->parttypid[at]);
+    table_close(parent, AccessShareLock);
+    return found;
+}
+
+bool damson_bounds_hash_oids(Oid relid)
+{
+    ListCell *cell;
+    foreach (cell, lcons_oid(relid, get_partition_ancestors(relid)))
+        if (key_hashes_oids(lfirst_oid(cell)))
+            return true;
+    return false;
 }
 
 bool damson_has_stored_rows(const RangeTblEntry *entry)

@@ -12,4 +12,8 @@ bool damson_has_stored_rows(const RangeTblEntry *entry);
  */
 bool damson_has_only_stored_rows(Oid relid);
 
+/* Whether the bounds of this table's partitions, or its own, hash a value that holds an OID, such
+ * as an enum. Only the coordinator can check a row against those. */
+bool damson_bounds_hash_oids(Oid relid);
+
 #endif

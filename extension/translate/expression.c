@@ -138,7 +138,8 @@ bool damson_is_leaf(DamsonTranslator *t, Node *expr)
 {
     if (IsA(expr, Const))
         return !((Const *) expr)->constisnull && t->plan->segment_count > 0 &&
-               !damson_type_is_portable(((Const *) expr)->consttype);
+               !damson_type_is_portable(((Const *) expr)->consttype) &&
+               !damson_names_catalog_object(((Const *) expr)->consttype); /* its call is local */
     return IsA(expr, Var) || IsA(expr, Aggref) || IsA(expr, SubLink) || IsA(expr, Param) ||
            damson_table_name_subject(t, expr) || IsA(expr, GroupingFunc) ||
            damson_known_value(t->level, expr) || is_param(t, expr) ||

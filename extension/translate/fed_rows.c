@@ -62,6 +62,12 @@ bool damson_reads_damson_table(Node *node)
     return reads_damson_table(node, NULL);
 }
 
+static Node *own_expressions(const RangeTblEntry *entry)
+{
+    return (Node *) list_make4(entry->functions, entry->values_lists, entry->tablefunc,
+                               entry->tablesample);
+}
+
 static Query *query_of_entry(const Query *owner, const RangeTblEntry *entry)
 {
     Query *query = makeNode(Query);
@@ -72,8 +78,7 @@ static Query *query_of_entry(const Query *owner, const RangeTblEntry *entry)
     query->commandType = CMD_SELECT;
     query->canSetTag = true;
     query->jointree = makeFromExpr(list_make1(from), NULL);
-    query->hasSubLinks = checkExprHasSubLink((Node *) list_make4(
-        copy->functions, copy->values_lists, copy->tablefunc, copy->tablesample));
+    query->hasSubLinks = checkExprHasSubLink(own_expressions(copy));
     return query;
 }
 
@@ -114,15 +119,17 @@ static DamsonRows feed(DamsonTranslator *t, const RangeTblEntry *entry, Query *q
 
 bool damson_can_feed(const RangeTblEntry *entry)
 {
-    return damson_is_self_contained((Node *) list_make5(entry->subquery, entry->functions,
-                                                        entry->values_lists, entry->tablefunc,
-                                                        entry->tablesample));
+    return damson_is_self_contained((Node *) list_make2(entry->subquery, own_expressions(entry)));
 }
 
 DamsonRows damson_fed_rows(DamsonTranslator *t, const Query *owner, const RangeTblEntry *entry)
 {
     if (!damson_can_feed(entry))
         damson_decline(t, "this kind of FROM item when it uses an outer query");
+    /* The feed would be this very query again, without end. */
+    if (!t->level->outer && list_length(t->level->query->rtable) == 1 &&
+        damson_reads_damson_table(own_expressions(entry)))
+        damson_decline(t, "subqueries in the arguments of a FROM item");
     return feed(t, entry, query_of_entry(owner, entry));
 }
 

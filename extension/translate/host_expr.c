@@ -7,6 +7,7 @@
 #include "catalog/pg_aggregate.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
@@ -91,11 +92,18 @@ static bool looks_beyond_its_arguments(Oid function)
     return false;
 }
 
+/* These are marked immutable, but their results depend on OIDs. */
+static bool hashes_oids(Oid function)
+{
+    return function == F_SATISFIES_HASH_PARTITION || function == F_HASHENUM ||
+           function == F_HASHENUMEXTENDED;
+}
+
 static bool is_tied_to_coordinator(Oid function, void *culprit)
 {
     char volatility = func_volatile(function);
     bool travels = volatility == PROVOLATILE_IMMUTABLE
-                       ? !damson_is_temporary_function(function)
+                       ? !damson_is_temporary_function(function) && !hashes_oids(function)
                        : volatility == PROVOLATILE_STABLE && function < FirstGenbkiObjectId &&
                              func_parallel(function) == PROPARALLEL_SAFE &&
                              !looks_beyond_its_arguments(function);
@@ -108,7 +116,7 @@ static bool is_tied_to_coordinator(Oid function, void *culprit)
 
 /* Such a value is an OID, which means another object on another node, or none. Text search
  * configurations are let through, since they arrive by name and every node has them. */
-static bool names_catalog_object(Oid type)
+bool damson_names_catalog_object(Oid type)
 {
     static const Oid types[] = {REGCLASSOID,    REGCOLLATIONOID, REGNAMESPACEOID, REGOPEROID,
                                 REGOPERATOROID, REGPROCOID,      REGPROCEDUREOID, REGROLEOID,
@@ -148,7 +156,7 @@ static bool find_obstacle(Node *node, void *reason)
 {
     if (!node)
         return false;
-    if (damson_has_result_type(node) && names_catalog_object(exprType(node))) {
+    if (damson_has_result_type(node) && damson_names_catalog_object(exprType(node))) {
         *(const char **) reason = "expressions over the names of catalog objects";
         return true;
     }
@@ -173,9 +181,19 @@ const char *damson_describe_expr(Node *expr)
     return deparse_expression(expr, NIL, false, false);
 }
 
-/* Deparsing shows an argument as $1, $2 and so on, if it looks like a statement's parameter. */
+/* Deparsing shows an argument as $1, $2 and so on, if it looks like a statement's parameter. It
+ * cannot name the field of an anonymous record there, so that shows as a subscript. */
 static Node *number_args(Node *node, void *context)
 {
+    const FieldSelect *field = (FieldSelect *) node;
+    if (node && IsA(node, FieldSelect) && exprType((Node *) field->arg) == RECORDOID) {
+        SubscriptingRef *element = makeNode(SubscriptingRef);
+        element->refexpr = (Expr *) number_args((Node *) field->arg, context);
+        element->refrestype = field->resulttype;
+        element->refupperindexpr = list_make1(makeConst(
+            INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(field->fieldnum), false, true));
+        return (Node *) element;
+    }
     if (!node || !IsA(node, Param))
         return expression_tree_mutator(node, number_args, context);
     Param *param = copyObjectImpl(node);

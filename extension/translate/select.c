@@ -11,12 +11,26 @@
 #include "compat/planner.h"
 #include "translate/translator.h"
 
+/* PostgreSQL expands such a set before it groups the rows, and any other afterwards. */
+static bool has_set_as_key(const Query *query)
+{
+    List *keys = list_copy(query->groupClause);
+    ListCell *cell;
+    foreach (cell, query->windowClause) {
+        const WindowClause *window = lfirst(cell);
+        keys = list_concat(list_concat(keys, window->partitionClause), window->orderClause);
+    }
+    return expression_returns_set((Node *) get_sortgrouplist_exprs(keys, query->targetList));
+}
+
 static const char *missing_feature(const Query *query)
 {
     if (query->commandType != CMD_SELECT || query->hasModifyingCTE)
         return "WITH that changes data";
     if (query->rowMarks)
         return "row locks";
+    if (query->hasTargetSRFs && has_set_as_key(query))
+        return "set-returning functions as the keys of groups or windows";
     if (query->limitOffset && contain_volatile_functions((Node *) query->targetList))
         return "volatile functions of the rows that an OFFSET skips";
     return NULL;

@@ -79,8 +79,20 @@ DmExpr *damson_constant(DamsonTranslator *t, const Const *constant)
     return expr;
 }
 
+/* A parameter reaches the segments by name, and they have no temporary objects. Plans are made
+ * again when a session gets its first. */
+static bool may_name_temporary_object(const Node *expr)
+{
+    Oid schema;
+    Oid toast_schema;
+    GetTempNamespaceState(&schema, &toast_schema);
+    return OidIsValid(schema) && damson_names_catalog_object(exprType(expr));
+}
+
 DmExpr *damson_param(DamsonTranslator *t, Node *expr)
 {
+    if (t->plan->segment_count > 0 && may_name_temporary_object(expr))
+        damson_decline(t, "the names of catalog objects in a session that has temporary ones");
     DmExpr *param = dm_expr_create(t->plan, DM_OP_PARAM, damson_type_of(t, expr), NULL, NULL);
     fix_opfuncids(expr);
     t->program.params = list_append_unique(t->program.params, expr);

@@ -19,6 +19,7 @@
 #include "utils/rel.h"
 
 #include "catalog/codec.h"
+#include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "translate/translator.h"
 
@@ -83,6 +84,8 @@ static const char *obstacle_to_bulk(const Query *write, const Target *target)
     if (is_distributed && write->commandType != CMD_DELETE) {
         if (has_mutable_check(target))
             return "CHECK constraints that are not immutable";
+        if (damson_bounds_hash_oids(target->id))
+            return "partitions by the hash of an enum";
         if (target->placement->distribution == DAMSON_HASHED && !engine_can_hash_key(target))
             return "a distribution key of this kind";
     }
