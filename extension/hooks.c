@@ -91,7 +91,9 @@ static void relation_info(PlannerInfo *root, Oid table, bool is_parent, RelOptIn
 
 static void executor_start(QueryDesc *query, int flags)
 {
+    damson_finish_truncate();
     damson_check_nested_query(query);
+    damson_check_views_are_seen(query);
     damson_table_before_query(query);
     next_executor_start(query, flags);
     damson_narrow_lookup(query);

@@ -332,8 +332,8 @@ def test_the_label_follows_its_columns(cluster, db):
                       WITH (distributed_by = 'a', order_by = 'b, c, d');
                   ALTER TABLE t RENAME a TO z; ALTER TABLE t DROP c""")
     assert label(db) == "{version=1,distribution=hashed,distributed_by=z,order_by=b}"
-    for statement in ["ALTER TABLE t DROP z", "DROP DOMAIN key CASCADE"]:
-        assert "column of a distribution key" in refusal(db, statement)
+    db.execute("DROP DOMAIN key CASCADE")
+    assert label(db) == "{version=1,distribution=random,order_by=b}"
     assert_alike(cluster, db)
 
 

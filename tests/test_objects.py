@@ -123,6 +123,52 @@ def test_a_concurrent_refresh_leaves_the_view_readable(db):
     assert scalar(db, "SELECT count(*) FROM v") == 2
 
 
+@pytest.mark.parametrize("query", ["SELECT count(*) FROM v", "SELECT a FROM v WHERE a = 1"])
+def test_an_older_snapshot_never_finds_a_refreshed_view_empty(db, query):
+    db.execute(with_storage("""
+        CREATE MATERIALIZED VIEW v /*by a*/ AS SELECT generate_series(1, 9) AS a;
+        CREATE UNIQUE INDEX ON v (a)"""))
+    with connect_like(db) as reader:
+        reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.execute("REFRESH MATERIALIZED VIEW v")
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            reader.execute(query)
+        reader.execute("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.execute("REFRESH MATERIALIZED VIEW CONCURRENTLY v")
+        assert scalar(reader, query) > 0
+
+
+def test_only_the_coordinator_checks_the_hash_of_an_enum(db3):
+    labels = ", ".join(f"'{number}'" for number in range(30))
+    db3.execute(with_storage(f"""
+        CREATE TYPE code AS ENUM ({labels});
+        CREATE TABLE t (id int, code code, n int) PARTITION BY HASH (code) /*by id*/;
+        CREATE TABLE even PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+        CREATE TABLE odd PARTITION OF t FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+        INSERT INTO t SELECT g, (g % 30)::text::code, 0 FROM generate_series(1, 90) g"""))
+    rows = scalar(db3, "SELECT count(*) FROM odd")
+    assert db3.execute("UPDATE odd SET n = 1").rowcount == rows
+    assert db3.execute("INSERT INTO odd SELECT * FROM odd").rowcount == rows
+    assert scalar(db3, """SELECT count(*) FROM t
+                          WHERE satisfies_hash_partition('t'::regclass, 2, 1, code)""") == 2 * rows
+    with pytest.raises(psycopg.errors.CheckViolation):
+        db3.execute("INSERT INTO even SELECT * FROM odd LIMIT 1")
+    attach = "ALTER TABLE t ATTACH PARTITION odd FOR VALUES WITH (MODULUS 2, REMAINDER 1)"
+    db3.execute("ALTER TABLE t DETACH PARTITION odd")
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="hash of an enum"):
+        db3.execute(attach)
+    db3.execute(f"TRUNCATE odd; {attach}")
+
+
+def test_a_permanent_object_cannot_depend_on_a_temporary_one(db3):
+    db3.execute("CREATE TEMP TABLE scratch (a int)")
+    for statement in ["CREATE FUNCTION {}f(scratch) RETURNS int RETURN 1",
+                      "CREATE DOMAIN {}d AS scratch[]", "CREATE TABLE {}t (a scratch)"]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="depend on temporary"):
+            db3.execute(statement.format(""))
+        db3.execute(statement.format("pg_temp."))
+
+
 def test_a_default_that_segments_cannot_compute_is_refused_in_a_block(db3):
     db3.execute(with_storage("""
         CREATE TABLE t (a int) /*by a*/;

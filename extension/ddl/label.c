@@ -2,11 +2,9 @@
 
 #include "access/relation.h"
 #include "commands/seclabel.h"
-#include "storage/bufmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "catalog/placement.h"
 #include "ddl/constraints.h"
@@ -17,17 +15,7 @@
 typedef struct {
     Oid relid;
     DamsonPlacement *placement;
-    TupleDesc columns;
 } ColumnChange;
-
-static bool has_rows_here(Relation table)
-{
-    uint32 stripe_count = 0;
-    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-    damson_visible_stripes(table, snapshot, &stripe_count);
-    UnregisterSnapshot(snapshot);
-    return stripe_count > 0 || RelationGetNumberOfBlocks(table) > 0;
-}
 
 void damson_keep_segment_count(SecLabelStmt *tree)
 {
@@ -64,7 +52,7 @@ static void check_label(const ObjectAddress *object, const char *label)
     damson_check_unique_indexes(table, placement);
     if (damson_is_table(object->objectId) &&
         strcmp(wanted, damson_placement_label(table, damson_placement(table))) != 0 &&
-        has_rows_here(table))
+        damson_has_rows_here(table))
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot change the placement of table \"%s\" because it is not empty",
                        RelationGetRelationName(table)),
@@ -89,8 +77,7 @@ List *damson_note_column_change(List *changes, Oid relid)
 
     Relation table = relation_open(relid, NoLock);
     ColumnChange *change = palloc(sizeof *change);
-    *change = (ColumnChange){relid, damson_placement(table),
-                             CreateTupleDescCopy(RelationGetDescr(table))};
+    *change = (ColumnChange){relid, damson_placement(table)};
     relation_close(table, NoLock);
     return lappend(changes, change);
 }
@@ -100,18 +87,24 @@ static bool is_dropped(Relation table, AttrNumber column)
     return TupleDescAttr(RelationGetDescr(table), column - 1)->attisdropped;
 }
 
+/* The rows can stay where they are. The unique indexes held the column, and went with it. */
+static void give_up_key(Relation table, DamsonPlacement *placement)
+{
+    placement->distribution = DAMSON_RANDOM;
+    placement->key_count = 0;
+    if (placement->segment_count > 0)
+        ereport(NOTICE,
+                errmsg("table \"%s\" is now distributed at random", RelationGetRelationName(table)),
+                errdetail("A column of its distribution key was dropped."),
+                errhint("Give it a new key with ALTER TABLE ... SET (distributed_by = ...)."));
+}
+
 static void relabel(Relation table, const ColumnChange *change)
 {
     DamsonPlacement *placement = change->placement;
     for (int i = 0; i < placement->key_count; i++)
         if (is_dropped(table, placement->keys[i]))
-            ereport(
-                ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("dropping a column of a distribution key is not supported yet"),
-                errdetail("Table \"%s\" is distributed by column \"%s\".",
-                          RelationGetRelationName(table),
-                          NameStr(TupleDescAttr(change->columns, placement->keys[i] - 1)->attname)),
-                errhint("Copy the table with CREATE TABLE AS."));
+            give_up_key(table, placement);
 
     /* The stored rows are still in the order of the columns before a dropped one. */
     for (int i = 0; i < placement->order_count; i++)

@@ -5,17 +5,20 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_publication.h"
 #include "commands/defrem.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/node.h"
+#include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "compat/columns.h"
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
+#include "table/directory.h"
 
 void damson_refuse(const char *feature, const char *hint)
 {
@@ -151,11 +154,13 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_DisableTrig:
     case AT_DisableTrigAll:
     case AT_DisableTrigUser:
+    case AT_DropCluster:
     case AT_DropColumn:
     case AT_DropConstraint:
     case AT_DropExpression:
     case AT_DropIdentity:
     case AT_DropNotNull:
+    case AT_DropOids:
     case AT_EnableAlwaysRule:
     case AT_EnableAlwaysTrig:
     case AT_EnableReplicaRule:
@@ -167,6 +172,7 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_EnableTrigUser:
     case AT_ForceRowSecurity:
     case AT_NoForceRowSecurity:
+    case AT_ReplicaIdentity:
     case AT_ResetOptions:
     case AT_SetCompression:
     case AT_SetIdentity:
@@ -208,15 +214,35 @@ static void check_change_of_other_table(const AlterTableCmd *change)
         damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
+/* Each segment checks its own rows against the bounds. The coordinator has locked the tables. */
+static void check_attached_rows(const RangeVar *parent, const PartitionCmd *attach)
+{
+    ListCell *cell;
+    if (damson_node_segment_id() < 0 ||
+        !damson_bounds_hash_oids(RangeVarGetRelid(parent, AccessShareLock, false)))
+        return;
+    foreach (cell, find_all_inheritors(RangeVarGetRelid(attach->name, AccessExclusiveLock, false),
+                                       AccessExclusiveLock, NULL)) {
+        Relation table = table_open(lfirst_oid(cell), NoLock);
+        if (damson_is_table(lfirst_oid(cell)) && damson_has_rows_here(table))
+            damson_refuse("attaching rows to a table that is partitioned by the hash of an enum",
+                          "Attach an empty table, then insert the rows through the parent.");
+        table_close(table, NoLock);
+    }
+}
+
 static void check_alter_table(const AlterTableStmt *tree)
 {
     bool damson = is_damson(tree->relation);
     ListCell *cell;
     foreach (cell, tree->cmds) {
+        const AlterTableCmd *change = lfirst(cell);
+        if (change->subtype == AT_AttachPartition)
+            check_attached_rows(tree->relation, castNode(PartitionCmd, change->def));
         if (damson)
-            check_change_of_damson_table(lfirst_node(AlterTableCmd, cell));
+            check_change_of_damson_table(change);
         else
-            check_change_of_other_table(lfirst_node(AlterTableCmd, cell));
+            check_change_of_other_table(change);
     }
 }
 

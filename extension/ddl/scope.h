@@ -44,4 +44,7 @@ List **damson_statement_objects(Node *tree);
 bool damson_class_has_schema(Oid class_id);
 bool damson_object_is_temporary(const ObjectAddress *object);
 
+/* Raises if an object that the segments are to get depends on a temporary one. */
+void damson_refuse_temporary_parts(const ObjectAddress *object);
+
 #endif

@@ -78,6 +78,10 @@ static void replay(Statement *statement)
         return;
     if (scope->follows_first_object && damson_object_is_temporary(&statement->first_object))
         return;
+    damson_refuse_temporary_parts(&statement->first_object);
+    ListCell *cell;
+    foreach (cell, statement->new_objects)
+        damson_refuse_temporary_parts(lfirst(cell));
     if (scope->form == DAMSON_REPLAY_DEFINITION)
         damson_replay(
             damson_table_definition(statement->created_relation, statement->placement_options),
@@ -113,6 +117,12 @@ static void publish_enclosing(void)
     if (statement && statement->has_changed_catalog &&
         statement->scope.form != DAMSON_REPLAY_NOTHING)
         publish(statement);
+}
+
+void damson_finish_truncate(void)
+{
+    if (current && IsA(current->planned->utilityStmt, TruncateStmt) && damson_has_emptied())
+        publish(current);
 }
 
 static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
@@ -212,6 +222,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
             completion);
         return;
     }
+    damson_finish_truncate();
     bool is_guarded = context != PROCESS_UTILITY_SUBCOMMAND && may_meet_jobs(planned->utilityStmt);
     if (is_guarded && damson_route_statement(planned, source, context == PROCESS_UTILITY_TOPLEVEL))
         return;
@@ -233,6 +244,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     current = &statement;
     const Statement *whole = whole_statement(current);
     bool was_replayed = damson_set_replayed(whole && whole->scope.form != DAMSON_REPLAY_NOTHING);
+    bool had_emptied = damson_set_emptied(false);
     PG_TRY();
     {
         run(statement.planned, source, read_only_tree, context, parameters, environment,
@@ -246,6 +258,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     {
         current = statement.enclosing;
         damson_set_replayed(was_replayed);
+        damson_set_emptied(had_emptied);
     }
     PG_END_TRY();
     if (statement.change == DAMSON_LONG_CHANGE)

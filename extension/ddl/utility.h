@@ -19,4 +19,8 @@ void damson_ddl_before_run(QueryDesc *query);
 
 void damson_ddl_init(void);
 
+/* Call before a query starts. If it comes from an AFTER TRUNCATE trigger, this has the segments
+ * empty their shares first: the query must not see the old rows, nor lose the new ones. */
+void damson_finish_truncate(void);
+
 #endif

@@ -12,6 +12,7 @@
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "catalog/node.h"
@@ -19,6 +20,7 @@
 #include "compat/calls.h"
 #include "execute/create_as.h"
 #include "execute/refresh.h"
+#include "table/directory.h"
 #include "table/load.h"
 
 typedef struct {
@@ -114,4 +116,23 @@ void damson_check_populated(Oid table)
         ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("materialized view \"%s\" has not been populated", get_rel_name(table)),
                 errhint("Use the REFRESH MATERIALIZED VIEW command."));
+}
+
+void damson_check_views_are_seen(const QueryDesc *query)
+{
+    ListCell *cell;
+    foreach (cell, query->plannedstmt->rtable) {
+        const RangeTblEntry *entry = lfirst(cell);
+        if (entry->rtekind != RTE_RELATION || entry->relkind != RELKIND_MATVIEW ||
+            !damson_is_table(entry->relid) || !query->snapshot || !IsMVCCSnapshot(query->snapshot))
+            continue;
+        Relation view = table_open(entry->relid, AccessShareLock);
+        if (damson_storage_is_newer(view, query->snapshot))
+            ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                    errmsg("could not serialize access due to concurrent refresh"),
+                    errdetail("Materialized view \"%s\" was filled after this snapshot was taken.",
+                              RelationGetRelationName(view)),
+                    errhint("Retry the transaction. REFRESH CONCURRENTLY keeps the old rows."));
+        table_close(view, NoLock);
+    }
 }

@@ -99,6 +99,7 @@ static void drop_rows(Relation table, bool keep_counter)
 {
     damson_finish_loads_of(RelationGetRelid(table));
     damson_directory_clear(table, keep_counter);
+    damson_set_emptied(true);
 }
 
 /* `table` still has its old filenode, unless it is being created. */

@@ -165,6 +165,15 @@ DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *
     return files;
 }
 
+bool damson_has_rows_here(Relation table)
+{
+    uint32 stripe_count = 0;
+    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+    damson_visible_stripes(table, snapshot, &stripe_count);
+    UnregisterSnapshot(snapshot);
+    return stripe_count > 0 || RelationGetNumberOfBlocks(table) > 0;
+}
+
 static void add_row(const Row *row, CommandId command)
 {
     Datum values[ENTRY_COLUMNS] = {[2] = Int64GetDatum(row->first_row),
@@ -238,6 +247,15 @@ static const Row *find_counter(DamsonSideScan *scan, Relation table, LOCKMODE lo
                 errmsg("table \"%s\" is missing from the stripe directory",
                        RelationGetRelationName(table)));
     return counter;
+}
+
+bool damson_storage_is_newer(Relation table, Snapshot snapshot)
+{
+    DamsonSideScan scan;
+    find_counter(&scan, table, AccessShareLock);
+    DamsonStamp maker = damson_side_inserter(&scan);
+    damson_side_end(&scan);
+    return maker.fate == DAMSON_COMMITTED && XidInMVCCSnapshot(maker.xid, snapshot);
 }
 
 static void change_counter(Relation table, void (*change)(void *row, void *range), Range *range)

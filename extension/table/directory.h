@@ -42,6 +42,9 @@ void damson_directory_remove_stripe(Relation table, uint64 first_row);
 /* Every new storage needs its counter of row numbers, which a rollback does not turn back. */
 void damson_directory_add_counter(DamsonStorage storage);
 
+/* Whether a transaction that the snapshot does not see gave the table its present storage. */
+bool damson_storage_is_newer(Relation table, Snapshot snapshot);
+
 /* Returns the first of `count` new numbers, which starts a block. Until the caller has released
  * them, or its transaction has ended, the table's rows are not settled. */
 uint64 damson_take_row_numbers(Relation table, uint64 count);
@@ -56,6 +59,9 @@ uint64 damson_settled_rows(Relation table);
 /* The stripes that `snapshot` sees, oldest first, palloc'd. Their files stay for as long as the
  * caller holds its lock on the table. A column's id in a stripe is its attribute number. */
 DmStripeFile *damson_visible_stripes(Relation table, Snapshot snapshot, uint32 *count);
+
+/* Whether this node has stripes or heap pages for it, even if their rows are all deleted. */
+bool damson_has_rows_here(Relation table);
 
 /* The file goes if the transaction or savepoint aborts. */
 void damson_directory_add_stripe(DamsonStorage storage, CommandId command,

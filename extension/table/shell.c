@@ -19,12 +19,25 @@
 
 static const TableAmRoutine *local;
 static bool statement_is_replayed;
+static bool statement_has_emptied;
 
 bool damson_set_replayed(bool is_replayed)
 {
     bool before = statement_is_replayed;
     statement_is_replayed = is_replayed;
     return before;
+}
+
+bool damson_set_emptied(bool has_emptied)
+{
+    bool before = statement_has_emptied;
+    statement_has_emptied = has_emptied;
+    return before;
+}
+
+bool damson_has_emptied(void)
+{
+    return statement_has_emptied;
 }
 
 static bool is_local(Relation table)

@@ -25,4 +25,8 @@ bool damson_set_replayed(bool is_replayed);
  * only its share of a table, or nothing. */
 bool damson_may_read_tables(Node *expression);
 
+/* Whether the innermost statement has emptied a table on this node. Returns the setting before. */
+bool damson_set_emptied(bool has_emptied);
+bool damson_has_emptied(void);
+
 #endif
