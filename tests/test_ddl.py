@@ -8,7 +8,7 @@ import psycopg
 import pytest
 from psycopg import errors, sql
 
-from harness import scalar
+from harness import connect_like, scalar
 
 # One line for each fact about the objects in a schema that all nodes must agree on.
 CATALOG = """
@@ -215,6 +215,27 @@ def test_heap_partitions_are_replayed(cluster3, db3):
     db3.execute("ALTER TABLE p DETACH PARTITION p2 CONCURRENTLY")
     db3.execute("ALTER TABLE p2 DROP CONSTRAINT p2_a_check; DROP TABLE p")
     assert_alike(cluster3, db3)
+
+
+def test_a_half_detached_partition_keeps_its_rows(cluster3, db3):
+    db3.execute("""CREATE TABLE p (a int) PARTITION BY RANGE (a) USING damson;
+                   CREATE TABLE middle PARTITION OF p DEFAULT PARTITION BY RANGE (a);
+                   CREATE TABLE leaving PARTITION OF middle FOR VALUES FROM (0) TO (99);
+                   INSERT INTO p SELECT generate_series(1, 9)""")
+    with connect_like(db3) as reader:
+        reader.execute("BEGIN; TABLE p")
+        db3.execute("SET lock_timeout = '200ms'")
+        with pytest.raises(errors.LockNotAvailable):
+            db3.execute("ALTER TABLE middle DETACH PARTITION leaving CONCURRENTLY")
+        db3.execute("RESET lock_timeout")
+        reader.execute("COMMIT")
+    for statement in ["TRUNCATE p", "TRUNCATE middle", "ALTER TABLE p ADD b int",
+                      "ALTER TABLE p RENAME a TO b", "CREATE INDEX ON middle (a)"]:
+        with pytest.raises(errors.ObjectNotInPrerequisiteState, match="being detached"):
+            db3.execute(statement)
+    db3.execute("ALTER TABLE middle DETACH PARTITION leaving FINALIZE")
+    db3.execute("TRUNCATE p")
+    assert scalar(db3, "SELECT count(*) FROM leaving") == 9
 
 
 def test_tablespaces_stay_on_the_coordinator(cluster3, db3):

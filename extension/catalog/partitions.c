@@ -71,6 +71,17 @@ bool damson_bounds_hash_oids(Oid relid)
     return false;
 }
 
+bool damson_has_pending_detach(Oid relid)
+{
+    bool found = false;
+    ListCell *cell;
+    if (get_rel_relkind(relid) != RELKIND_PARTITIONED_TABLE)
+        return false;
+    foreach (cell, find_all_inheritors(relid, NoLock, NULL))
+        find_inheritance_children_extended(lfirst_oid(cell), false, NoLock, &found, NULL);
+    return found;
+}
+
 bool damson_has_stored_rows(const RangeTblEntry *entry)
 {
     static bool is_registered;

@@ -16,4 +16,7 @@ bool damson_has_only_stored_rows(Oid relid);
  * as an enum. Only the coordinator can check a row against those. */
 bool damson_bounds_hash_oids(Oid relid);
 
+/* Whether a DETACH PARTITION CONCURRENTLY is unfinished at any level below this table. */
+bool damson_has_pending_detach(Oid relid);
+
 #endif

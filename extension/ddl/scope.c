@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "ddl/create.h"
 #include "ddl/partition.h"
@@ -262,6 +263,31 @@ static const RangeVar *target_relation(Node *tree)
         return ((RuleStmt *) tree)->relation;
     default:
         return NULL;
+    }
+}
+
+static bool names_one_partition(const Node *tree)
+{
+    if (!IsA(tree, AlterTableStmt))
+        return false;
+    const AlterTableCmd *change = linitial(((const AlterTableStmt *) tree)->cmds);
+    return change->def && IsA(change->def, PartitionCmd);
+}
+
+void damson_refuse_pending_detach(Node *tree)
+{
+    List *names = IsA(tree, TruncateStmt) ? ((TruncateStmt *) tree)->relations : NIL;
+    ListCell *cell;
+    if (target_relation(tree) && !names_one_partition(tree))
+        names = list_make1(unconstify(RangeVar *, target_relation(tree)));
+    foreach (cell, names) {
+        const RangeVar *name = lfirst(cell);
+        if (damson_has_pending_detach(RangeVarGetRelid(name, NoLock, true)))
+            ereport(
+                ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                errmsg("cannot change table \"%s\" while a partition is being detached",
+                       name->relname),
+                errhint("Wait for the detach, or run ALTER TABLE ... DETACH PARTITION ... FINALIZE."));
     }
 }
 

@@ -78,6 +78,7 @@ static void replay(Statement *statement)
         return;
     if (scope->follows_first_object && damson_object_is_temporary(&statement->first_object))
         return;
+    damson_refuse_pending_detach(statement->planned->utilityStmt);
     damson_refuse_temporary_parts(&statement->first_object);
     ListCell *cell;
     foreach (cell, statement->new_objects)
