@@ -416,6 +416,21 @@ def test_vacuum_takes_many_tables_and_temporary_ones(db):
     assert scalar(db, f"SELECT count(*) FROM {names[-1]} JOIN mine USING (id)") == 1
 
 
+def test_vacuum_computes_index_keys_on_the_sessions_search_path(cluster, db):
+    if cluster.major_version() >= 17:
+        pytest.skip("maintenance has a search path of its own")
+    db.execute("""CREATE FUNCTION inner_half(int) RETURNS int IMMUTABLE RETURN $1 / 2;
+                  CREATE FUNCTION half(int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+                      AS 'BEGIN RETURN inner_half($1); END';
+                  CREATE TABLE t USING damson AS SELECT 0 AS id;
+                  CREATE INDEX ON t (half(id));
+                  INSERT INTO t SELECT generate_series(1, 9)""")
+    db.execute("VACUUM t")
+    assert scalar(db, "SELECT sum(hot_rows) FROM damson.shards "
+                      "WHERE table_schema = current_schema") == 0
+    assert scalar(db, "SELECT sum(id) FROM t WHERE half(id) = 2") == 9
+
+
 def test_analyze_sees_hot_rows_and_not_deleted_ones(twins):
     twins.execute("CREATE TABLE t (a int, b text) /*by a*/")
     twins.execute("INSERT INTO t SELECT i, 'cold ' || i % 7 FROM generate_series(1, 6000) i")

@@ -287,7 +287,8 @@ void damson_refuse_pending_detach(Node *tree)
                 ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
                 errmsg("cannot change table \"%s\" while a partition is being detached",
                        name->relname),
-                errhint("Wait for the detach, or run ALTER TABLE ... DETACH PARTITION ... FINALIZE."));
+                errhint(
+                    "Wait for the detach, or run ALTER TABLE ... DETACH PARTITION ... FINALIZE."));
     }
 }
 

@@ -24,6 +24,7 @@
 typedef struct {
     Oid relid;
     bits32 options;
+    const char *search_path;
     DamsonMoves moves;
     uint32 steps;
     uint64 moved_rows;
@@ -60,6 +61,9 @@ static void step_as_owner(Job *job, Relation table)
     GetUserIdAndSecContext(&role, &security);
     SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
     int settings_level = NewGUCNestLevel();
+    if (job->search_path)
+        set_config_option("search_path", job->search_path, PGC_USERSET, PGC_S_SESSION,
+                          GUC_ACTION_SAVE, true, ERROR, false);
     RestrictSearchPath();
     PushActiveSnapshot(GetTransactionSnapshot());
 
@@ -138,9 +142,9 @@ static void report(const Job *job)
                 : 0);
 }
 
-bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options)
+bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options, const char *search_path)
 {
-    Job job = {.relid = relid, .options = options | VACOPT_VACUUM};
+    Job job = {.relid = relid, .options = options | VACOPT_VACUUM, .search_path = search_path};
     damson_next_transaction();
     Relation table = open_table(&job, AccessShareLock);
     if (table == NULL)

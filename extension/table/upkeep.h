@@ -13,8 +13,10 @@
 void damson_next_transaction(void);
 
 /* Seals, compacts and folds, unless the table is gone or writers keep it busy. Of the options, it
- * heeds VACOPT_SKIP_LOCKED and VACOPT_VERBOSE. Returns whether any row or stripe has gone. */
-bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options);
+ * heeds VACOPT_SKIP_LOCKED and VACOPT_VERBOSE. Returns whether any row or stripe has gone.
+ * Up to PostgreSQL 16, index expressions run on `search_path`, or on the session's if it is NULL.
+ */
+bool damson_move_rows(Oid relid, DamsonEffort effort, bits32 options, const char *search_path);
 
 /* PostgreSQL's lazy VACUUM of the table and its TOAST table. */
 void damson_vacuum_lazily(Oid relid, VacuumParams parameters);

@@ -220,7 +220,7 @@ static void keep_up(Oid relid)
                                .nworkers = -1};
     if (!ask(relid, is_enabled))
         return;
-    bool has_moved = damson_move_rows(relid, DAMSON_THRIFTY, parameters.options);
+    bool has_moved = damson_move_rows(relid, DAMSON_THRIFTY, parameters.options, NULL);
     if (ask(relid, is_worth_vacuuming))
         damson_vacuum_lazily(relid, parameters);
     if (has_moved)

@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "catalog/namespace.h"
 #include "commands/defrem.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -11,6 +12,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "gang/cancel.h"
+#include "gang/dispatch.h"
 #include "gang/members.h"
 #include "table/analyze.h"
 #include "table/distinct.h"
@@ -22,6 +24,9 @@
 
 /* A segment sweeps after each command, while the coordinator holds a lock for each table in it. */
 #define TABLES_PER_COMMAND 16
+
+/* An option between the nodes. A SET would put the user's path on the superuser's connection. */
+#define PATH_OPTION "damson_search_path"
 
 static void run_and_record(List **vacuumed, void (*run)(void *call), void *call)
 {
@@ -40,10 +45,10 @@ static void run_and_record(List **vacuumed, void (*run)(void *call), void *call)
     damson_correct_distinct();
 }
 
-static void finish_here(const DamsonVacuumed *table)
+static void finish_here(const DamsonVacuumed *table, const char *search_path)
 {
     VacuumParams parameters = table->parameters;
-    if (!damson_move_rows(table->relid, DAMSON_THOROUGH, parameters.options))
+    if (!damson_move_rows(table->relid, DAMSON_THOROUGH, parameters.options, search_path))
         return;
     parameters.options &= ~VACOPT_VERBOSE;
     damson_vacuum_lazily(table->relid, parameters);
@@ -53,7 +58,8 @@ static void finish_here(const DamsonVacuumed *table)
 static void begin_command(StringInfo command, const VacuumStmt *statement)
 {
     initStringInfo(command);
-    appendStringInfoString(command, "VACUUM (ANALYZE false");
+    appendStringInfo(command, "VACUUM (ANALYZE false, " PATH_OPTION " %s",
+                     quote_literal_cstr(namespace_search_path));
     ListCell *cell;
     foreach (cell, statement->options) {
         DefElem *option = lfirst_node(DefElem, cell);
@@ -125,13 +131,13 @@ static int finish_on_segments(const VacuumStmt *statement, List *shells, int nex
     return next;
 }
 
-static void finish_tables(const VacuumStmt *statement, List *vacuumed)
+static void finish_tables(const VacuumStmt *statement, List *vacuumed, const char *search_path)
 {
     ListCell *cell;
     foreach (cell, vacuumed) {
         const DamsonVacuumed *table = lfirst(cell);
         if (damson_stored_segment_count(table->relid) == 0) {
-            finish_here(table);
+            finish_here(table, search_path);
             vacuumed = foreach_delete_current(vacuumed, cell);
         }
     }
@@ -139,15 +145,29 @@ static void finish_tables(const VacuumStmt *statement, List *vacuumed)
         next = finish_on_segments(statement, vacuumed, next);
 }
 
-void damson_run_vacuum(const VacuumStmt *statement, void (*run)(void *call), void *call)
+static const char *take_search_path(VacuumStmt *statement)
 {
+    ListCell *cell;
+    foreach (cell, damson_is_gang_connection() ? statement->options : NIL) {
+        DefElem *option = lfirst_node(DefElem, cell);
+        if (strcmp(option->defname, PATH_OPTION) == 0) {
+            statement->options = list_delete_cell(statement->options, cell);
+            return defGetString(option);
+        }
+    }
+    return NULL;
+}
+
+void damson_run_vacuum(VacuumStmt *statement, void (*run)(void *call), void *call)
+{
+    const char *search_path = take_search_path(statement);
     List *vacuumed = NIL;
     run_and_record(&vacuumed, run, call);
     if (!statement->is_vacuumcmd)
         return;
     if (vacuumed != NIL) {
         const DamsonVacuumed *first = linitial(vacuumed);
-        finish_tables(statement, vacuumed);
+        finish_tables(statement, vacuumed, search_path);
         damson_next_transaction();
         damson_vacuum_side_tables(&first->parameters);
     }

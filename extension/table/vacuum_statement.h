@@ -9,6 +9,6 @@
 #include "nodes/parsenodes.h"
 
 /* Calls run(call), which is to execute `statement`. */
-void damson_run_vacuum(const VacuumStmt *statement, void (*run)(void *call), void *call);
+void damson_run_vacuum(VacuumStmt *statement, void (*run)(void *call), void *call);
 
 #endif
