@@ -15,7 +15,7 @@
 #include "check/check.h"
 #include "check/shard.h"
 #include "compat/boundary.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
 #include "table/columns.h"
 
 static void describe_catalog(StringInfo findings)
@@ -88,15 +88,9 @@ static void ask_segments(FunctionCallInfo fcinfo, const DmBuffer *payload)
                              .snapshot = GetActiveSnapshot(),
                              .payload = payload->data,
                              .payload_bytes = payload->length};
-    damson_gang_acquire();
+    const DmReader *replies = damson_ask_segments(count, request, "a segment's findings");
     for (int segment = 0; segment < count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
-    for (int segment = 0; segment < count; segment++) {
-        size_t bytes;
-        const char *findings = damson_gang_reply(segment, &bytes);
-        return_findings(fcinfo, segment, findings, bytes);
-    }
+        return_findings(fcinfo, segment, replies[segment].next, replies[segment].left_bytes);
 }
 
 PG_FUNCTION_INFO_V1(damson_segment_catalogs);

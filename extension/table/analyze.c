@@ -15,7 +15,7 @@
 #include "compat/boundary.h"
 #include "compat/calls.h"
 #include "compat/columns.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
 #include "table/analyze.h"
 #include "table/columns.h"
 #include "table/distinct.h"
@@ -92,15 +92,9 @@ static void ask_segments(AnalyzeScan *scan, double share, DmArena *arena)
                              .payload = payload.data,
                              .payload_bytes = payload.length};
 
-    damson_gang_acquire();
-    for (int segment = 0; segment < scan->sample_count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
-    for (int segment = 0; segment < scan->sample_count; segment++) {
-        size_t bytes;
-        const char *reply = damson_gang_reply(segment, &bytes);
-        scan->samples[segment] = (DmReader){dm_copy(arena, reply, bytes), bytes, "sample"};
-    }
+    scan->samples = damson_ask_segments(scan->sample_count, request, "sample");
+    for (DmReader *sample = scan->samples; sample < scan->samples + scan->sample_count; sample++)
+        sample->next = dm_copy(arena, sample->next, sample->left_bytes);
 }
 
 static void draw_samples(AnalyzeScan *scan, double share)
@@ -110,8 +104,8 @@ static void draw_samples(AnalyzeScan *scan, double share)
     DmArena *arena = damson_arena(scan->context);
     scan->sample_count =
         placement->distribution == DAMSON_REPLICATED ? 1 : Max(placement->segment_count, 1);
-    scan->samples = palloc(scan->sample_count * sizeof(DmReader));
     if (placement->segment_count == 0) {
+        scan->samples = palloc(sizeof(DmReader));
         DmBuffer sample = {.arena = arena};
         damson_draw_sample(table, share, &sample);
         scan->samples[0] = (DmReader){sample.data, sample.length, "sample"};

@@ -11,7 +11,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "compat/boundary.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
 #include "table/columns.h"
 #include "table/directory.h"
 #include "table/figures.h"
@@ -122,10 +122,8 @@ void damson_answer_figures(const char *payload, size_t payload_bytes, StringInfo
     }
 }
 
-static void add_reply(Reading *reading, int segment)
+static void add_reply(Reading *reading, DmReader reply)
 {
-    DmReader reply = {.subject = "a segment's figures"};
-    reply.next = damson_gang_reply(segment, &reply.left_bytes);
     reading->total_rows += dm_get_u64(&reply);
     for (uint32 at = 0; at < reading->column_count; at++) {
         DamsonColumnFigures *column = &reading->columns[at];
@@ -154,12 +152,9 @@ static void ask_segments(Relation table, Reading *reading, int segment_count)
                              .snapshot = GetActiveSnapshot(),
                              .payload = payload.data,
                              .payload_bytes = payload.length};
-    damson_gang_acquire();
+    const DmReader *replies = damson_ask_segments(segment_count, request, "a segment's figures");
     for (int segment = 0; segment < segment_count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
-    for (int segment = 0; segment < segment_count; segment++)
-        add_reply(reading, segment);
+        add_reply(reading, replies[segment]);
 }
 
 uint64 damson_read_figures(Relation table, DamsonColumnFigures *columns, uint32 count)

@@ -21,7 +21,7 @@
 #include "catalog/node.h"
 #include "catalog/own_function.h"
 #include "catalog/placement.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
 #include "table/directory.h"
 #include "table/sizes.h"
 #include "table/stripe_files.h"
@@ -148,18 +148,10 @@ static int64 ask_segments(const Question *question, int segment_count)
     DamsonRequest request = {.kind = DAMSON_REQUEST_SIZE,
                              .payload = (const char *) question,
                              .payload_bytes = sizeof *question};
-    damson_gang_acquire();
-    for (int segment = 0; segment < segment_count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
+    DmReader *replies = damson_ask_segments(segment_count, request, "size on a segment");
     int64 total = 0;
-    for (int segment = 0; segment < segment_count; segment++) {
-        int64 bytes;
-        DmReader reply = {.subject = "size on a segment"};
-        reply.next = damson_gang_reply(segment, &reply.left_bytes);
-        memcpy(&bytes, dm_get_bytes(&reply, sizeof bytes), sizeof bytes);
-        total += bytes;
-    }
+    for (int segment = 0; segment < segment_count; segment++)
+        total += (int64) dm_get_u64(&replies[segment]);
     return total;
 }
 

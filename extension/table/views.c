@@ -14,7 +14,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "compat/boundary.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
 #include "table/columns.h"
 #include "table/heap_fork.h"
 #include "table/views.h"
@@ -119,15 +119,10 @@ static void put_remote_shards(ReturnSetInfo *result, Relation table, int segment
                              .snapshot = GetActiveSnapshot(),
                              .payload = payload.data,
                              .payload_bytes = payload.length};
-    damson_gang_acquire();
-    for (int segment = 0; segment < segment_count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
+    DmReader *replies = damson_ask_segments(segment_count, request, "size of a shard");
     for (int segment = 0; segment < segment_count; segment++) {
         Shard shard;
-        DmReader reply = {.subject = "size of a shard"};
-        reply.next = damson_gang_reply(segment, &reply.left_bytes);
-        memcpy(&shard, dm_get_bytes(&reply, sizeof shard), sizeof shard);
+        memcpy(&shard, dm_get_bytes(&replies[segment], sizeof shard), sizeof shard);
         put_shard(result, segment, shard);
     }
 }
