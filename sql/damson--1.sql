@@ -1,5 +1,13 @@
 \echo Use "CREATE EXTENSION damson" to load this file. \quit
 
+-- The schema's owner could put other objects in the place of the extension's.
+DO $$ BEGIN
+    IF (SELECT NOT rolsuper FROM pg_namespace JOIN pg_roles ON pg_roles.oid = nspowner
+        WHERE nspname = 'damson') THEN
+        RAISE insufficient_privilege USING MESSAGE = 'schema "damson" must belong to a superuser',
+            HINT = 'Rename or drop that schema.';
+    END IF;
+END $$;
 GRANT USAGE ON SCHEMA damson TO PUBLIC;
 
 CREATE FUNCTION damson._table_handler(internal) RETURNS table_am_handler
@@ -137,6 +145,8 @@ REVOKE ALL ON FUNCTION damson._dispatch FROM PUBLIC;
 
 -- The prepared transactions that are to commit.
 CREATE TABLE damson._decisions (name name NOT NULL) USING heap;
+CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._decisions
+    EXECUTE FUNCTION damson._guard();
 
 -- A segment's commit map. extension/txn/README.md explains it.
 CREATE FUNCTION damson._greet(view bytea) RETURNS bigint
@@ -338,6 +348,10 @@ CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._jo
 CREATE TRIGGER guard BEFORE INSERT OR UPDATE OR DELETE OR TRUNCATE ON damson._job_orders
     EXECUTE FUNCTION damson._guard();
 
+-- Errors, settings and plans may quote values that policies hide from pg_read_all_data.
+ALTER TABLE damson._jobs ENABLE ROW LEVEL SECURITY;
+ALTER TABLE damson._shadows ENABLE ROW LEVEL SECURITY;
+
 CREATE VIEW damson.ddl_jobs WITH (security_barrier) AS
 SELECT id, kind, table_schema, table_name, query, pg_get_userbyid(role) AS submitter,
        (ARRAY['queued', 'running', 'paused', 'rolling back', 'done', 'cancelled',
@@ -345,10 +359,12 @@ SELECT id, kind, table_schema, table_name, query, pg_get_userbyid(role) AS submi
        (ARRAY['none', 'delete only', 'write only', 'reorganization',
               'public'])[schema_state + 1] AS schema_state,
        string_to_array(schema_states, ',') AS schema_states, rows_done, rows_expected, snapshot,
-       submitted_at, started_at, ended_at, depends_on, priority, last_error, error_count
-FROM damson._jobs
-WHERE pg_has_role(role, 'USAGE') OR pg_has_role('pg_read_all_stats', 'USAGE')
-    OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = relid), 'USAGE');
+       submitted_at, started_at, ended_at, depends_on, priority,
+       CASE WHEN is_own THEN last_error END AS last_error, error_count
+FROM (SELECT *, pg_has_role(role, 'USAGE')
+                OR pg_has_role((SELECT relowner FROM pg_class WHERE oid = relid), 'USAGE') AS is_own
+      FROM damson._jobs) job
+WHERE is_own OR pg_has_role('pg_read_all_stats', 'USAGE');
 GRANT SELECT ON damson.ddl_jobs TO PUBLIC;
 
 -- They check the caller's privileges themselves.

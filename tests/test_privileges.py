@@ -1,11 +1,14 @@
 """Privileges, row security and security barriers hold as they do on heap tables."""
 
 import contextlib
+import itertools
 
 import psycopg
 import pytest
 
-from harness import scalar
+from harness import connect_like, scalar, with_storage
+from jobs import Job
+from probes import start, wait_until
 
 DENIED = "42501"
 # The engine runs the first shape, and PostgreSQL's executor runs the others above its scans.
@@ -27,7 +30,7 @@ def shop(twins):
         for role in ("alice", "bob"):
             if not scalar(db, "SELECT count(*) FROM pg_roles WHERE rolname = %s", [role]):
                 db.execute(f"CREATE ROLE {role}")
-        db.execute(f"GRANT USAGE ON SCHEMA {scalar(db, 'SELECT current_schema')} TO alice, bob")
+        db.execute(f"GRANT ALL ON SCHEMA {scalar(db, 'SELECT current_schema')} TO alice, bob")
     twins.execute("""
         CREATE TABLE account (id int, holder text, pin text) /*by id*/;
         CREATE TABLE branch (id int) /*replicated*/;
@@ -164,7 +167,9 @@ def test_a_policy_needs_the_tables_that_it_reads(shop):
 
 def check_nothing_leaks(shop, source):
     """Each condition raises an error if it sees a hidden row. Alice may see four."""
-    for condition in ("peek(pin)", "pin::int > 0", "1 / (length(pin) - 6) < 1"):
+    many = f"'{'x' * 2000}'"
+    huge = f"replace(replace(replace(pin, 'secret', {many}), 'x', {many}), 'x', {many}) <> ''"
+    for condition in ("peek(pin)", "pin::int > 0", "1 / (length(pin) - 6) < 1", huge):
         for query in [
             *in_all_shapes("id", f"{source} WHERE {condition}"),
             f"SELECT id FROM (SELECT id, {condition} AS ok FROM {source}) s WHERE ok",
@@ -254,3 +259,312 @@ def test_host_calls_run_as_the_caller(shop):
             AS 'BEGIN RETURN current_user; END'""")
     with acting_as(shop, "alice"):
         assert shop.check("SELECT DISTINCT caller(id) FROM account") == [("alice",)]
+
+
+def failure(db, statement):
+    with pytest.raises(psycopg.Error) as caught:
+        db.execute(statement)
+    return caught.value.sqlstate, caught.value.diag.message_primary
+
+
+def check_same_detail(shop, statement):
+    details = [start(db, statement).result().diag.message_detail for db in (shop.heap, shop.db)]
+    assert details[0] == details[1], statement
+
+
+def test_writes_obey_policies(shop):
+    protect(shop)
+    shop.execute("GRANT ALL ON account TO alice; CREATE UNIQUE INDEX ON account (id)")
+    merge = ("MERGE INTO account a USING branch b ON a.id = b.id {} "
+             "WHEN MATCHED THEN UPDATE SET pin = a.pin || '0'")
+    with acting_as(shop, "alice"):
+        shop.execute("UPDATE account SET pin = pin || '1' WHERE peek(pin)")
+        shop.execute("UPDATE account a SET id = a.id + 100 FROM branch b WHERE a.pin::int > 100")
+        shop.execute(merge.format("AND a.pin::int > 0"))
+        shop.check("UPDATE account SET pin = pin WHERE id IN (SELECT id FROM branch) RETURNING *")
+        shop.check("SELECT * FROM account WHERE id IN (1, 2) FOR UPDATE")
+        for statement in [
+            "INSERT INTO account SELECT id + 50, 'bob' FROM branch",
+            "UPDATE account SET holder = 'bob'",
+            "INSERT INTO account VALUES (2, 'alice') ON CONFLICT (id) DO UPDATE SET pin = ''",
+        ]:
+            assert shop.check_error(statement) == DENIED
+        shop.check_error("COPY account FROM STDIN")
+        check_same_detail(shop, "INSERT INTO account VALUES (2, 'alice')")
+        insert = " WHEN NOT MATCHED THEN INSERT VALUES (b.id, 'alice')"
+        check_same_detail(shop, merge.format("") + insert)
+        shop.execute("DELETE FROM account WHERE pin::int < 100")
+        shop.execute("DELETE FROM account")
+    assert len(shop.check("SELECT * FROM account")) == 8
+
+
+def test_errors_show_no_column_that_is_not_granted(shop):
+    shop.execute("""
+        CREATE UNIQUE INDEX ON account (id, pin);
+        ALTER TABLE account ADD CHECK (holder <> 'eve');
+        GRANT SELECT (id, holder), UPDATE (id, holder) ON account TO alice""")
+    with acting_as(shop, "alice"):
+        check_same_detail(shop, "UPDATE account SET holder = 'eve' WHERE id = 2")
+        check_same_detail(shop, "UPDATE account SET id = 3 WHERE id = 2")
+        assert shop.check_error("UPDATE account SET holder = pin") == DENIED
+        assert shop.check_error("DELETE FROM account") == DENIED
+        assert shop.check_error("COPY account TO STDOUT") == DENIED
+
+
+def test_a_parent_guards_its_partitions(shop):
+    shop.execute("""
+        ALTER TABLE account RENAME TO part;
+        CREATE TABLE account (LIKE part) PARTITION BY RANGE (id);
+        ALTER TABLE account ATTACH PARTITION part FOR VALUES FROM (1) TO (100);
+        CREATE TABLE on_heap PARTITION OF account DEFAULT;
+        INSERT INTO account VALUES (100, 'bob', 'secret');
+        GRANT ALL ON account TO alice""")
+    protect(shop, "upper(holder) = upper(current_user)")
+    with acting_as(shop, "alice"):
+        assert shop.check_error("SELECT FROM part") == DENIED
+        check_nothing_leaks(shop, "account")
+        shop.execute("DELETE FROM account USING branch b WHERE pin::int = b.id")
+    shop.check("SELECT * FROM account")
+
+
+def test_explain_counts_no_hidden_row(shop):
+    def shows_counts(source):
+        plan = shop.db.execute(f"EXPLAIN ANALYZE SELECT FROM {source} a JOIN branch USING (id)")
+        text = "\n".join(line for line, in plan)
+        assert ("Measurements: hidden" in text) != ("Rows Removed by Runtime Filter" in text)
+        return "Measurements: hidden" not in text
+
+    shop.execute("""
+        CREATE VIEW mine WITH (security_barrier) AS SELECT * FROM account WHERE pin <> 'secret';
+        GRANT SELECT ON mine, account TO alice""")
+    with acting_as(shop, "alice"):
+        assert shows_counts("account") and not shows_counts("mine")
+    protect(shop)
+    assert shows_counts("account") and shows_counts("mine")
+    with acting_as(shop, "alice"):
+        assert not shows_counts("account")
+
+
+def test_a_row_id_fetches_no_deleted_row(shop):
+    """The join has the shape of the one by which a write fetches its matches."""
+    shop.execute("CREATE TABLE note (id int); INSERT INTO note VALUES (1); DELETE FROM note")
+    rows = shop.db.execute("""
+        SELECT n.id FROM note n, (SELECT 'note'::regclass::oid AS t, min(id) - 1 AS id,
+                                         min(id)::bigint AS next FROM branch) b
+        WHERE CASE WHEN n.ctid = damson._tid_of(b.t, b.id) AND n.id > b.next THEN true
+                   ELSE n.id > 0 END""").fetchall()
+    assert rows == []
+
+
+SPY = """CREATE FUNCTION spy(n int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+         IF current_user <> 'alice' THEN RAISE 'ran as %', current_user; END IF; RETURN n; END $$"""
+
+
+def test_a_definer_does_not_run_its_callers_cursor(shop):
+    shop.execute(f"""{SPY};
+        CREATE FUNCTION total() RETURNS bigint SECURITY DEFINER LANGUAGE sql
+            AS 'SELECT sum(id) FROM account'""")
+    with acting_as(shop, "alice"):
+        shop.execute("""BEGIN; DECLARE c NO SCROLL CURSOR FOR SELECT n
+            FROM generate_series(1, 50000) n WHERE spy(n) > 0 UNION ALL SELECT id FROM branch""")
+        shop.execute("MOVE 1 IN c")
+        assert shop.check("SELECT total()") == [("78",)]
+        shop.execute("MOVE ALL IN c")
+        shop.execute("COMMIT")
+
+
+def test_a_definers_cursor_keeps_its_privileges(shop):
+    shop.execute("""
+        CREATE TABLE on_heap AS SELECT 1 AS id;
+        CREATE FUNCTION opened() RETURNS refcursor SECURITY DEFINER LANGUAGE plpgsql AS $$
+        DECLARE c refcursor := 'c'; BEGIN
+            OPEN c NO SCROLL FOR SELECT count(*) FROM account JOIN on_heap USING (id); RETURN c;
+        END $$""")
+    with acting_as(shop, "alice"):
+        shop.execute("BEGIN; SELECT opened()")
+        assert shop.check("FETCH c") == [("1",)]
+        shop.execute("COMMIT")
+
+
+def test_a_definer_does_not_index_its_callers_rows(shop):
+    shop.execute(f"""{SPY};
+        CREATE TABLE own (id int) /*by id*/;
+        ALTER TABLE own OWNER TO alice;
+        CREATE INDEX ON own (spy(id));
+        CREATE FUNCTION so_far() RETURNS int SECURITY DEFINER LANGUAGE sql
+            AS 'SELECT count(*) FROM own'""")
+    with acting_as(shop, "alice"):
+        shop.execute("INSERT INTO own SELECT CASE WHEN i = 1500 THEN so_far() ELSE i END "
+                     "FROM generate_series(1, 2000) i")
+    shop.check("SELECT sum(id) FROM own")
+
+
+@pytest.mark.slow
+def test_jobs_and_upkeep_index_as_the_owner(shop):
+    db = shop.db
+    db.execute(with_storage(f"""{SPY};
+        CREATE TABLE own (id int, n int) /*by id*/;
+        ALTER TABLE own OWNER TO alice;
+        INSERT INTO own SELECT generate_series(1, 100)"""))
+    db.execute("CREATE INDEX ON own (spy(id))")
+    db.execute("VACUUM ANALYZE own")
+    with contextlib.closing(connect_like(db)) as alice:
+        alice.execute("SET ROLE alice")
+        with Job(db, "ALTER TABLE own SET (order_by = 'n')", "every step") as job:
+            for step, _ in enumerate(job.pauses()):
+                if step < 9:
+                    alice.execute(f"INSERT INTO own SELECT generate_series(1, {step % 2 * 4000})")
+                    alice.execute(f"UPDATE own SET n = 0 WHERE id = {step}")
+            assert job.outcome() == "ALTER TABLE"
+        assert "ran as" not in str(job["last_error"])
+
+
+def test_a_jobs_error_is_its_owners(shop):
+    db = shop.db
+    assert "secret" in failure(db, "ALTER TABLE account ALTER pin TYPE int USING pin::int")[1]
+    job = scalar(db, "SELECT max(id) FROM damson.ddl_jobs")
+    errors = f"SELECT last_error FROM damson.ddl_jobs WHERE id = {job}"
+    assert "secret" in scalar(db, errors)
+    db.execute("SET ROLE alice")
+    assert db.execute(errors).fetchall() == []
+    assert failure(db, f"SELECT damson.cancel_job({job})")[0] == DENIED
+    assert failure(db, "CALL damson._move('account', 0)")[0] == DENIED
+    db.execute("SET ROLE pg_read_all_stats")
+    assert scalar(db, errors) is None
+    db.execute("SET ROLE pg_read_all_data")
+    assert scalar(db, "SELECT count(*) FROM damson._jobs") == 0
+
+
+def test_internal_tables_refuse_every_writer(db0):
+    tables = db0.execute("SELECT oid::regclass FROM pg_class WHERE relkind = 'r' "
+                         "AND relnamespace = 'damson'::regnamespace").fetchall()
+    db0.execute("SET ROLE pg_write_all_data")
+    assert {failure(db0, f"DELETE FROM {table}")[0] for table, in tables} == {DENIED}
+
+
+def test_public_functions_take_odd_arguments(shop):
+    """Any answer or error will do but a crash, which fails the fixture, or an internal error."""
+    db = shop.db
+    relations = ["0", "4294967295", "'account'::regclass", "'pg_authid'::regclass",
+                 "'pg_class_oid_index'::regclass", "'pg_tables'::regclass"]
+    odd = {"oid": relations, "regclass": relations, "tid": ["'(0,0)'", "'(4294967295,65535)'"],
+           "bigint": ["0", "-1", "9223372036854775807"], "text": ["''", "repeat('x', 999)"],
+           "integer": ["-2147483648"], "name": ["''"]}
+    calls = db.execute("""
+        SELECT oid::regproc::text, string_to_array(oidvectortypes(proargtypes), ', ') FROM pg_proc
+        WHERE pronamespace = 'damson'::regnamespace AND prokind = 'f'
+            AND has_function_privilege('alice', oid, 'EXECUTE')
+            AND prorettype NOT IN ('trigger'::regtype, 'table_am_handler'::regtype)""").fetchall()
+    db.execute("SET ROLE alice")
+    for name, types in calls:
+        for values in itertools.product(*(odd.get(kind, ["NULL"]) for kind in types)):
+            arguments = ", ".join(f"({value})::{kind}" for value, kind in zip(values, types))
+            outcome = start(db, f"SELECT * FROM {name}({arguments})").result()
+            assert getattr(outcome, "sqlstate", "") != "XX000", (name, arguments)
+    assert scalar(db, "SELECT count(*) FROM damson._shards('account'::regclass)") == 0
+    assert failure(db, "SELECT damson.trace('SELECT FROM account')")[0] == DENIED
+    assert failure(db, "SELECT damson._dispatch('', '')")[0] == DENIED
+
+
+def test_a_value_may_name_what_its_reader_cannot_use(shop):
+    shop.execute("""
+        CREATE TABLE named /*by id*/ AS SELECT 1 AS id, 'pg_toast.pg_toast_1255'::regclass AS toast;
+        GRANT SELECT ON named TO alice""")
+    with acting_as(shop, "alice"):
+        shop.check("SELECT * FROM named")
+
+
+@pytest.mark.slow
+def test_a_users_schema_does_not_pass_for_the_extensions(cluster0):
+    with cluster0.database() as name, cluster0.connect(name) as db:
+        db.execute("""
+            DROP EXTENSION damson; ALTER SCHEMA damson OWNER TO pg_monitor;
+            CREATE FUNCTION damson._table_size(regclass) RETURNS bigint LANGUAGE sql RETURN -1""")
+        assert scalar(db, "SELECT pg_table_size('pg_class')") > 0
+        assert failure(db, "CREATE EXTENSION damson")[0] == DENIED
+
+
+ON_SEGMENTS = pytest.mark.parametrize("cluster", [3], indirect=True, ids=["3seg"])
+
+
+@ON_SEGMENTS
+def test_a_function_on_a_segment_stays_in_its_place(shop):
+    db = shop.db
+    db.execute(with_storage("""
+        CREATE TABLE banned AS SELECT name 'alice' AS who;
+        CREATE TABLE guarded /*replicated*/ AS SELECT 'secret' AS pin;
+        ALTER TABLE guarded ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY allowed ON guarded USING (current_user NOT IN (TABLE banned));
+        GRANT ALL ON account, banned, guarded TO alice;
+        SET SESSION AUTHORIZATION alice;
+        CREATE FUNCTION run(sql text) RETURNS void LANGUAGE plpgsql AS 'BEGIN EXECUTE sql; END';
+        CREATE FUNCTION act(sql text, n int) RETURNS text IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+            PERFORM run(sql); RETURN concat_ws(' ', session_user, current_user); END $$;
+        CREATE TABLE own (id int, sql text) /*by id*/;
+        CREATE INDEX ON own (act(sql, id))"""))
+    for sql, state in [
+        ("RESET ROLE", DENIED),
+        ("SET SESSION AUTHORIZATION postgres", DENIED),
+        ("SELECT set_config('session_authorization', 'postgres', false)", DENIED),
+        ("PREPARE later AS SELECT 1", DENIED),
+        ("DECLARE later CURSOR WITH HOLD FOR SELECT 1", DENIED),
+        ("CREATE TEMP TABLE pg_class ()", "25006"),
+        ("ALTER TABLE own ALTER sql TYPE int USING 0", "25006"),
+        ("ALTER ROLE alice SET work_mem = 64", "25006"),
+        ("INSERT INTO account VALUES (0)", "25006"),
+        ("DELETE FROM banned", "25006"),
+        ("TABLE guarded", "0A000"),
+        ("TABLE banned", "0A000"),
+    ]:
+        for statement in ("DELETE FROM account WHERE act($${}$$, id) = ''",
+                          "INSERT INTO own VALUES (1, $${}$$)"):
+            assert failure(db, statement.format(sql))[0] == state, (statement, sql)
+    check = "ADD CHECK (act('TABLE guarded', id) <> '')"
+    db.execute("INSERT INTO own VALUES (1, 'TABLE branch')")
+    assert failure(db, f"ALTER TABLE own {check}")[0] == "0A000"
+    assert failure(db, f"SELECT 1; ALTER TABLE own {check}")[0] == "0A000"
+
+    who = "SELECT DISTINCT act($${}$$, id) FROM account"
+    assert scalar(db, who.format("SET work_mem = 77")) == "alice alice"
+    db.execute(who.format("SELECT 1 / (current_setting('work_mem') <> '77kB')::int"))
+
+
+@ON_SEGMENTS
+def test_a_segments_own_url_gives_users_no_rows(shop, cluster):
+    shop.db.execute("GRANT ALL ON account TO alice; ALTER ROLE alice LOGIN PASSWORD 'alice'")
+    table = scalar(shop.db, "SELECT current_schema") + ".account"
+    with cluster.connect(segment=0, user="alice", password="alice") as alice:
+        assert failure(alice, f"TABLE {table}")[0] == DENIED
+        assert failure(alice, f"COPY {table} TO STDOUT")[0] == DENIED
+        assert failure(alice, "ALTER ROLE alice SET work_mem = 64")[0] == "25006"
+        assert scalar(alice, "SELECT count(*) FROM pg_roles") > 0
+
+
+@ON_SEGMENTS
+def test_create_as_fills_no_table_of_another_session(shop):
+    db = shop.db
+    with contextlib.closing(connect_like(db)) as alice:
+        alice.execute("SET ROLE alice")
+        with db.transaction():
+            db.execute("SELECT damson._hold_catalog()")
+            creation = start(alice, "CREATE TABLE IF NOT EXISTS t USING damson AS TABLE branch")
+            wait_until(lambda: scalar(db, "SELECT pg_blocking_pids(%s)", [alice.info.backend_pid]))
+            db.execute("CREATE TABLE t (id int)")
+        assert not isinstance(creation.result(), psycopg.Error)
+    assert scalar(db, "SELECT count(*) FROM t") == 0
+
+
+def test_a_write_runs_no_unchecked_subquery(shop):
+    """PostgreSQL drops these subqueries without a check, but the engine may run them."""
+    shop.execute("""CREATE TABLE own (id int) /*by id*/; INSERT INTO own VALUES (1);
+                    CREATE TABLE on_heap AS TABLE account; GRANT ALL ON own TO alice""")
+    shop.db.execute("SET ROLE alice")
+    for table in ("account", "on_heap"):
+        peek = f"(SELECT max(pin::int) FROM {table})"
+        for statement in [
+            f"UPDATE own SET id = s.id FROM (SELECT id, {peek} FROM branch) s",
+            f"UPDATE own SET id = CASE WHEN false THEN {peek} ELSE 1 END",
+            f"DELETE FROM own WHERE {peek} > 0 AND false",
+            f"DELETE FROM own WHERE EXISTS (SELECT {peek} FROM branch)",
+        ]:
+            assert "secret" not in str(start(shop.db, statement).result()), statement

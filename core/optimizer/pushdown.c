@@ -131,8 +131,8 @@ static DmNode *push_into_join(DmPlan *plan, DmNode *join, DmExprList above)
 static DmExpr *form_below(DmPlan *plan, const DmNode *node, DmExpr *condition)
 {
     switch (node->kind) {
-    case DM_NODE_FILTER: /* a barrier: only an error or a host call could reveal a hidden row */
-        return dm_expr_can_fail(condition) ? NULL : condition;
+    case DM_NODE_FILTER: /* a barrier */
+        return dm_expr_can_reveal(condition) ? NULL : condition;
     case DM_NODE_MAP: {
         DmExpr *inlined = dm_expr_inline(plan, condition, node, 0);
         bool repeats_host_call =

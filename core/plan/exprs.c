@@ -106,6 +106,20 @@ bool dm_expr_contains_op(const DmExpr *expr, DmOp op)
     return expr->op == op;
 }
 
+static bool builds_string(const DmExpr *expr)
+{
+    DM_EACH (arg, expr->args) {
+        if (builds_string(*arg))
+            return true;
+    }
+    return expr->type.kind == DM_STRING && expr->args.count > 0 && expr->op != DM_OP_TRIM_BLANKS;
+}
+
+bool dm_expr_can_reveal(const DmExpr *expr)
+{
+    return dm_expr_can_fail(expr) || dm_expr_calls_host(expr) || builds_string(expr);
+}
+
 void dm_expr_split(DmPlan *plan, DmExpr *condition, DmExprList *terms)
 {
     if (condition->op == DM_OP_AND) {

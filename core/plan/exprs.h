@@ -17,6 +17,9 @@ DmExpr *dm_expr_zero_if_null(DmPlan *plan, DmExpr *bigint);
 bool dm_expr_equal(const DmExpr *a, const DmExpr *b);
 bool dm_exprs_contain(DmExprList exprs, const DmExpr *expr);
 bool dm_expr_contains_op(const DmExpr *expr, DmOp op);
+/* Whether evaluating it for a hidden row could tell something about that row: by an error, a call
+ * of the host, or a string so long that memory runs out. */
+bool dm_expr_can_reveal(const DmExpr *expr);
 
 /* Appends the terms of a tree of ANDs. */
 void dm_expr_split(DmPlan *plan, DmExpr *condition, DmExprList *terms);

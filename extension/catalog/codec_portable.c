@@ -7,6 +7,7 @@
 #include "access/htup_details.h"
 #include "access/transam.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_authid.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
 #include "funcapi.h"
@@ -22,6 +23,7 @@
 #include "utils/typcache.h"
 
 #include "base/bytes.h"
+#include "catalog/acting.h"
 #include "catalog/codec.h"
 #include "compat/calls.h"
 
@@ -194,13 +196,11 @@ static Oid unambiguous(Oid reference_type)
                                           : reference_type;
 }
 
-/* Returns the level to restore. An error restores it too. */
-static int qualify_names(void)
+/* Until the caller's nesting level of settings ends. */
+static void qualify_names(void)
 {
-    int level = NewGUCNestLevel();
     (void) set_config_option("search_path", "pg_catalog, pg_temp", PGC_USERSET, PGC_S_SESSION,
                              GUC_ACTION_SAVE, true, 0, false);
-    return level;
 }
 
 static void put_reference(DmBuffer *out, Oid type, Datum datum)
@@ -208,7 +208,8 @@ static void put_reference(DmBuffer *out, Oid type, Datum datum)
     Oid output;
     bool is_varlena;
     getTypeOutputInfo(unambiguous(type), &output, &is_varlena);
-    int level = qualify_names();
+    int level = NewGUCNestLevel();
+    qualify_names();
     dm_put_text(out, OidOutputFunctionCall(output, datum));
     AtEOXact_GUC(true, level);
 }
@@ -221,9 +222,11 @@ static Datum get_reference(DmReader *in, Oid type)
     if (type == REGOPEROID && strcmp(name, "0") == 0)
         return ObjectIdGetDatum(InvalidOid);
     getTypeInputInfo(unambiguous(type), &input, &parameter);
-    int level = qualify_names();
+    /* Having the value takes no privilege on the schema that it names. No user's code runs here. */
+    DamsonActing acting = damson_act_as(BOOTSTRAP_SUPERUSERID);
+    qualify_names();
     Datum datum = OidInputFunctionCall(input, name, parameter, -1);
-    AtEOXact_GUC(true, level);
+    damson_stop_acting(acting);
     return datum;
 }
 

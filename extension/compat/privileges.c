@@ -11,8 +11,10 @@
 
 #if PG_VERSION_NUM >= 160000
 #define CHECKS_OF(query, entry) getRTEPermissionInfo((query)->rteperminfos, (RangeTblEntry *) entry)
+#define IS_CHECKED(entry) ((entry)->perminfoindex != 0)
 #else
 #define CHECKS_OF(query, entry) (entry)
+#define IS_CHECKED(entry) true
 #endif
 
 RangeTblEntry *damson_copy_entry(Query *to, const Query *from, const RangeTblEntry *entry)
@@ -55,6 +57,24 @@ static bool add_checks(Node *node, void *to)
 void damson_add_privilege_checks(Query *to, Query *from)
 {
     add_checks((Node *) from, to);
+}
+
+static bool drop_checks(Node *node, void *unused)
+{
+    ListCell *cell;
+    if (!node || !IsA(node, Query))
+        return expression_tree_walker(node, drop_checks, NULL);
+    foreach (cell, ((Query *) node)->rtable) {
+        RangeTblEntry *entry = lfirst(cell);
+        if (IS_CHECKED(entry))
+            CHECKS_OF((Query *) node, entry)->requiredPerms = 0;
+    }
+    return query_tree_walker((Query *) node, drop_checks, NULL, 0);
+}
+
+void damson_drop_privilege_checks(Query *query)
+{
+    drop_checks((Node *) query, NULL);
 }
 
 Oid damson_checked_user(const Query *query, const RangeTblEntry *table)

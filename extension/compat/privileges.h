@@ -12,6 +12,9 @@ RangeTblEntry *damson_copy_entry(Query *to, const Query *from, const RangeTblEnt
 /* Makes `to` check the privileges on all tables and views in `from`, without reading them. */
 void damson_add_privilege_checks(Query *to, Query *from);
 
+/* For a part of a statement whose privileges were checked when it started. */
+void damson_drop_privilege_checks(Query *query);
+
 /* Whose privileges count for a table of `query`, if not the current user's. */
 Oid damson_checked_user(const Query *query, const RangeTblEntry *table);
 

@@ -19,7 +19,10 @@
 #include "ddl/scope.h"
 #include "ddl/view.h"
 #include "ddl/young_indexes.h"
-#include "gang/gang.h"
+#include "gang/ask.h"
+#include "gang/dispatch.h"
+
+static const PlannedStmt *replayed;
 
 char *damson_statement_text(const PlannedStmt *planned, const char *source)
 {
@@ -73,15 +76,9 @@ void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaul
                              .payload = payload.data,
                              .payload_bytes = payload.len};
     int count = damson_keep_segments();
-    damson_gang_acquire();
+    const DmReader *replies = damson_ask_segments(count, request, "a segment's new indexes");
     for (int segment = 0; segment < count; segment++)
-        damson_gang_send(segment, &request);
-    damson_gang_wait();
-    for (int segment = 0; segment < count; segment++) {
-        size_t bytes;
-        const char *names = damson_gang_reply(segment, &bytes);
-        damson_flag_young_indexes(names, bytes);
-    }
+        damson_flag_young_indexes(replies[segment].next, replies[segment].left_bytes);
 }
 
 static void drop_index_tablespaces(Node *element)
@@ -209,8 +206,14 @@ static void set_for_request(const char *name, const char *value)
     set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR, false);
 }
 
+bool damson_is_replayed(const PlannedStmt *planned)
+{
+    return damson_in_replay() && planned == replayed;
+}
+
 void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply)
 {
+    replayed = NULL;
     StringInfoData in = {.data = unconstify(char *, payload), .len = (int) payload_bytes};
     const char *sql = pq_getmsgrawstring(&in);
     List *parsed = pg_parse_query(sql);
@@ -233,6 +236,7 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     PlannedStmt *planned = linitial_node(PlannedStmt, pg_plan_queries(queries, sql, 0, NULL));
     if (planned->commandType != CMD_UTILITY)
         elog(ERROR, "only utility statements are replayed");
+    replayed = planned;
     ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
     if (IsA(raw->stmt, RefreshMatViewStmt))
         damson_open_view_on_segment(

@@ -17,5 +17,7 @@ bool damson_adapt_to_segment(Node *tree);
 
 /* The segment's handler. */
 void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply);
+/* Whether it is the statement that the handler is running, rather than a function's. */
+bool damson_is_replayed(const PlannedStmt *planned);
 
 #endif

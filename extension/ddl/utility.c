@@ -136,10 +136,23 @@ static void unpublish(SubXactEvent event, SubTransactionId id, SubTransactionId 
             statement->published_in = InvalidSubTransactionId;
 }
 
-static void refuse_on_segment(Node *tree)
+/* A superuser may see to the segment's own affairs, as by ALTER SYSTEM. */
+static bool may_run_on_segment(const Statement *statement)
 {
-    if (damson_node_segment_id() >= 0 && !damson_is_gang_connection() && !IsBinaryUpgrade &&
-        (damson_changes_cluster(tree) || IsA(tree, RefreshMatViewStmt)))
+    Node *tree = statement->planned->utilityStmt;
+    if (IsBinaryUpgrade || statement->is_subcommand || creating_extension ||
+        damson_is_replayed(statement->planned))
+        return true;
+    if (damson_segment_runs_user_code())
+        return GetCommandLogLevel(tree) == LOGSTMT_ALL;
+    return damson_is_gang_connection() ||
+           !(damson_changes_cluster(tree) || IsA(tree, RefreshMatViewStmt));
+}
+
+static void refuse_on_segment(const Statement *statement)
+{
+    Node *tree = statement->planned->utilityStmt;
+    if (damson_node_segment_id() >= 0 && !may_run_on_segment(statement))
         ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
                 errmsg("cannot execute %s on a segment", CreateCommandName(tree)),
                 errhint("Connect to the coordinator, which changes every node together."));
@@ -163,7 +176,7 @@ static void lock_cluster(Statement *statement)
 static void begin_statement(Statement *statement)
 {
     Node *tree = statement->planned->utilityStmt;
-    refuse_on_segment(tree);
+    refuse_on_segment(statement);
     lock_cluster(statement);
     if (IsA(tree, SecLabelStmt) && damson_changes_cluster(tree))
         damson_keep_segment_count((SecLabelStmt *) tree);

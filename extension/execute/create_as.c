@@ -10,6 +10,7 @@
 #include "storage/lmgr.h"
 #include "tcop/tcopprot.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
@@ -91,12 +92,34 @@ uint64 damson_run_insert(PlannedStmt *insert, const char *text, ParamListInfo pa
     return rows;
 }
 
+static bool is_new(Oid table_id)
+{
+    Relation table = RelationIdGetRelation(table_id);
+    if (table == NULL)
+        return false;
+    bool is_new = table->rd_createSubid != InvalidSubTransactionId;
+    RelationClose(table);
+    return is_new;
+}
+
+void damson_refuse_renamed(const RangeVar *name)
+{
+    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+            errmsg("\"%s\" came to name another relation while it was being filled", name->relname),
+            errhint("Run the statement again."));
+}
+
 void damson_fill_created_table(const PlannedStmt *statement, const char *text, ParamListInfo params,
                                QueryEnvironment *environment, QueryCompletion *completion)
 {
     const CreateTableAsStmt *creation = castNode(CreateTableAsStmt, statement->utilityStmt);
     CommandCounterIncrement();
     Oid table = existing_table(creation->into);
+    /* Another session's table may have taken the name, and the INSERT checks no privilege. */
+    if (!is_new(table) && creation->if_not_exists)
+        return;
+    if (!is_new(table))
+        damson_refuse_renamed(creation->into->rel);
     uint64 rows = creation->objtype == OBJECT_MATVIEW
                       ? damson_fill_view(table, text)
                       : damson_run_insert(damson_plan_insert(table, copyObjectImpl(creation->query),

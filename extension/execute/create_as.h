@@ -15,6 +15,9 @@ PlannedStmt *damson_creation_without_rows(const PlannedStmt *statement);
 void damson_fill_created_table(const PlannedStmt *statement, const char *text, ParamListInfo params,
                                QueryEnvironment *environment, QueryCompletion *completion);
 
+/* For a name that meant one relation before it was created or emptied, and another after. */
+_Noreturn void damson_refuse_renamed(const RangeVar *name);
+
 /* An INSERT of the query's rows, which needs no privilege on the table. Running returns its count.
  */
 PlannedStmt *damson_plan_insert(Oid table, Query *select, const char *text, ParamListInfo params);

@@ -12,6 +12,7 @@
 #include "utils/rel.h"
 #include "utils/tuplestore.h"
 
+#include "catalog/acting.h"
 #include "compat/privileges.h"
 #include "execute/custom_scan.h"
 #include "execute/distribute.h"
@@ -32,6 +33,7 @@ typedef struct {
     ExprState *recheck;              /* the conditions that the engine tests */
     SubTransactionId subtransaction; /* in which the statement began */
     Portal portal;                   /* that started the run, if any */
+    DamsonActor actor;               /* likewise */
     DamsonRun *run;
     const DmResultBatch *batch;
     uint32 next_row;
@@ -134,10 +136,10 @@ static bool fetch_row(EngineScan *scan)
 }
 
 static void stop(EngineScan *scan);
+static void free_gang(void *argument);
 
-static void store_the_rest(void *argument)
+static void store_the_rest(EngineScan *scan)
 {
-    EngineScan *scan = argument;
     TupleDesc description = scan->stored_row->tts_tupleDescriptor;
     /* A cursor that failed in an exception block has lost the owner of its temporary files. */
     if (scan->portal && scan->portal->status == PORTAL_FAILED) {
@@ -145,7 +147,7 @@ static void store_the_rest(void *argument)
         return;
     }
     if (scan->run->is_in_host_call) {
-        damson_gang_hold(store_the_rest, scan);
+        damson_gang_hold(free_gang, scan);
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("an immutable function cannot read a distributed table"),
                 errhint("Declare the function STABLE or VOLATILE."));
@@ -166,8 +168,11 @@ static void store_the_rest(void *argument)
 static void free_gang(void *argument)
 {
     EngineScan *scan = argument;
-    if (!scan->run->replies)
-        store_the_rest(scan);
+    if (scan->run->replies)
+        return;
+    DamsonActing acting = damson_act_again_as(scan->actor);
+    store_the_rest(scan);
+    damson_stop_acting(acting);
 }
 
 static void start(EngineScan *scan)
@@ -180,6 +185,7 @@ static void start(EngineScan *scan)
     scan->run = launch.run;
     scan->portal = ActivePortal;
     MemoryContextSwitchTo(scan->run->memory);
+    scan->actor = damson_current_actor();
     damson_launch(&launch, state->state);
     MemoryContextSwitchTo(caller);
     if (scan->run->uses_gang)

@@ -7,6 +7,7 @@ typedef struct {
     const DamsonRun *run;
     ExplainState *state;
     DmDescriber *describer;
+    bool shows_counts;
 } Printer;
 
 static bool is_text(const Printer *printer)
@@ -112,7 +113,8 @@ static void print_text_heading(const Printer *printer, const DmNode *node)
                          node->inputs.items[0]->crew.segment_count);
     if (printer->state->costs)
         appendStringInfo(out, "  (rows=%.0f)", node->rows);
-    damson_explain_actuals(printer->run, node, printer->state);
+    if (printer->shows_counts)
+        damson_explain_actuals(printer->run, node, printer->state);
     appendStringInfoChar(out, '\n');
 }
 
@@ -134,7 +136,8 @@ static void print_structured_heading(const Printer *printer, const DmNode *node)
     }
     if (state->costs)
         ExplainPropertyFloat("Plan Rows", NULL, node->rows, 0, state);
-    damson_explain_actuals(printer->run, node, state);
+    if (printer->shows_counts)
+        damson_explain_actuals(printer->run, node, state);
 }
 
 static void print_list(const Printer *printer, const char *label, DmTexts texts)
@@ -177,7 +180,8 @@ static void print_details(const Printer *printer, const DmNode *node)
     if (node->hot_hashes.count > 0)
         ExplainPropertyText("Skew", "hot keys known from statistics", printer->state);
     print_list(printer, "Host Calls (no kernel)", dm_describe_host_calls(describer, node));
-    damson_explain_measurements(printer->run, describer, node, printer->state);
+    if (printer->shows_counts)
+        damson_explain_measurements(printer->run, describer, node, printer->state);
 }
 
 /* `name` is for the top of a shared subplan, and otherwise NULL. */
@@ -213,8 +217,11 @@ static void print_node(const Printer *printer, const DmNode *node, const char *n
 
 void damson_explain(const DamsonRun *run, ExplainState *state)
 {
-    Printer printer = {run, state, dm_describer_create(run->plan)};
-    if (run->has_finished && state->summary)
+    Printer printer = {run, state, dm_describer_create(run->plan),
+                       state->analyze && damson_may_see_counts(state->rtable)};
+    if (state->analyze && !printer.shows_counts)
+        ExplainPropertyText("Measurements", "hidden by row security or a security barrier", state);
+    else if (run->has_finished && state->summary)
         ExplainPropertyUInteger("Peak Memory on a Node", "kB", run->peak_bytes / 1024, state);
     ExplainOpenGroup("Engine-Plans", "Engine Plans", false, state);
     for (uint32 shared = 0; shared < run->plan->shared.count; shared++)

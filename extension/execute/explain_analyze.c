@@ -1,5 +1,10 @@
 #include "postgres.h"
 
+#include "access/relation.h"
+#include "miscadmin.h"
+#include "utils/acl.h"
+#include "utils/rel.h"
+
 #include "execute/explain_analyze.h"
 
 /* Each node of the cluster that ran the query has its own; the coordinator is the first. */
@@ -30,6 +35,29 @@ static DmCounters total_of(const DamsonRun *run, uint32 id)
         total.key_form = Max(total.key_form, own->key_form);
     }
     return total;
+}
+
+static bool hides_rows(Oid relid)
+{
+    Relation relation = relation_open(relid, NoLock);
+    bool hides = relation->rd_rel->relkind == RELKIND_VIEW
+                     ? RelationIsSecurityView(relation)
+                     : relation->rd_rel->relrowsecurity && !has_bypassrls_privilege(GetUserId());
+    hides = hides && !has_privs_of_role(GetUserId(), relation->rd_rel->relowner);
+    relation_close(relation, NoLock);
+    return hides;
+}
+
+bool damson_may_see_counts(const List *range_table)
+{
+    ListCell *cell;
+    foreach (cell, range_table) {
+        const RangeTblEntry *entry = lfirst(cell);
+        if (entry->rtekind != RTE_NAMEDTUPLESTORE && OidIsValid(entry->relid) &&
+            hides_rows(entry->relid))
+            return false;
+    }
+    return true;
 }
 
 bool damson_has_overflowed(const DamsonRun *run, const DmNode *node)

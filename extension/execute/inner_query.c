@@ -4,12 +4,14 @@
 #include "tcop/tcopprot.h"
 
 #include "compat/calls.h"
+#include "compat/privileges.h"
 #include "execute/inner_query.h"
 
 PlannedStmt *damson_plan_inner_query(const Query *query, const EState *statement)
 {
-    return pg_plan_query(copyObjectImpl(query), statement->es_sourceText, 0,
-                         statement->es_param_list_info);
+    Query *copy = copyObjectImpl(query);
+    damson_drop_privilege_checks(copy); /* another role may be fetching from a cursor by now */
+    return pg_plan_query(copy, statement->es_sourceText, 0, statement->es_param_list_info);
 }
 
 void damson_run_inner_plan(PlannedStmt *plan, const EState *statement, DestReceiver *receiver)

@@ -22,6 +22,10 @@
 #include "execute/matches.h"
 #include "table/tid.h"
 
+/* A matched row is fetched whether or not anybody can see it, so the call that names it has a form
+ * that the parser gives to built-in functions alone. */
+#define OWN_CALL COERCE_SQL_SYNTAX
+
 PG_FUNCTION_INFO_V1(damson_tid_of_row);
 
 Datum damson_tid_of_row(PG_FUNCTION_ARGS)
@@ -109,7 +113,7 @@ static Expr *is_matched_row(const Splitter *splitter, Oid table_id)
                                            ObjectIdGetDatum(table_id), false, true);
     FuncExpr *tid = makeFuncExpr(tid_function(), TIDOID,
                                  list_make2(table, matched_value(splitter, (Node *) row_id)),
-                                 InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+                                 InvalidOid, InvalidOid, OWN_CALL);
     return make_andclause(list_make2(equality(TIDEqualOperator, ctid, tid),
                                      makeFuncExpr(F_OIDEQ, BOOLOID, list_make2(table_column, table),
                                                   InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL)));
@@ -213,7 +217,8 @@ List *damson_matched_row(const RelOptInfo *relation)
             IsA(clause, CaseExpr) ? (BoolExpr *) linitial_node(CaseWhen, clause->args)->expr : NULL;
         const Expr *first = is_andclause(test) ? linitial(test->args) : NULL;
         FuncExpr *tid = is_opclause(first) ? (FuncExpr *) get_rightop(first) : NULL;
-        if (tid && IsA(tid, FuncExpr) && tid->funcid == tid_function() &&
+        if (tid && IsA(tid, FuncExpr) && tid->funcformat == OWN_CALL &&
+            tid->funcid == tid_function() &&
             !bms_overlap(pull_varnos(NULL, (Node *) tid), relation->relids))
             return list_make2(linitial(tid->args), tid);
     }

@@ -9,12 +9,14 @@
 #include "miscadmin.h"
 #include "rewrite/prs2lock.h"
 #include "rewrite/rewriteHandler.h"
+#include "storage/lmgr.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
+#include "catalog/acting.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "compat/calls.h"
@@ -80,20 +82,14 @@ static uint64 insert_rows(Relation view, const char *text)
     return written + receiver.rows;
 }
 
-/* The query is its owner's, and may not reach into the session. An abort restores the user. */
+/* The query is its owner's, and may not reach into the session. */
 uint64 damson_fill_view(Oid view, const char *text)
 {
-    Oid caller;
-    int security;
     CommandCounterIncrement();
     Relation relation = table_open(view, NoLock);
-    GetUserIdAndSecContext(&caller, &security);
-    SetUserIdAndSecContext(relation->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-    int level = NewGUCNestLevel();
-    RestrictSearchPath();
+    DamsonActing acting = damson_act_as_owner(relation);
     uint64 rows = insert_rows(relation, text);
-    AtEOXact_GUC(false, level);
-    SetUserIdAndSecContext(caller, security);
+    damson_stop_acting(acting);
     SetMatViewPopulatedState(relation, true);
     table_close(relation, NoLock);
     return rows;
@@ -102,7 +98,11 @@ uint64 damson_fill_view(Oid view, const char *text)
 void damson_fill_refreshed_view(const PlannedStmt *statement, const char *text)
 {
     const RangeVar *name = castNode(RefreshMatViewStmt, statement->utilityStmt)->relation;
-    damson_fill_view(RangeVarGetRelid(name, AccessExclusiveLock, false), text);
+    Oid view = RangeVarGetRelid(name, NoLock, false);
+    if (get_rel_relkind(view) != RELKIND_MATVIEW ||
+        !CheckRelationOidLockedByMe(view, AccessExclusiveLock, false))
+        damson_refuse_renamed(name);
+    damson_fill_view(view, text);
 }
 
 void damson_check_populated(Oid table)

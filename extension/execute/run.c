@@ -46,16 +46,6 @@ static void end_all_queries(int code, Datum argument)
         end_query(dlist_head_element(DamsonRun, live, &live_runs));
 }
 
-bool damson_any_run_is_in_host_call(void)
-{
-    dlist_iter each;
-    dlist_foreach (each, &live_runs) {
-        if (dlist_container(DamsonRun, live, each.cur)->is_in_host_call)
-            return true;
-    }
-    return false;
-}
-
 DamsonRun *damson_run_create(const DamsonProgram *program)
 {
     MemoryContext memory =

@@ -41,8 +41,6 @@ typedef struct {
     DmBuffer spans; /* this node's, once a traced run has finished */
 } DamsonRun;
 
-bool damson_any_run_is_in_host_call(void);
-
 /* Reads the plan, which the caller then binds. */
 DamsonRun *damson_run_create(const DamsonProgram *program);
 

@@ -11,6 +11,7 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
+#include "utils/inval.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
@@ -23,6 +24,7 @@
 static DamsonRequestHandler handlers[DAMSON_REQUEST_KIND_COUNT];
 static bool in_dispatch;
 static bool gang_connection;
+static DamsonRequestKind request_kind;
 static CommandId request_command;
 
 void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler handler)
@@ -33,6 +35,17 @@ void damson_set_request_handler(DamsonRequestKind kind, DamsonRequestHandler han
 bool damson_in_dispatch(void)
 {
     return in_dispatch;
+}
+
+bool damson_in_replay(void)
+{
+    return in_dispatch && request_kind == DAMSON_REQUEST_UTILITY;
+}
+
+bool damson_segment_runs_user_code(void)
+{
+    return damson_node_segment_id() >= 0 &&
+           (InSecurityRestrictedOperation() || !superuser_arg(GetAuthenticatedUserId()));
 }
 
 bool damson_is_gang_connection(void)
@@ -78,6 +91,7 @@ static void run_as_caller(DamsonEnvelope *envelope, const bytea *payload, String
     PG_TRY();
     {
         in_dispatch = true;
+        request_kind = envelope->kind;
         /* A segment that only read commits without a prepare, so it must not write. */
         XactReadOnly |= !envelope->writes;
         if (session_role != own_role)
@@ -126,6 +140,8 @@ Datum damson_dispatch(PG_FUNCTION_ARGS)
     StringInfoData reply;
     initStringInfo(&reply);
     damson_isolation.admit(envelope.view, envelope.view_bytes);
+    /* Names must mean what they do on the coordinator, also late in a transaction. */
+    AcceptInvalidationMessages();
     run_as_caller(&envelope, PG_GETARG_BYTEA_PP(1), &reply);
     end_reply(&reply, envelope.writes);
     PG_RETURN_BYTEA_P(cstring_to_text_with_len(reply.data, reply.len));

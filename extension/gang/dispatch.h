@@ -7,6 +7,11 @@
 /* Whether a coordinator's request is running in this backend. */
 bool damson_in_dispatch(void);
 
+/* Whether it is one that replays a statement. */
+bool damson_in_replay(void);
+/* Whether this is a segment, and the SQL that runs may be any user's: in a request, in upkeep, or
+ * in a session that no superuser has opened. */
+bool damson_segment_runs_user_code(void);
 /* Whether this session is a coordinator's connection, which also sends the few commands that
  * cannot run inside a transaction. */
 bool damson_is_gang_connection(void);

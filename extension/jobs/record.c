@@ -78,7 +78,7 @@ static Oid own_relation(const char *name)
 }
 
 /* Without the extension, anybody may have made a schema of its name. */
-bool damson_has_job_table(void)
+static bool has_job_table(void)
 {
     return OidIsValid(get_am_oid(DAMSON_NAME, true)) && OidIsValid(own_relation("_jobs"));
 }
@@ -194,7 +194,7 @@ static List *scan_records(Snapshot snapshot, bool has_ended, int64 lowest_id, in
 
 DamsonRecord *damson_read_record(int64 id)
 {
-    if (!damson_has_job_table())
+    if (!has_job_table())
         return NULL;
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
     List *found = scan_records(snapshot, false, id, id);
@@ -206,7 +206,7 @@ DamsonRecord *damson_read_record(int64 id)
 
 List *damson_open_records(void)
 {
-    if (!damson_has_job_table())
+    if (!has_job_table())
         return NIL;
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
     List *records = scan_records(snapshot, false, 0, PG_INT64_MAX);

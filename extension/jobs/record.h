@@ -39,9 +39,6 @@ typedef struct {
     ItemPointerData place;
 } DamsonRecord;
 
-/* False in a database without the extension. */
-bool damson_has_job_table(void);
-
 /* NULL if there is none. */
 DamsonRecord *damson_read_record(int64 id);
 

@@ -4,6 +4,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "catalog/acting.h"
 #include "rewrite/convert.h"
 #include "rewrite/copier.h"
 #include "rewrite/deal.h"
@@ -127,8 +128,11 @@ void damson_take_changes(DamsonErrand *errand)
 void damson_delete_stale_copies(DamsonErrand *errand)
 {
     Relation shadow = damson_open_shadow(errand->plan, RowExclusiveLock);
+    /* Opening the indexes folds the constants in their expressions. */
+    DamsonActing acting = damson_act_as_owner(shadow);
     damson_delete_copies(shadow, (const DamsonRowBlock *) errand->operands.next,
                          errand->operands.left_bytes / sizeof(DamsonRowBlock), errand->command);
+    damson_stop_acting(acting);
     table_close(shadow, NoLock);
 }
 

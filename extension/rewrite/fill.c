@@ -9,6 +9,7 @@
 #include "utils/resowner.h"
 #include "utils/tuplesort.h"
 
+#include "catalog/acting.h"
 #include "rewrite/fill.h"
 #include "rewrite/origins.h"
 #include "table/indexer.h"
@@ -116,7 +117,7 @@ static void turn_cold(DamsonFiller *filler)
     Relation shadow = table_open(filler->relid, NoLock);
     filler->store = damson_store_begin(shadow, NULL, filler->command);
     table_close(shadow, NoLock);
-    damson_store_keep_cold(filler->store);
+    damson_store_copied_rows(filler->store);
     if (filler->placement->order_count > 0)
         begin_sort(filler);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(filler->row_type, &TTSOpsHeapTuple);
@@ -168,6 +169,7 @@ static void drain_sort(DamsonFiller *filler)
 static void store_hot_rows(DamsonFiller *filler)
 {
     Relation shadow = table_open(filler->relid, NoLock);
+    DamsonActing acting = damson_act_as_owner(shadow);
     DamsonIndexer *indexer = damson_indexer_begin(shadow);
     TupleTableSlot *slot = MakeSingleTupleTableSlot(filler->row_type, &TTSOpsHeapTuple);
     for (int at = 0; at < filler->held_count; at++) {
@@ -180,6 +182,7 @@ static void store_hot_rows(DamsonFiller *filler)
     }
     ExecDropSingleTupleTableSlot(slot);
     damson_indexer_end(indexer);
+    damson_stop_acting(acting);
     table_close(shadow, NoLock);
 }
 

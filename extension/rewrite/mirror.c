@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/resowner.h"
 
+#include "catalog/acting.h"
 #include "gang/settings.h"
 #include "rewrite/mirror.h"
 #include "rewrite/round.h"
@@ -34,16 +35,10 @@ static void set(const char *name, const char *value)
     set_config_option(name, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR, false);
 }
 
-/* The plan's code is the submitter's. It must not find the writer's temporary objects first. An
- * abort of the savepoint restores the role and the settings. */
+/* The plan's code is the submitter's. It must not find the writer's temporary objects first. */
 static void apply_as_submitter(const DamsonShadowPlan *plan)
 {
-    Oid role;
-    int security;
-    GetUserIdAndSecContext(&role, &security);
-    SetUserIdAndSecContext(plan->role,
-                           security | SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
-    int level = NewGUCNestLevel();
+    DamsonActing acting = damson_act_as(plan->role);
     damson_apply_settings(&(StringInfoData){.data = unconstify(char *, plan->settings),
                                             .len = (int) plan->settings_bytes});
     set("search_path",
@@ -55,8 +50,7 @@ static void apply_as_submitter(const DamsonShadowPlan *plan)
     damson_apply_own_changes(plan);
     CHECK_FOR_INTERRUPTS(); /* the time may have run out just as a lock came */
 
-    AtEOXact_GUC(false, level);
-    SetUserIdAndSecContext(role, security);
+    damson_stop_acting(acting);
 }
 
 /* After an error the changes stay in the log, and the job meets the error itself. */

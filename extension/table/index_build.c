@@ -16,6 +16,7 @@
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
 
+#include "catalog/acting.h"
 #include "compat/btree.h"
 #include "compat/calls.h"
 #include "table/checked.h"
@@ -348,13 +349,7 @@ static void catch_up_row(void *build)
 uint64 damson_index_catch_up(Relation table, Oid index_id, const char *shown_name, DamsonWalk *walk,
                              uint64 batch_rows)
 {
-    Oid role;
-    int security;
-    GetUserIdAndSecContext(&role, &security);
-    SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-    int settings_level = NewGUCNestLevel();
-    RestrictSearchPath();
-
+    DamsonActing acting = damson_act_as_owner(table);
     Relation index = index_open(index_id, RowExclusiveLock);
     CatchUp pass = {.build = {.table = table,
                               .index = index,
@@ -370,7 +365,6 @@ uint64 damson_index_catch_up(Relation table, Oid index_id, const char *shown_nam
     end_build(&pass.build);
     index_close(index, NoLock);
 
-    AtEOXact_GUC(false, settings_level);
-    SetUserIdAndSecContext(role, security);
+    damson_stop_acting(acting);
     return rows;
 }

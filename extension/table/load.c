@@ -9,6 +9,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "catalog/acting.h"
 #include "gang/dispatch.h"
 #include "table/estimate.h"
 #include "table/load.h"
@@ -27,6 +28,7 @@ typedef struct {
     Oid relid;
     SubTransactionId savepoint;
     CommandId command;
+    DamsonActor actor;
     uint32 received_number; /* nonzero on a segment, where only the coordinator ends a load */
     bool busy;              /* sending may run other queries, which must leave it alone */
     DamsonStore *store;     /* either this or the route */
@@ -55,7 +57,8 @@ static Load *begin_load(Relation table, const DamsonPlacement *placement, Comman
     *load = (Load){.context = context,
                    .relid = RelationGetRelid(table),
                    .savepoint = GetCurrentSubTransactionId(),
-                   .command = command};
+                   .command = command,
+                   .actor = damson_current_actor()};
     if (placement->segment_count == 0)
         load->store = damson_store_begin(table, placement, command);
     else
@@ -84,11 +87,13 @@ static uint64 finish_load(Load *load)
 {
     uint64 rows = 0;
     MemoryContext caller = MemoryContextSwitchTo(load->context);
+    DamsonActing acting = damson_act_again_as(load->actor);
     load->busy = true;
     if (load->store)
         rows = damson_store_finish(load->store);
     else
         damson_route_finish(load->route);
+    damson_stop_acting(acting);
     if (IsolationIsSerializable())
         check_for_readers(load->relid);
     MemoryContextSwitchTo(caller);

@@ -5,7 +5,8 @@
  * 1. A load is finished only in the savepoint that began it. In an inner one, a rollback would take
  *    rows that are not its own.
  * 2. It is finished when its statement ends, or before a nested query that should see its rows.
- * 3. None outlives its savepoint or transaction: a commit finishes it, and an abort drops it. */
+ * 3. None outlives its savepoint or transaction: a commit finishes it, and an abort drops it.
+ * 4. Whichever statement finishes it, index expressions run as the role that began it. */
 #ifndef DAMSON_LOAD_H
 #define DAMSON_LOAD_H
 

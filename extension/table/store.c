@@ -10,6 +10,7 @@
 #include "utils/tuplesort.h"
 #include "utils/typcache.h"
 
+#include "catalog/acting.h"
 #include "compat/boundary.h"
 #include "stripe/stripe_writer.h"
 #include "table/capture.h"
@@ -33,6 +34,7 @@ struct DamsonStore {
     TupleDesc row_type;
     bool counts_rows;
     bool has_checked_keys;
+    bool indexes_as_owner;
     uint64 stored_rows;
 
     /* The first rows are held as heap tuples, until they turn out to be many. */
@@ -84,7 +86,9 @@ static void write_stripe(DamsonStore *store)
     damson_write_stripe_file(entry.id, data, bytes, RelationIsPermanent(table));
     free_writer(store);
     damson_capture_stripe(table, &entry, store->command);
+    DamsonActing acting = store->indexes_as_owner ? damson_act_as_owner(table) : (DamsonActing){0};
     damson_index_stripe(table, &entry, store->has_checked_keys);
+    damson_stop_acting(acting);
     if (store->counts_rows)
         pgstat_count_heap_insert(table, entry.rows);
     table_close(table, NoLock);
@@ -189,6 +193,12 @@ void damson_store_keep_cold(DamsonStore *store)
 void damson_store_moved_rows(DamsonStore *store)
 {
     store->has_checked_keys = true;
+    damson_store_keep_cold(store);
+}
+
+void damson_store_copied_rows(DamsonStore *store)
+{
+    store->indexes_as_owner = true;
     damson_store_keep_cold(store);
 }
 

@@ -28,6 +28,8 @@ void damson_store_keep_cold(DamsonStore *store);
 /* Likewise, for rows that only move. Their keys were checked when they were written. */
 void damson_store_moved_rows(DamsonStore *store);
 
+/* Likewise, for a rewrite's copies. As in any rewrite, index expressions run as the owner. */
+void damson_store_copied_rows(DamsonStore *store);
 /* The number that the next row will have. Those of the next `count` are consecutive. Only for a
  * store that keeps its rows cold and in order, and only if every row is promised. It may write a
  * stripe, and so wait for another transaction's unique key. */

@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "catalog/acting.h"
 #include "catalog/placement.h"
 #include "compat/calls.h"
 #include "compat/maintenance.h"
@@ -56,11 +57,7 @@ static Relation open_table(const Job *job, LOCKMODE lock)
 /* Index expressions and comparisons are the owner's code, which must not run as anybody else. */
 static void step_as_owner(Job *job, Relation table)
 {
-    Oid role;
-    int security;
-    GetUserIdAndSecContext(&role, &security);
-    SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-    int settings_level = NewGUCNestLevel();
+    DamsonActing acting = damson_act_as(table->rd_rel->relowner);
     if (job->search_path)
         set_config_option("search_path", job->search_path, PGC_USERSET, PGC_S_SESSION,
                           GUC_ACTION_SAVE, true, ERROR, false);
@@ -74,8 +71,7 @@ static void step_as_owner(Job *job, Relation table)
         job->pause_ms = TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
 
     PopActiveSnapshot();
-    AtEOXact_GUC(false, settings_level);
-    SetUserIdAndSecContext(role, security);
+    damson_stop_acting(acting);
 }
 
 /* Waiting for the weaker lock first holds up no writer, and makes autovacuum give way. */

@@ -242,8 +242,15 @@ static void translate_clause(DamsonTranslator *t, void *argument)
     job->condition = damson_translate_expr(t, job->clause);
 }
 
-/* A clause that can fail or call the host could reveal a row, or meet one that it was guarded
- * from, so it never overtakes another. */
+/* A clause that can fail might meet a row that it was guarded from, so it never overtakes another.
+ * Those that cannot fail go first in the engine, and so must keep a policy's secrets. */
+static bool may_take(const RestrictInfo *info, const DmExpr *condition, bool overtakes)
+{
+    if (dm_expr_can_fail(condition))
+        return !overtakes;
+    return info->security_level == 0 || (!overtakes && !dm_expr_can_reveal(condition));
+}
+
 static void take_clauses(DamsonTranslator *t, DmNode **node, List **clauses)
 {
     List *left = NIL;
@@ -254,7 +261,7 @@ static void take_clauses(DamsonTranslator *t, DmNode **node, List **clauses)
         DamsonProgram before = t->program;
         before.params = list_copy(before.params);
         before.host_calls = list_copy(before.host_calls);
-        if (attempt(t, translate_clause, &job) && (!left || !dm_expr_can_fail(job.condition))) {
+        if (attempt(t, translate_clause, &job) && may_take(info, job.condition, left != NIL)) {
             DmExprList terms = {0};
             dm_expr_split(t->plan, job.condition, &terms);
             *node = dm_node_filter(t->plan, *node, terms);
