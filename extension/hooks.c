@@ -22,6 +22,7 @@
 #include "execute/create_as.h"
 #include "execute/custom_scan.h"
 #include "execute/fetch.h"
+#include "execute/limits.h"
 #include "execute/lookup.h"
 #include "execute/nested_query.h"
 #include "execute/planner.h"
@@ -227,6 +228,7 @@ void _PG_init(void)
     damson_define_receive_settings();
     damson_jobs_init();
     damson_sharing_init();
+    damson_make_room_for_files();
     damson_define_settings();
     damson_txn_init();
     damson_table_init();

@@ -48,7 +48,7 @@ static bool is_damson(const RangeVar *name)
     return name && damson_involves_placement(RangeVarGetRelid(name, NoLock, true));
 }
 
-static List *all_damson_tables(void)
+List *damson_all_tables(void)
 {
     Oid method = get_am_oid(DAMSON_NAME, true);
     if (!OidIsValid(method))
@@ -117,7 +117,7 @@ static void check_reindex(const ReindexStmt *tree)
     if (tree->kind != REINDEX_OBJECT_SCHEMA && tree->kind != REINDEX_OBJECT_DATABASE)
         return;
     ListCell *cell;
-    foreach (cell, all_damson_tables())
+    foreach (cell, damson_all_tables())
         if ((tree->kind == REINDEX_OBJECT_DATABASE ||
              get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(tree->name, true)) &&
             has_index(lfirst_oid(cell)))
@@ -262,7 +262,7 @@ static void check_vacuum(const VacuumStmt *tree)
     ListCell *cell;
     foreach (cell, tree->rels)
         has_damson |= is_damson(lfirst_node(VacuumRelation, cell)->relation);
-    if (tree->rels ? has_damson : all_damson_tables() != NIL)
+    if (tree->rels ? has_damson : damson_all_tables() != NIL)
         damson_refuse("VACUUM FULL",
                       "Plain VACUUM gives their space back. Name the heap tables to rewrite.");
 }
@@ -302,6 +302,6 @@ void damson_refuse_published(Node *tree)
         return;
     CommandCounterIncrement();
     ListCell *cell;
-    foreach (cell, all_damson_tables())
+    foreach (cell, damson_all_tables())
         damson_refuse_if_published(lfirst_oid(cell));
 }

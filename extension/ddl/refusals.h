@@ -27,4 +27,7 @@ Oid damson_reindexed_table(const ReindexStmt *tree);
 void damson_refuse_published(Node *tree);
 void damson_refuse_if_published(Oid relid);
 
+/* The OIDs of this database's Damson tables. Takes no lock on them. */
+List *damson_all_tables(void);
+
 #endif

@@ -1,15 +1,12 @@
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "parser/parse_type.h"
 #include "tcop/utility.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -115,29 +112,6 @@ bool damson_object_is_temporary(const ObjectAddress *object)
                               RelationGetDescr(catalog), &is_null);
     table_close(catalog, AccessShareLock);
     return !is_null && isAnyTempNamespace(DatumGetObjectId(schema));
-}
-
-void damson_refuse_temporary_parts(const ObjectAddress *object)
-{
-    ScanKeyData keys[2];
-    ScanKeyInit(&keys[0], Anum_pg_depend_classid, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(object->classId));
-    ScanKeyInit(&keys[1], Anum_pg_depend_objid, BTEqualStrategyNumber, F_OIDEQ,
-                ObjectIdGetDatum(object->objectId));
-    Relation catalog = table_open(DependRelationId, AccessShareLock);
-    SysScanDesc scan = systable_beginscan(catalog, DependDependerIndexId, true, NULL, 2, keys);
-    for (HeapTuple row; (row = systable_getnext(scan));) {
-        const FormData_pg_depend *link = (Form_pg_depend) GETSTRUCT(row);
-        ObjectAddress part = {link->refclassid, link->refobjid, 0};
-        if (damson_class_has_schema(part.classId) && damson_object_is_temporary(&part))
-            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("%s cannot depend on temporary %s", getObjectDescription(object, false),
-                           getObjectDescription(&part, false)),
-                    errdetail("The segments do not have temporary objects."),
-                    errhint("Create it in schema pg_temp."));
-    }
-    systable_endscan(scan);
-    table_close(catalog, AccessShareLock);
 }
 
 /* Names are looked up without a lock: a lock comes only after PostgreSQL's own privilege check,

@@ -44,9 +44,6 @@ List **damson_statement_objects(Node *tree);
 bool damson_class_has_schema(Oid class_id);
 bool damson_object_is_temporary(const ObjectAddress *object);
 
-/* Raises if an object that the segments are to get depends on a temporary one. */
-void damson_refuse_temporary_parts(const ObjectAddress *object);
-
 /* The segments hear of a concurrent detach only at its end. Until then they would apply a statement
  * on the parent to a partition that the coordinator leaves out. Call with the statement's locks. */
 void damson_refuse_pending_detach(Node *tree);

@@ -22,10 +22,12 @@
 #include "ddl/label.h"
 #include "ddl/node_work.h"
 #include "ddl/refusals.h"
+#include "ddl/renaming.h"
 #include "ddl/replay.h"
 #include "ddl/retype.h"
 #include "ddl/routing.h"
 #include "ddl/scope.h"
+#include "ddl/temporaries.h"
 #include "ddl/utility.h"
 #include "ddl/view.h"
 #include "gang/dispatch.h"
@@ -40,6 +42,7 @@ typedef struct Statement {
     PlannedStmt *planned;
     const char *source;
     bool is_subcommand;
+    CommandId first_command;
     DamsonCatalogChange change;
     DamsonScope scope;
     List *placement_options;
@@ -79,10 +82,7 @@ static void replay(Statement *statement)
     if (scope->follows_first_object && damson_object_is_temporary(&statement->first_object))
         return;
     damson_refuse_pending_detach(statement->planned->utilityStmt);
-    damson_refuse_temporary_parts(&statement->first_object);
-    ListCell *cell;
-    foreach (cell, statement->new_objects)
-        damson_refuse_temporary_parts(lfirst(cell));
+    damson_refuse_temporaries(statement->planned->utilityStmt, statement->first_command);
     if (scope->form == DAMSON_REPLAY_DEFINITION)
         damson_replay(
             damson_table_definition(statement->created_relation, statement->placement_options),
@@ -178,6 +178,7 @@ static void begin_statement(Statement *statement)
     Node *tree = statement->planned->utilityStmt;
     refuse_on_segment(statement);
     lock_cluster(statement);
+    damson_lock_renamed_schema(tree);
     if (IsA(tree, SecLabelStmt) && damson_changes_cluster(tree))
         damson_keep_segment_count((SecLabelStmt *) tree);
     if (IsA(tree, AlterTableStmt) &&
@@ -247,6 +248,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
                            .memory = CurrentMemoryContext,
                            .planned = copies ? copyObject(planned) : planned,
                            .source = source,
+                           .first_command = GetCurrentCommandId(false),
                            .is_subcommand = context == PROCESS_UTILITY_SUBCOMMAND};
     Node *tree = statement.planned->utilityStmt;
     begin_statement(&statement);

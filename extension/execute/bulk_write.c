@@ -25,6 +25,7 @@ typedef struct {
     bool counts;  /* towards the command tag */
     Index target; /* in the range table */
     int flags;
+    List *held_tables;
     DamsonTurn turn;
     DamsonRun *run;
     int64 *contested; /* row ids, sorted */
@@ -43,6 +44,7 @@ static void begin(CustomScanState *node, EState *estate, int flags)
     write->counts = intVal(lthird(private));
     write->target = intVal(lfourth(private));
     write->flags = flags;
+    write->held_tables = damson_hold_tables(estate);
     foreach (cell, write->program->functions)
         damson_check_function_privilege(lfirst_oid(cell));
     /* Its rows are its input's, in whatever kind of slot. */
@@ -148,6 +150,7 @@ static void rescan(CustomScanState *node)
 static void end(CustomScanState *node)
 {
     ExecEndNode(((BulkWrite *) node)->redo);
+    damson_release_tables(((BulkWrite *) node)->held_tables);
 }
 
 static void explain(CustomScanState *node, List *ancestors, ExplainState *state)

@@ -34,6 +34,7 @@ typedef struct {
     SubTransactionId subtransaction; /* in which the statement began */
     Portal portal;                   /* that started the run, if any */
     DamsonActor actor;               /* likewise */
+    List *held_tables;
     DamsonRun *run;
     const DmResultBatch *batch;
     uint32 next_row;
@@ -85,6 +86,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
         damson_check_function_privilege(lfirst_oid(cell));
     scan->subtransaction = GetCurrentSubTransactionId();
     scan->has_row_ids = node->ss.ss_currentRelation != NULL;
+    scan->held_tables = scan->has_row_ids ? NIL : damson_hold_tables(estate);
     scan->width = description->natts;
     scan->values = palloc0(sizeof(Datum) * (scan->width + 1));
     scan->nulls = memset(palloc(scan->width + 1), true, scan->width + 1);
@@ -282,6 +284,7 @@ static void end_scan(CustomScanState *node)
     forget_run(scan);
     if (scan->store)
         tuplestore_end(scan->store);
+    damson_release_tables(scan->held_tables);
 }
 
 static void explain_scan(CustomScanState *node, List *ancestors, ExplainState *explain)

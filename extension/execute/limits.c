@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <sys/resource.h>
+
 #include "commands/tablespace.h"
 #include "miscadmin.h"
 #include "storage/fd.h"
@@ -14,6 +16,8 @@
 #define PEER_BYTES ((uint64) 4 << 20)
 #define LEAST_SPARE_BYTES ((uint64) 48 << 20)
 #define THREADS_ALWAYS_ALLOWED 4
+/* Stripes and spill files for each thread, and sockets for each peer, of several open cursors. */
+#define ENGINE_FILES 16384
 
 /* One for the session, so that a query gives its groups in the same order when it is run again. */
 static uint64 hash_seed(void)
@@ -44,4 +48,14 @@ void damson_set_memory_limits(DmQueryConfig *config)
     config->spill_folder = spill_folder(config->plan->arena);
     config->spill_limit_bytes = temp_file_limit < 0 ? UINT64_MAX : (uint64) temp_file_limit * 1024;
     config->hash_seed = hash_seed();
+}
+
+void damson_make_room_for_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) != 0)
+        return;
+    rlim_t wanted = (rlim_t) max_files_per_process + ENGINE_FILES;
+    limit.rlim_cur = Max(limit.rlim_cur, Min(wanted, limit.rlim_max));
+    (void) setrlimit(RLIMIT_NOFILE, &limit);
 }

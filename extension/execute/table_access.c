@@ -102,3 +102,22 @@ void damson_finish_table_access(DamsonTableAccess *access)
         damson_writer_finish(access->writer);
     access->writer = NULL;
 }
+
+List *damson_hold_tables(const EState *statement)
+{
+    List *held = NIL;
+    ListCell *cell;
+    foreach (cell, statement->es_epq_active ? NIL : statement->es_range_table) {
+        const RangeTblEntry *entry = lfirst(cell);
+        if (entry->rtekind == RTE_RELATION && entry->relkind != RELKIND_VIEW)
+            held = lappend(held, table_open(entry->relid, NoLock));
+    }
+    return held;
+}
+
+void damson_release_tables(List *held)
+{
+    ListCell *cell;
+    foreach (cell, held)
+        table_close(lfirst(cell), NoLock);
+}

@@ -33,4 +33,9 @@ void damson_serve_table_request(DamsonTableAccess *access, DmHostRequest *reques
 /* Stores what is left of the changes. */
 void damson_finish_table_access(DamsonTableAccess *access);
 
+/* Opens the statement's tables, as PostgreSQL's own scans do, so that this session cannot alter or
+ * drop them under it. An abort closes them too. */
+List *damson_hold_tables(const EState *statement);
+void damson_release_tables(List *held);
+
 #endif

@@ -1,0 +1,77 @@
+"""Rules of PostgreSQL and libpq that Damson must keep, having gone around what enforces them."""
+
+import contextlib
+import resource
+
+import psycopg
+import pytest
+
+from harness import connect_like, scalar, with_storage
+from probes import start, wait_until
+
+
+def test_a_cursor_keeps_its_tables_in_use(twins):
+    twins.execute("""CREATE TABLE t /*by a*/ AS SELECT 1 AS a, 2 AS b;
+                     CREATE TABLE on_heap AS SELECT 1 AS a""")
+    for change in ("ALTER TABLE t ALTER b TYPE text", "TRUNCATE t", "DROP TABLE on_heap"):
+        twins.execute("BEGIN; DECLARE c CURSOR FOR SELECT sum(b) FROM t JOIN on_heap USING (a)")
+        assert twins.check_error(change) == "55006"
+        twins.execute("ROLLBACK")
+
+
+def test_an_open_transaction_follows_tables_that_trade_names(db3):
+    db3.execute(with_storage("""CREATE TABLE live (a int) /*replicated*/;
+        CREATE TABLE spare (a int) /*replicated*/; CREATE TABLE other (a int) /*replicated*/"""))
+    db3.execute("INSERT INTO live VALUES (1)")
+    with db3.transaction(), contextlib.closing(connect_like(db3)) as admin:
+        db3.execute("INSERT INTO other VALUES (0)")
+        admin.execute("ALTER TABLE live RENAME TO old; ALTER TABLE spare RENAME TO live")
+        db3.execute("INSERT INTO live VALUES (2)")
+    assert db3.execute("SELECT (TABLE old), (TABLE live)").fetchone() == (1, 2)
+
+
+def test_a_schema_keeps_its_name_while_its_tables_are_in_use(db3):
+    schema = scalar(db3, "SELECT current_schema")
+    db3.execute(with_storage("CREATE TABLE t (a int) /*by a*/"))
+    with contextlib.closing(connect_like(db3)) as admin:
+        with db3.transaction():
+            db3.execute("INSERT INTO t VALUES (1)")
+            renaming = start(admin, f"ALTER SCHEMA {schema} RENAME TO renamed")
+            wait_until(lambda: renaming.done() or
+                       scalar(db3, "SELECT pg_blocking_pids(%s)", [admin.info.backend_pid]))
+            db3.execute("UPDATE t SET a = a + 1")
+            assert not renaming.done()
+        assert not isinstance(renaming.result(), psycopg.Error)
+        admin.execute(f"ALTER SCHEMA renamed RENAME TO {schema}")
+
+
+def test_a_temporary_object_does_not_pass_for_a_permanent_one(db3):
+    """The segments would take each of these to mean the permanent table."""
+    db3.execute("CREATE TABLE t (a jsonb); CREATE TABLE other (); CREATE TEMP TABLE t (a bytea)")
+    for statement in [
+        "CREATE TABLE u (id int, a t) USING damson",
+        "ALTER TABLE other ADD COLUMN a t[]",
+        "CREATE POLICY p ON other USING (EXISTS (TABLE t))",
+        "CREATE FUNCTION f() RETURNS t.a%TYPE LANGUAGE sql AS 'SELECT NULL::bytea'",
+    ]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="depend on temporary"):
+            db3.execute(statement)
+    db3.execute("CREATE TEMP TABLE v (a t); ALTER TABLE other ADD COLUMN a int")
+
+
+@pytest.mark.slow
+def test_workers_can_open_files_when_postgres_has_its_fill(private_cluster):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (128, limits[1]))
+    try:
+        cluster = private_cluster(0)
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+    with cluster.connect() as db:
+        db.execute("CREATE TABLE t USING damson AS SELECT generate_series(1, 1000) AS a")
+        db.execute("BEGIN; SET damson.memory_limit = '16MB'")
+        for number in range(150):
+            db.execute(f"CREATE TABLE heap_{number} AS SELECT 1")
+        for number in range(30):
+            db.execute(f"DECLARE c{number} CURSOR FOR SELECT a FROM t")
+            assert db.execute(f"FETCH c{number}").fetchone()
