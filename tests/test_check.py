@@ -67,9 +67,11 @@ def test_catalogs_that_differ(cluster3):
             CREATE OR REPLACE FUNCTION twice(int) RETURNS int LANGUAGE sql RETURN 3 * $1;
             REVOKE SELECT ON sale FROM pg_monitor; DROP INDEX sale_note_idx; CREATE SCHEMA extra;
             ALTER TABLE plain ALTER body SET NOT NULL""")
+        not_null = ["table constraint plain_body_not_null on public.plain"]
         assert problems(db) == [(1, "catalog differs", name) for name in [
             "function public.twice(integer)", "index public.sale_note_idx", "schema extra",
-            "table column public.plain.body", "table public.sale", "type public.mood"]]
+            "table column public.plain.body", *(not_null if cluster3.major_version() >= 18 else []),
+            "table public.sale", "type public.mood"]]
 
 
 def test_copies_that_differ(cluster3):

@@ -229,7 +229,9 @@ def test_bad_lines(twins, options, newline):
         result = copy_alike(twins, f"COPY t FROM STDIN ({options})",
                             lead + line + newline.encode() + tail)
         failures += isinstance(result, tuple)
-    assert 0 < failures < len(BAD_LINES)
+    # Only an end marker keeps the tail out, and since 18 CSV has none.
+    has_marker = "csv" not in options or twins.db.info.server_version < 180000
+    assert 0 < failures and (failures < len(BAD_LINES)) == has_marker
     twins.check("SELECT count(*), sum(b) FROM t")
 
 

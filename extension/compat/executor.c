@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "executor/executor.h"
+#include "parser/parse_relation.h"
 
 #include "compat/executor.h"
 
@@ -11,10 +12,14 @@ void damson_set_only_table(EState *executor, Oid table)
     RangeTblEntry *entry = makeNode(RangeTblEntry);
     entry->rtekind = RTE_RELATION;
     entry->relid = table;
+#if PG_VERSION_NUM >= 160000
+    List *checks = NIL; /* a constraint's error looks there for the columns that were written */
+    addRTEPermissionInfo(&checks, entry);
+#endif
 #if PG_VERSION_NUM >= 180000
-    ExecInitRangeTable(executor, list_make1(entry), NIL, bms_make_singleton(1));
+    ExecInitRangeTable(executor, list_make1(entry), checks, bms_make_singleton(1));
 #elif PG_VERSION_NUM >= 160000
-    ExecInitRangeTable(executor, list_make1(entry), NIL);
+    ExecInitRangeTable(executor, list_make1(entry), checks);
 #else
     ExecInitRangeTable(executor, list_make1(entry));
 #endif

@@ -4,6 +4,7 @@
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "utils/memutils.h"
 
 #include "execute/feed.h"
 #include "execute/inner_query.h"
@@ -12,23 +13,32 @@
 #include "translate/program.h"
 
 struct DamsonFeed {
+    /* Holds `rows`, outside the owner, whose children are gone by the time of `on_reset`. */
+    MemoryContext row_memory;
     Tuplestorestate *rows;
     TupleTableSlot *slot;
     MemoryContextCallback on_reset;
 };
 
-static void close_feed(void *feed)
+static void close_feed(void *argument)
 {
-    tuplestore_end(((DamsonFeed *) feed)->rows);
+    DamsonFeed *feed = argument;
+    if (feed->rows)
+        tuplestore_end(feed->rows);
+    MemoryContextDelete(feed->row_memory);
 }
 
 DamsonFeed *damson_feed_begin(const Query *query, const EState *statement)
 {
-    DamsonFeed *feed = palloc(sizeof *feed);
+    DamsonFeed *feed = palloc0(sizeof *feed);
     DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
-    feed->rows = tuplestore_begin_heap(false, true, work_mem);
+    feed->row_memory =
+        AllocSetContextCreate(TopMemoryContext, "Damson feed", ALLOCSET_DEFAULT_SIZES);
     feed->on_reset = (MemoryContextCallback){.func = close_feed, .arg = feed};
     MemoryContextRegisterResetCallback(CurrentMemoryContext, &feed->on_reset);
+    MemoryContext caller = MemoryContextSwitchTo(feed->row_memory);
+    feed->rows = tuplestore_begin_heap(false, true, work_mem);
+    MemoryContextSwitchTo(caller);
     SetTuplestoreDestReceiverParams(receiver, feed->rows, CurrentMemoryContext, false, NULL, NULL);
 
     feed->slot = MakeSingleTupleTableSlot(ExecTypeFromTL(query->targetList), &TTSOpsMinimalTuple);
