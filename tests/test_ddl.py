@@ -395,8 +395,8 @@ def test_what_is_not_built_is_refused(db):
         "CLUSTER t": "CLUSTER",
         "VACUUM FULL t": "VACUUM FULL",
         "VACUUM FULL": "VACUUM FULL",
-        "ALTER TABLE t SET ACCESS METHOD heap": "SET ACCESS METHOD",
-        "ALTER TABLE h SET ACCESS METHOD damson": "SET ACCESS METHOD",
+        "ALTER TABLE t SET ACCESS METHOD heap, ADD extra int":
+            "SET ACCESS METHOD together with other changes",
         "ALTER TABLE t SET TABLESPACE pg_default": "a tablespace",
         "ALTER TABLE t SET UNLOGGED": "UNLOGGED",
     }

@@ -3,6 +3,7 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
+#include "catalog/heap.h"
 #include "catalog/index.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
@@ -86,6 +87,15 @@ static void check_index_kinds(Relation table)
         damson_check_index_kind(get_am_name(index->rd_rel->relam), index->rd_index->indisexclusion);
         index_close(index, AccessShareLock);
     }
+}
+
+void damson_check_existing_constraints(Relation table, const DamsonPlacement *placement)
+{
+    check_index_kinds(table);
+    damson_check_unique_indexes(table, placement);
+    if (RelationGetFKeyList(table) ||
+        heap_truncate_find_FKs(list_make1_oid(RelationGetRelid(table))))
+        damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
 static void check_new_relation(Oid relid)

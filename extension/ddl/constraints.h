@@ -11,6 +11,9 @@
 /* Any new relation or constraint. It may be gone again. */
 void damson_check_new_object(const ObjectAddress *object);
 
+/* For a table that is about to become a Damson table. */
+void damson_check_existing_constraints(Relation table, const DamsonPlacement *placement);
+
 void damson_check_unique_indexes(Relation table, const DamsonPlacement *placement);
 
 #endif

@@ -34,7 +34,7 @@ static bool uses_damson(char **method, bool expects_heap)
     return false;
 }
 
-static List *take_placement_options(List **options)
+List *damson_take_placement_options(List **options)
 {
     List *taken = NIL;
     ListCell *cell;
@@ -61,8 +61,7 @@ static bool is_order(const DefElem *option)
     return strcmp(option->defname, "order_by") == 0;
 }
 
-/* A partition inherits the order and the distribution separately. */
-static List *with_inherited(List *own, List *inherited)
+List *damson_with_inherited(List *own, List *inherited)
 {
     List *options = list_copy(own);
     ListCell *cell;
@@ -79,11 +78,11 @@ static List *with_inherited(List *own, List *inherited)
 
 static List *begin_create_table(CreateStmt *tree)
 {
-    List *options = take_placement_options(&tree->options);
+    List *options = damson_take_placement_options(&tree->options);
     /* A partitioned parent has no access method of its own, so the default one is not its. */
     if (tree->partspec && tree->accessMethod == NULL && options == NIL)
         return NIL;
-    options = with_inherited(options, damson_parent_options(tree));
+    options = damson_with_inherited(options, damson_parent_options(tree));
     if (tree->partspec)
         tree->accessMethod = NULL;
     if (tree->inhRelations && !tree->partbound)
@@ -108,7 +107,7 @@ List *damson_begin_creation(Node *tree, bool expects_heap)
     if (into == NULL || !uses_damson(&into->accessMethod, expects_heap))
         return NIL;
     check_storage(into->rel, into->tableSpaceName);
-    return take_placement_options(&into->options);
+    return damson_take_placement_options(&into->options);
 }
 
 void damson_finish_creation(Oid relid, List *placement_options)

@@ -21,12 +21,18 @@ bool damson_has_placement(Oid relid)
     return damson_is_table(relid) || parent_label(relid);
 }
 
+List *damson_options_for_partitions(Oid parent)
+{
+    const char *label = parent_label(parent);
+    return label ? damson_label_options(label) : NIL;
+}
+
 List *damson_parent_options(const CreateStmt *tree)
 {
     if (!tree->partbound)
         return NIL;
-    const char *label = parent_label(RangeVarGetRelid(linitial(tree->inhRelations), NoLock, true));
-    return label ? damson_label_options(label) : NIL;
+    return damson_options_for_partitions(
+        RangeVarGetRelid(linitial(tree->inhRelations), NoLock, true));
 }
 
 bool damson_involves_placement(Oid relid)

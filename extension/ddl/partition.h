@@ -12,6 +12,7 @@ bool damson_has_placement(Oid relid);
 
 /* Those of the parent's label, if the statement makes a partition. */
 List *damson_parent_options(const CreateStmt *tree);
+List *damson_options_for_partitions(Oid parent);
 
 /* Whether it or any of its partitions has a placement. Takes no lock. */
 bool damson_involves_placement(Oid relid);

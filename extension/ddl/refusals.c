@@ -174,6 +174,7 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_NoForceRowSecurity:
     case AT_ReplicaIdentity:
     case AT_ResetOptions:
+    case AT_SetAccessMethod:
     case AT_SetCompression:
     case AT_SetIdentity:
     case AT_SetLogged:
@@ -190,8 +191,6 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_AddConstraint:
         check_constraint(castNode(Constraint, change->def));
         return;
-    case AT_SetAccessMethod:
-        damson_refuse("SET ACCESS METHOD", DAMSON_COPY_HINT);
     case AT_SetTableSpace:
         damson_refuse("a tablespace", NULL);
     case AT_SetUnLogged:
@@ -205,8 +204,6 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
 
 static void check_change_of_other_table(const AlterTableCmd *change)
 {
-    if (change->subtype == AT_SetAccessMethod && strcmp(change->name, DAMSON_NAME) == 0)
-        damson_refuse("SET ACCESS METHOD", DAMSON_COPY_HINT);
     if (change->subtype == AT_AddInherit && is_damson(castNode(RangeVar, change->def)))
         damson_refuse("inheritance", NULL);
     if (change->subtype == AT_AddConstraint &&

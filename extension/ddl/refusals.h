@@ -4,7 +4,6 @@
 
 #include "nodes/parsenodes.h"
 
-#define DAMSON_COPY_HINT "Make a changed copy of the table with CREATE TABLE AS."
 #define DAMSON_ONLINE_HINT "Run it outside a transaction block, where it rewrites the table online."
 #define DAMSON_HEAP_HINT "Use a heap table where this must be enforced."
 

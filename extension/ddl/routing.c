@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat/calls.h"
+#include "ddl/conversion.h"
 #include "ddl/replay.h"
 #include "ddl/routing.h"
 #include "jobs/guard.h"
@@ -116,6 +117,7 @@ bool damson_route_statement(const PlannedStmt *planned, const char *source, bool
     }
     if (skips(statement, table))
         return true;
+    damson_refuse_mixed_conversion(statement);
     const DamsonJobKind *kind = damson_choose_job_kind(statement, table);
     if (kind)
         damson_run_as_job(kind, table, damson_statement_text(planned, source));

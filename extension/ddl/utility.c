@@ -15,6 +15,7 @@
 #include "ddl/change_job.h"
 #include "ddl/constraint_job.h"
 #include "ddl/constraints.h"
+#include "ddl/conversion.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
 #include "ddl/emptied.h"
@@ -49,6 +50,7 @@ typedef struct Statement {
     bool changes_types;
     bool is_rehearsed;
     List *fixed_defaults;
+    DamsonConversion *conversion;
     int settings_level;
 
     bool has_changed_catalog;
@@ -181,6 +183,7 @@ static void begin_statement(Statement *statement)
     damson_lock_renamed_schema(tree);
     if (IsA(tree, SecLabelStmt) && damson_changes_cluster(tree))
         damson_keep_segment_count((SecLabelStmt *) tree);
+    statement->conversion = damson_begin_conversion(tree);
     if (IsA(tree, AlterTableStmt) &&
         (damson_alter_mode() != DAMSON_ALTER_AS_USUAL || damson_node_segment_id() >= 0))
         damson_drop_placement_changes((AlterTableStmt *) tree);
@@ -269,6 +272,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         if (is_guarded)
             damson_guard_end();
         publish(&statement);
+        if (statement.conversion)
+            damson_finish_conversion(statement.conversion);
     }
     PG_FINALLY();
     {
@@ -300,6 +305,9 @@ static void start_table_receiver(DestReceiver *receiver, int operation, TupleDes
 
 void damson_ddl_before_run(QueryDesc *query)
 {
+    for (const Statement *statement = current; statement; statement = statement->enclosing)
+        if (statement->conversion)
+            damson_check_query_in_conversion(statement->conversion, query);
     if (current && query->dest->mydest == DestIntoRel && current->start_receiver == NULL) {
         current->start_receiver = query->dest->rStartup;
         query->dest->rStartup = start_table_receiver;

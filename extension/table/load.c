@@ -163,12 +163,10 @@ static DamsonPlacement *placement_for_insert(Relation table)
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("rewriting distributed table \"%s\" is not supported yet",
                        get_rel_name(rewritten)));
-    if (damson_is_table(rewritten)) {
-        Relation original = table_open(rewritten, NoLock);
-        placement = damson_placement(original);
-        placement->segment_count = 0; /* a concurrent refresh of a shell fills a temporary table */
-        table_close(original, NoLock);
-    }
+    Relation original = table_open(rewritten, NoLock);
+    placement = damson_placement(original);
+    placement->segment_count = 0; /* a concurrent refresh of a shell fills a temporary table */
+    table_close(original, NoLock);
     return placement;
 }
 

@@ -2,6 +2,7 @@
 
 #include "access/amapi.h"
 #include "access/genam.h"
+#include "access/nbtree.h"
 #include "access/relscan.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
@@ -11,6 +12,7 @@
 #include "compat/boundary.h"
 #include "table/copies.h"
 #include "table/load.h"
+#include "table/local.h"
 #include "table/shell_index.h"
 #include "table/shell_keys.h"
 #include "table/shell_rows.h"
@@ -121,8 +123,19 @@ static void forget_matches(Lookup *lookup)
     *lookup = (Lookup){.base = lookup->base, .owner = lookup->owner};
 }
 
+/* An index that was taken over can stay so after SET ACCESS METHOD, or after its rollback. A bitmap
+ * scan has no table. */
+static bool is_shell(Relation table)
+{
+    return table && damson_is_table(RelationGetRelid(table)) && damson_is_shell(table);
+}
+
 static void rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orders, int order_count)
 {
+    if (!is_shell(scan->heapRelation)) {
+        btrescan(scan, keys, key_count, orders, order_count);
+        return;
+    }
     forget_matches((Lookup *) scan->xs_heapfetch);
     if (keys && key_count > 0)
         memmove(scan->keyData, keys, sizeof(ScanKeyData) * key_count);
@@ -131,6 +144,8 @@ static void rescan(IndexScanDesc scan, ScanKey keys, int key_count, ScanKey orde
 static bool get_tuple(IndexScanDesc scan, ScanDirection direction)
 {
     Lookup *lookup = (Lookup *) scan->xs_heapfetch;
+    if (!is_shell(scan->heapRelation))
+        return btgettuple(scan, direction);
     if (!lookup->has_looked_up)
         look_up(scan, lookup, direction);
     lookup->position = ScanDirectionIsBackward(direction)
@@ -145,13 +160,19 @@ static bool get_tuple(IndexScanDesc scan, ScanDirection direction)
 static void mark_position(IndexScanDesc scan)
 {
     Lookup *lookup = (Lookup *) scan->xs_heapfetch;
-    lookup->mark = lookup->position;
+    if (is_shell(scan->heapRelation))
+        lookup->mark = lookup->position;
+    else
+        btmarkpos(scan);
 }
 
 static void restore_position(IndexScanDesc scan)
 {
     Lookup *lookup = (Lookup *) scan->xs_heapfetch;
-    lookup->position = lookup->mark;
+    if (is_shell(scan->heapRelation))
+        lookup->position = lookup->mark;
+    else
+        btrestrpos(scan);
 }
 
 /* The segment has added the entry already. A false result has the executor start an ON CONFLICT
@@ -159,6 +180,8 @@ static void restore_position(IndexScanDesc scan)
 static bool insert(Relation index, Datum *values, bool *nulls, ItemPointer tid, Relation table,
                    IndexUniqueCheck check, bool is_unchanged, struct IndexInfo *info)
 {
+    if (!is_shell(table))
+        return btinsert(index, values, nulls, tid, table, check, is_unchanged, info);
     if (check == UNIQUE_CHECK_EXISTING)
         damson_shell_recheck(table, tid, RelationGetRelid(index));
     return check != UNIQUE_CHECK_PARTIAL || !damson_is_in_doubt(tid, RelationGetRelid(index));
