@@ -169,6 +169,15 @@ def test_a_permanent_object_cannot_depend_on_a_temporary_one(db3):
         db3.execute(statement.format("pg_temp."))
 
 
+def test_a_function_that_sets_the_role_is_refused(db3):
+    db3.execute("CREATE FUNCTION f() RETURNS int SET work_mem = '1MB' RETURN 1")
+    for statement in ["CREATE FUNCTION g() RETURNS int SET role = pg_monitor RETURN 1",
+                      "ALTER FUNCTION f SET SESSION AUTHORIZATION pg_monitor"]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="a function that sets"):
+            db3.execute(statement)
+    db3.execute("ALTER FUNCTION f RESET ALL")
+
+
 def test_a_default_that_segments_cannot_compute_is_refused_in_a_block(db3):
     db3.execute(with_storage("""
         CREATE TABLE t (a int) /*by a*/;

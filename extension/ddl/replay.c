@@ -201,6 +201,25 @@ static void skip_objects(Node *tree, StringInfo positions)
     }
 }
 
+/* A request cannot leave its role, and PostgreSQL tries a function's settings as it stores them. */
+static void check_function_settings(Node *tree)
+{
+    List *options = IsA(tree, CreateFunctionStmt)  ? ((CreateFunctionStmt *) tree)->options
+                    : IsA(tree, AlterFunctionStmt) ? ((AlterFunctionStmt *) tree)->actions
+                                                   : NIL;
+    ListCell *cell;
+    foreach (cell, options) {
+        const VariableSetStmt *set = (VariableSetStmt *) lfirst_node(DefElem, cell)->arg;
+        if (set && IsA(set, VariableSetStmt) && set->name &&
+            (pg_strcasecmp(set->name, "role") == 0 ||
+             pg_strcasecmp(set->name, "session_authorization") == 0))
+            ereport(
+                ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("a function that sets \"%s\" is not supported yet with segments", set->name),
+                errhint("Declare it SECURITY DEFINER, or run SET LOCAL ROLE in its body."));
+    }
+}
+
 static void set_for_request(const char *name, const char *value)
 {
     set_config_option(name, value, PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR, false);
@@ -226,6 +245,7 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     if (defaults)
         damson_use_fixed_defaults(castNode(AlterTableStmt, raw->stmt), defaults);
     skip_objects(raw->stmt, &in);
+    check_function_settings(raw->stmt);
     if (!damson_adapt_to_segment(raw->stmt))
         return;
 
