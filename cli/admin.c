@@ -9,17 +9,19 @@
 
 #define LOCK_NOT_AVAILABLE "55P03"
 #define DEADLOCK_DETECTED "40P01"
+#define TURN "1684106611, 1869479936" /* an advisory lock: "dams", "on" */
 
 enum { RETRY_US = 250000, SILENT_TRIES = 4 };
 
 static PGconn *start_session(const Node *node, const char *database)
 {
-    const char *const *keywords = WORDS("host", "port", "user", "password", "dbname", "options",
-                                        "client_encoding", "application_name");
+    /* libpq expands only the first dbname, so a database's name is never read as options. */
+    const char *const *keywords =
+        WORDS("dbname", "dbname", "options", "client_encoding", "application_name");
     const char *const *values =
-        WORDS(NODE_HOST, format("%d", node->port), SUPERUSER, node->cluster->password, database,
+        WORDS(node_conninfo(node), database,
               format(ADMIN_OPTIONS " -c search_path=pg_catalog -c jit=off"), "SQL_ASCII", "damson");
-    return PQconnectdbParams(keywords, values, 0);
+    return PQconnectdbParams(keywords, values, 1);
 }
 
 PGconn *admin_connect(const Node *node, const char *database)
@@ -27,8 +29,8 @@ PGconn *admin_connect(const Node *node, const char *database)
     PGconn *connection = start_session(node, database);
     const char *cause = PQerrorMessage(connection);
     if (PQstatus(connection) != CONNECTION_OK)
-        fail("could not connect to %s: %.*s\nIf it is down, \"damson start\" starts it.",
-             node->name, (int) strcspn(cause, "\n"), cause);
+        fail("could not connect to %s: %.*s%s", node->name, (int) strcspn(cause, "\n"), cause,
+             node->cluster->conninfos ? "" : "\nIf it is down, \"damson start\" starts it.");
     return connection;
 }
 
@@ -98,6 +100,29 @@ PGresult *admin_try(PGconn *connection, const char *sql, const char *const *valu
     PQclear(result);
     PQclear(admin_run(connection, "ROLLBACK", NULL));
     return NULL;
+}
+
+const char *admin_identity(PGconn *connection)
+{
+    const char *identity = PQparameterStatus(connection, "damson._node");
+    return identity ? identity : "";
+}
+
+void admin_take_turn(PGconn *coordinator)
+{
+    while (!PQntuples(admin_run(coordinator, "SELECT WHERE pg_try_advisory_lock(" TURN ")", NULL)))
+        admin_wait_for("another \"damson expand\" or \"damson shrink\"");
+    admin_databases(coordinator);
+    admin_run(coordinator, "CREATE EXTENSION IF NOT EXISTS damson", NULL);
+}
+
+/* The session of a command that was killed may still be adding a segment. The hold waits for it. */
+int admin_count_segments(PGconn *coordinator)
+{
+    admin_hold_catalog(coordinator);
+    int count = PQntuples(admin_run(coordinator, "SELECT FROM damson.segments", NULL));
+    admin_run(coordinator, "COMMIT", NULL);
+    return count;
 }
 
 void admin_hold_catalog(PGconn *coordinator)

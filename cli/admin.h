@@ -13,12 +13,14 @@
 #define NO_TRANSACTION_TIMEOUT ""
 #endif
 
-/* Overrides whatever a role or a database may have set. */
+/* Overrides whatever a role or a database may have set. A parameter may hold a password. */
 #define ADMIN_OPTIONS                                                                              \
     NO_TRANSACTION_TIMEOUT                                                                         \
     "-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 "           \
     "-c idle_session_timeout=0 -c default_transaction_read_only=off -c role=none "                 \
-    "-c default_transaction_isolation=read\\ committed -c client_min_messages=warning"
+    "-c default_transaction_isolation=read\\ committed -c client_min_messages=warning "            \
+    "-c log_parameter_max_length=0 -c log_parameter_max_length_on_error=0 "                        \
+    "-c tcp_keepalives_idle=10 -c tcp_keepalives_interval=2"
 
 /* Text passes unconverted, so that a name can be sent back as it came. */
 PGconn *admin_connect(const Node *node, const char *database);
@@ -38,6 +40,14 @@ const PGresult *admin_databases(PGconn *coordinator);
 /* Runs a statement in the open transaction, and returns NULL if it would have waited long for a
  * lock. The transaction is then rolled back. */
 PGresult *admin_try(PGconn *connection, const char *sql, const char *const *values);
+
+/* What the server says of itself: its version, cluster, number and id. Empty without Damson. */
+const char *admin_identity(PGconn *connection);
+
+/* Waits for any other command that changes the cluster, and keeps them out while connected. */
+void admin_take_turn(PGconn *coordinator);
+
+int admin_count_segments(PGconn *coordinator);
 
 /* Begins a transaction during which no catalog changes. */
 void admin_hold_catalog(PGconn *coordinator);

@@ -73,13 +73,31 @@ void catalog_discard_dumps(const Cluster *cluster)
     remove_tree(format("%s/" DUMPS, cluster->folder));
 }
 
-/* A variable is never read as a connection string, as an argument would be. */
+static bool is_left_to_variable(const PQconninfoOption *option)
+{
+    for (const char *const *name = WORDS("password", "dbname", "options", "client_encoding"); *name;
+         name++)
+        if (strcmp(option->keyword, *name) == 0)
+            return true;
+    return false;
+}
+
+/* A service file and variables keep secrets out of the process list. Unlike an argument, a variable
+ * is never read as a connection string. */
 static void aim_programs(const Node *node, const char *database, const char *options)
 {
-    setenv("PGHOST", NODE_HOST, 1);
-    setenv("PGPORT", format("%d", node->port), 1);
-    setenv("PGUSER", SUPERUSER, 1);
-    setenv("PGPASSWORD", node->cluster->password, 1);
+    const char *path = format("%s/" DUMPS "/%s", node->cluster->folder, node->name);
+    const char *service = "[node]\n";
+    for (const PQconninfoOption *option = PQconninfoParse(node_conninfo(node), NULL);
+         option && option->keyword; option++) {
+        if (option->val && option->val[0] && !is_left_to_variable(option))
+            service = format("%s%s=%s\n", service, option->keyword, option->val);
+        if (option->val && strcmp(option->keyword, "password") == 0)
+            setenv("PGPASSWORD", option->val, 1);
+    }
+    replace_file(path, service);
+    setenv("PGSERVICEFILE", path, 1);
+    setenv("PGSERVICE", "node", 1);
     setenv("PGDATABASE", database, 1);
     setenv("PGOPTIONS", format(ADMIN_OPTIONS " %s", options), 1);
 }
@@ -87,7 +105,7 @@ static void aim_programs(const Node *node, const char *database, const char *opt
 static void forget_aim(void)
 {
     for (const char *const *name =
-             WORDS("PGHOST", "PGPORT", "PGUSER", "PGPASSWORD", "PGDATABASE", "PGOPTIONS");
+             WORDS("PGSERVICEFILE", "PGSERVICE", "PGPASSWORD", "PGDATABASE", "PGOPTIONS");
          *name; name++)
         unsetenv(*name);
 }
@@ -102,7 +120,7 @@ static Database describe_database(const Node *coordinator, const char *name, int
         .layouts = PQgetvalue(admin_run(connection, "SELECT damson._layouts()", NULL), 0, 0),
         .extension_owners = admin_run(connection,
                                       "SELECT extname, pg_get_userbyid(extowner) FROM pg_extension "
-                                      "WHERE pg_get_userbyid(extowner) <> current_user",
+                                      "WHERE extowner <> 10",
                                       NULL)};
     admin_run(connection, "BEGIN", NULL);
     database.catalog = admin_try(connection, CATALOG_QUERY, NULL);
@@ -148,11 +166,14 @@ static bool is_any_table_locked(PGconn *coordinator)
                                NULL));
 }
 
+/* The statements that make the roles have their passwords' hashes. */
 static void aim_to_restore(const Node *segment)
 {
     aim_programs(segment, "postgres",
                  "-c damson.gang_connection=on -c damson._receives_catalog=on "
-                 "-c synchronous_commit=off");
+                 "-c synchronous_commit=off -c log_statement=none -c log_min_error_statement=panic "
+                 "-c log_min_duration_statement=-1 -c log_min_duration_sample=-1 "
+                 "-c log_transaction_sample_rate=0");
 }
 
 /* A dump does not say who owns an extension. */
@@ -180,6 +201,11 @@ static void compare(const Node *segment, const Database *database, const PGresul
         bool is_missing = at == PQntuples(copy) || strcmp(PQgetvalue(copy, at, 0), object) != 0;
         if (!is_missing && strcmp(PQgetvalue(copy, at, 1), PQgetvalue(original, row, 1)) == 0)
             continue;
+        if (!is_missing && strncmp(object, "version of ", strlen("version of ")) == 0)
+            fail("in database \"%s\", the %s is \"%s\" on %s, and \"%s\" on the coordinator\n"
+                 "They might sort text differently. Use the same operating system on all nodes.",
+                 database->name, object, PQgetvalue(copy, at, 1), segment->name,
+                 PQgetvalue(original, row, 1));
         if (is_missing || strstr(object, " column "))
             fail("pg_dump cannot give %s the same %s in database \"%s\"\n"
                  "Create it anew or drop it, and expand again.",

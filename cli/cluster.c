@@ -13,7 +13,7 @@
 
 #define LAYOUT_FILE "damson.layout"
 
-enum { LAYOUT_VERSION = 1, PASSWORD_BYTES = 16, LINE_BYTES = 2048 };
+enum { LAYOUT_VERSION = 1, LINE_BYTES = 2048 };
 
 static const char *layout_path(const char *folder)
 {
@@ -124,16 +124,19 @@ const char *cluster_password_path(const Cluster *cluster)
     return format("%s/password", cluster->folder);
 }
 
+const char *generate_id(void)
+{
+    unsigned long long number;
+    if (getrandom(&number, sizeof number, 0) != sizeof number)
+        fail("could not generate a random number: %s", strerror(errno));
+    return format("%016llx", number);
+}
+
 void cluster_generate_password(Cluster *cluster)
 {
-    unsigned char secret[PASSWORD_BYTES];
-    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
-        fail("could not generate a password: %s", strerror(errno));
-    char hex[2 * PASSWORD_BYTES + 1];
-    for (size_t i = 0; i < sizeof secret; i++)
-        snprintf(hex + 2 * i, 3, "%02x", secret[i]);
-    cluster->password = format("%s", hex);
-    replace_file(cluster_password_path(cluster), format("%s\n", hex));
+    cluster->id = generate_id();
+    cluster->password = format("%s%s", generate_id(), generate_id());
+    replace_file(cluster_password_path(cluster), format("%s\n", cluster->password));
 }
 
 int cluster_lock(const char *folder)
@@ -164,6 +167,8 @@ const char *node_url(const Node *node)
 
 const char *node_conninfo(const Node *node)
 {
+    if (node->cluster->conninfos)
+        return node->cluster->conninfos[1 + node->segment_id];
     return format("host=" NODE_HOST " port=%d user=" SUPERUSER " password=%s", node->port,
                   node->cluster->password);
 }

@@ -28,6 +28,9 @@ typedef struct {
     int node_limit; /* segments from segment_count up to it may exist, and hold no row */
     int first_port;
     const char *password;
+    const char *id; /* known when the cluster has just been made, or a segment is to be */
+    /* If not NULL, how to reach the nodes, the coordinator first. The folder then has none. */
+    const char **conninfos;
 } Cluster;
 
 typedef struct {
@@ -52,7 +55,12 @@ void cluster_write_layout(const Cluster *cluster);
 void cluster_set_target(Cluster *cluster, int target);
 
 const char *cluster_password_path(const Cluster *cluster);
+
+/* Gives the cluster its id too. */
 void cluster_generate_password(Cluster *cluster);
+
+/* An id, for a cluster or a server. */
+const char *generate_id(void);
 
 /* Waits for other commands that change the cluster. The lock lasts while the returned descriptor
  * is open in any process; programs that are run do not inherit it. */
@@ -63,7 +71,7 @@ Node cluster_node(const Cluster *cluster, int segment_id);
 
 const char *node_url(const Node *node);
 
-/* How the coordinator reaches it. */
+/* How the coordinator, and this command, reach it. */
 const char *node_conninfo(const Node *node);
 
 #endif

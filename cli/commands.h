@@ -26,6 +26,7 @@ void command_start(const Options *options);
 void command_stop(const Options *options);
 void command_expand(const Options *options);
 void command_shrink(const Options *options);
+void command_readdress(const Options *options);
 void command_status(const Options *options);
 void command_url(const Options *options);
 void command_psql(const Options *options);

@@ -80,3 +80,29 @@ PGconn *connect_to(const char *target)
     }
     return connection;
 }
+
+const char *resolve_url(const char *url)
+{
+    PGconn *connection = connect_to(url);
+    const char *settings = "";
+    for (const PQconninfoOption *option = PQconninfo(connection); option && option->keyword;
+         option++) {
+        if (option->val && option->val[0] && strcmp(option->keyword, "service") != 0)
+            settings = with_setting(settings, option);
+        if (option->envvar)
+            unsetenv(option->envvar);
+    }
+    PQfinish(connection);
+    return settings;
+}
+
+char *conceal(char *argument)
+{
+    char *copy = format("%s", argument);
+    PQconninfoOption *options = PQconninfoParse(argument, NULL);
+    for (const PQconninfoOption *option = options; option && option->keyword; option++)
+        if (option->val && option->dispchar[0] == '*')
+            memset(argument, '*', strlen(argument));
+    PQconninfoFree(options);
+    return copy;
+}

@@ -15,6 +15,13 @@ void refuse_url(const char *target);
  * target. Returns, as a connection string, the few settings that have no variable. */
 const char *aim_at(const char *target);
 
+/* All that it takes to reach a URL's server, as a connection string. libpq's variables are cleared
+ * then, as they are not meant for other servers. */
+const char *resolve_url(const char *url);
+
+/* Returns a copy of an argument. If it holds a password, blanks it in the process list. */
+char *conceal(char *argument);
+
 /* A connection that speaks UTF-8. */
 PGconn *connect_to(const char *target);
 

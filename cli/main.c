@@ -10,7 +10,7 @@
 #include "util.h"
 
 static const char usage[] =
-    "damson runs a Damson cluster on this machine.\n"
+    "damson creates, runs and changes Damson clusters.\n"
     "\n"
     "Usage:\n"
     "  damson start DIR [--segments N] [--port P]\n"
@@ -18,7 +18,11 @@ static const char usage[] =
     "  damson stop DIR             stop every node\n"
     "  damson expand DIR --segments N\n"
     "                              grow to N segments, while the cluster is in use\n"
+    "  damson expand DIR ADDRESS...\n"
+    "                              add segments whose servers run elsewhere\n"
     "  damson shrink DIR           drain the last segment, and remove it\n"
+    "  damson readdress DIR SEGMENT ADDRESS\n"
+    "                              say where a segment has moved\n"
     "  damson status DIR [--json]  list the nodes\n"
     "  damson url DIR              print the coordinator's URL, password included\n"
     "  damson psql DIR [ARGS]      run psql on the coordinator\n"
@@ -31,6 +35,7 @@ static const char usage[] =
     "  damson --help | --version\n"
     "\n"
     "A command that only needs a connection takes a postgresql:// URL in place of DIR.\n"
+    "An ADDRESS is a connection string, such as \"host=db2 user=postgres passfile=...\".\n"
     "\n"
     "Options of a new cluster:\n"
     "  --segments N  how many segments; with 0, the default, the coordinator holds the data\n"
@@ -57,7 +62,8 @@ typedef enum {
     TAKES_PORT,
     TAKES_JSON,
     TAKES_REST,
-    TAKES_FILES
+    TAKES_FILES,
+    TAKES_OPERANDS
 } Takes;
 
 typedef struct {
@@ -77,6 +83,7 @@ static const Command commands[] = {
     {"jobs", TAKES_NOTHING, command_jobs, NULL},
     {"expand", TAKES_COUNT, command_expand, NULL},
     {"shrink", TAKES_NOTHING, command_shrink, NULL},
+    {"readdress", TAKES_OPERANDS, command_readdress, NULL},
     {"backup", TAKES_NOTHING, command_backup, "the cluster's folder, and one for the backup"},
     {"restore", TAKES_PORT, command_restore, "the backup's folder, and one for the cluster"},
 };
@@ -123,6 +130,12 @@ static void answer_help(const char *word)
     }
 }
 
+static bool takes_operands(const Command *command)
+{
+    return command->takes == TAKES_FILES || command->takes == TAKES_COUNT ||
+           command->takes == TAKES_OPERANDS;
+}
+
 static Options parse_options(const Command *command, char **words)
 {
     Options options = {.segment_count = NOT_GIVEN, .first_port = NOT_GIVEN};
@@ -134,8 +147,8 @@ static Options parse_options(const Command *command, char **words)
                 fail_usage("\"%s\" has no option \"%s\"", command->name, *word);
             continue;
         }
-        if (options.folder && command->takes == TAKES_FILES) {
-            options.rest[operand_count++] = *word;
+        if (options.folder && takes_operands(command)) {
+            options.rest[operand_count++] = command->takes == TAKES_FILES ? *word : conceal(*word);
             continue;
         }
         if (options.folder && command->two_folders && !options.second_folder) {
@@ -144,7 +157,7 @@ static Options parse_options(const Command *command, char **words)
         }
         if (options.folder)
             fail_usage("unexpected argument \"%s\"", *word);
-        options.folder = *word;
+        options.folder = is_url(*word) ? conceal(*word) : *word;
         options.rest = word;
         if (command->takes == TAKES_REST)
             break;
@@ -153,7 +166,7 @@ static Options parse_options(const Command *command, char **words)
         fail_usage("\"%s\" needs %s", command->name, command->two_folders);
     if (!options.folder || options.folder[0] == '\0')
         fail_usage("\"%s\" needs the cluster's folder", command->name);
-    if (command->takes == TAKES_FILES)
+    if (takes_operands(command))
         options.rest[operand_count] = NULL;
     return options;
 }

@@ -44,7 +44,7 @@ static const PGresult *tables_to_move(PGconn *connection, const char *count, con
         WORDS(count, only));
 }
 
-int rebalance_tables_left(const Cluster *cluster, PGconn *coordinator, int segment_count)
+static int count_tables_left(const Cluster *cluster, PGconn *coordinator, int segment_count)
 {
     Node node = cluster_node(cluster, COORDINATOR_ID);
     const PGresult *databases = admin_databases(coordinator);
@@ -89,7 +89,7 @@ static void move_table(const Run *run, PGconn *connection, const char *table)
     if (PQresultStatus(outcome) == PGRES_COMMAND_OK)
         return;
     if (PQstatus(connection) != CONNECTION_OK)
-        fail("lost the connection to the coordinator\nRun \"damson start\", and then this again.");
+        fail("lost the connection to the coordinator\nStart it, and run this again.");
     if (PQntuples(tables_to_move(connection, run->count, table)) > 0)
         fail("the table was not moved: %sThe cluster works as it is. To go on, run this again.",
              PQresultErrorMessage(outcome));
@@ -114,10 +114,39 @@ void rebalance(const Cluster *cluster, PGconn *coordinator, int segment_count)
 {
     Run run = {.coordinator = cluster_node(cluster, COORDINATOR_ID),
                .count = format("%d", segment_count)};
-    for (int left; (left = rebalance_tables_left(cluster, coordinator, segment_count)) > 0;) {
+    admin_hold_catalog(coordinator);
+    admin_run(coordinator, "SELECT damson._place_new_tables($1)", WORDS(run.count));
+    admin_run(coordinator, "COMMIT", NULL);
+    for (int left; (left = count_tables_left(cluster, coordinator, segment_count)) > 0;) {
         const PGresult *databases = admin_databases(coordinator);
         run.total = run.started + left;
         for (int at = 0; at < PQntuples(databases); at++)
             move_database(&run, PQgetvalue(databases, at, 0));
+    }
+}
+
+/* Returns false if it has to be tried again. */
+static bool remove_segment(const Cluster *cluster, PGconn *coordinator, int last)
+{
+    admin_hold_catalog(coordinator);
+    if (count_tables_left(cluster, coordinator, last) > 0) {
+        admin_run(coordinator, "COMMIT", NULL);
+        return false;
+    }
+    const PGresult *removed =
+        admin_try(coordinator, "SELECT damson._remove_segment($1)", WORDS(format("%d", last)));
+    if (removed)
+        admin_run(coordinator, "COMMIT", NULL);
+    return removed && PQgetvalue(removed, 0, 0)[0] == 't';
+}
+
+void rebalance_and_remove(const Cluster *cluster, PGconn *coordinator)
+{
+    int last = cluster->segment_count - 1;
+    printf("Draining segment %d.\n", last);
+    for (;; admin_wait_for(format("transactions that use segment %d", last))) {
+        rebalance(cluster, coordinator, last);
+        if (remove_segment(cluster, coordinator, last))
+            return;
     }
 }

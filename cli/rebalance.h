@@ -6,10 +6,10 @@
 
 #include "cluster.h"
 
-/* How many are on another number. */
-int rebalance_tables_left(const Cluster *cluster, PGconn *coordinator, int segment_count);
-
-/* Returns when none is. Prints its progress. */
+/* New tables too. Returns when none is on another number. Prints its progress. */
 void rebalance(const Cluster *cluster, PGconn *coordinator, int segment_count);
+
+/* Drains the cluster's last segment, and has the coordinator forget it. */
+void rebalance_and_remove(const Cluster *cluster, PGconn *coordinator);
 
 #endif

@@ -12,9 +12,11 @@
 #include "admin.h"
 #include "catalog_copy.h"
 #include "commands.h"
+#include "connect.h"
 #include "owner.h"
 #include "process.h"
 #include "rebalance.h"
+#include "remote.h"
 #include "server.h"
 #include "setup.h"
 #include "util.h"
@@ -22,9 +24,11 @@
 typedef struct {
     Cluster cluster;
     PGconn *coordinator;
+    int listed; /* segments, those outside the folder included */
 } Resize;
 
-/* This lock is not the folder's, since "damson start" must work while tables move. */
+/* This lock is not the folder's, since "damson start" must work while tables move. Unlike the turn
+ * on the coordinator, it outlasts a restart of that. */
 static void take_turn(const Cluster *cluster)
 {
     const char *path = cluster_password_path(cluster);
@@ -37,30 +41,44 @@ static void take_turn(const Cluster *cluster)
         fail("could not lock \"%s\": %s", path, strerror(errno));
 }
 
-/* The session of a command that was killed may still be adding a segment. The hold waits for it. */
+/* The second word of what the coordinator says of itself. */
+static const char *cluster_id(PGconn *coordinator)
+{
+    char id[17];
+    if (sscanf(admin_identity(coordinator), "%*s %16s", id) != 1)
+        fail("the coordinator has not loaded this version of Damson");
+    return format("%s", id);
+}
+
 static Resize begin(const char *path)
 {
-    setvbuf(stdout, NULL, _IOLBF, 0);
     Cluster found = open_finished_cluster(path);
     owner_become(found.folder);
     setup_require_extension();
     take_turn(&found);
     Node node = cluster_node(&found, COORDINATOR_ID);
     PGconn *coordinator = admin_connect(&node, "postgres");
-    admin_databases(coordinator);
-    admin_run(coordinator, "CREATE EXTENSION IF NOT EXISTS damson", NULL);
-    admin_hold_catalog(coordinator);
-    Resize resize = {cluster_read(found.folder), coordinator};
-    int listed = PQntuples(admin_run(coordinator, "SELECT FROM damson.segments", NULL));
-    admin_run(coordinator, "COMMIT", NULL);
-    if (listed != resize.cluster.segment_count)
+    admin_take_turn(coordinator);
+    int listed = admin_count_segments(coordinator);
+    Resize resize = {cluster_read(found.folder), coordinator, listed};
+    resize.cluster.id = cluster_id(coordinator);
+    if (listed < resize.cluster.segment_count)
         fail("the coordinator has %d segments, but \"%s\" has %d", listed, found.folder,
              resize.cluster.segment_count);
-    for (int id = 0; id < listed; id++) {
+    for (int id = 0; id < resize.cluster.segment_count; id++) {
         Node segment = cluster_node(&resize.cluster, id);
         PQfinish(admin_connect(&segment, "postgres"));
     }
     return resize;
+}
+
+static Remote as_remote(const Resize *resize)
+{
+    Node node = cluster_node(&resize->cluster, COORDINATOR_ID);
+    if (resize->cluster.target != NO_TARGET)
+        fail("a change of \"%s\" to %d segments has not finished\nRun it again first.",
+             resize->cluster.folder, resize->cluster.target);
+    return (Remote){node_conninfo(&node), resize->coordinator};
 }
 
 static void discard_segment(const Node *segment)
@@ -135,30 +153,6 @@ static void add_segments(Resize *resize, int target)
     cluster->segment_count = target;
 }
 
-static void place_new_tables(PGconn *coordinator, int count)
-{
-    admin_hold_catalog(coordinator);
-    admin_run(coordinator, "SELECT damson._place_new_tables($1)", WORDS(format("%d", count)));
-    admin_run(coordinator, "COMMIT", NULL);
-}
-
-/* Returns false if it has to be tried again. */
-static bool remove_last_segment(Resize *resize)
-{
-    PGconn *coordinator = resize->coordinator;
-    int last = resize->cluster.segment_count - 1;
-    admin_hold_catalog(coordinator);
-    if (rebalance_tables_left(&resize->cluster, coordinator, last) > 0) {
-        admin_run(coordinator, "COMMIT", NULL);
-        return false;
-    }
-    const PGresult *removed =
-        admin_try(coordinator, "SELECT damson._remove_segment($1)", WORDS(format("%d", last)));
-    if (removed)
-        admin_run(coordinator, "COMMIT", NULL);
-    return removed && PQgetvalue(removed, 0, 0)[0] == 't';
-}
-
 static void finish(Resize *resize)
 {
     int count = resize->cluster.segment_count;
@@ -167,12 +161,33 @@ static void finish(Resize *resize)
     printf("Damson has %d segment%s.\n", count, count == 1 ? "" : "s");
 }
 
+static void expand_elsewhere(const Remote *remote, const Options *options)
+{
+    int count = admin_count_segments(remote->coordinator);
+    if (options->segment_count != NOT_GIVEN && options->segment_count != count)
+        fail("the cluster has %d segments, and damson cannot create one for it\n"
+             "Give the addresses of the servers that are to join.",
+             count);
+    remote_expand(remote, options->rest + 1);
+}
+
 void command_expand(const Options *options)
 {
     int target = options->segment_count;
-    if (target == NOT_GIVEN)
-        fail_usage("\"expand\" needs --segments, the number to have in all");
+    if ((target == NOT_GIVEN) == (options->rest[1] == NULL))
+        fail_usage("\"expand\" needs --segments, the number to have in all, or else addresses");
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (is_url(options->folder)) {
+        Remote remote = remote_open(options->folder);
+        expand_elsewhere(&remote, options);
+        return;
+    }
     Resize resize = begin(options->folder);
+    if (target == NOT_GIVEN || resize.listed > resize.cluster.segment_count) {
+        Remote remote = as_remote(&resize);
+        expand_elsewhere(&remote, options);
+        return;
+    }
     Cluster *cluster = &resize.cluster;
     if (target < cluster->segment_count)
         fail("\"%s\" has %d segments already\n\"damson shrink\" removes the last one.",
@@ -182,14 +197,24 @@ void command_expand(const Options *options)
     if (target > cluster->segment_count)
         add_segments(&resize, target);
     settle(cluster, target);
-    place_new_tables(resize.coordinator, target);
     rebalance(cluster, resize.coordinator, target);
     finish(&resize);
 }
 
 void command_shrink(const Options *options)
 {
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    if (is_url(options->folder)) {
+        Remote remote = remote_open(options->folder);
+        remote_shrink(&remote);
+        return;
+    }
     Resize resize = begin(options->folder);
+    if (resize.listed > resize.cluster.segment_count) {
+        Remote remote = as_remote(&resize);
+        remote_shrink(&remote);
+        return;
+    }
     Cluster *cluster = &resize.cluster;
     if (cluster->node_limit > cluster->segment_count) {
         finish(&resize); /* the last segment has left already, or has never joined */
@@ -199,13 +224,7 @@ void command_shrink(const Options *options)
         fail("\"%s\" has no segments", cluster->folder);
     int target = cluster->segment_count - 1;
     settle(cluster, target);
-    printf("Draining segment %d.\n", target);
-    place_new_tables(resize.coordinator, target);
-    for (;; admin_wait_for(format("transactions that use segment %d", target))) {
-        rebalance(cluster, resize.coordinator, target);
-        if (remove_last_segment(&resize))
-            break;
-    }
+    rebalance_and_remove(cluster, resize.coordinator);
     cluster->segment_count = target;
     finish(&resize);
 }

@@ -97,10 +97,10 @@ void setup_write_settings(const Node *node)
 
 static const char *cluster_file_text(const Node *node)
 {
-    if (node->segment_id != COORDINATOR_ID)
-        return format("version 1\nrole segment %d\n", node->segment_id);
     const Cluster *cluster = node->cluster;
-    const char *text = "version 1\nrole coordinator\n";
+    if (node->segment_id != COORDINATOR_ID)
+        return format("version 1\nrole segment %d\ncluster %s\n", node->segment_id, cluster->id);
+    const char *text = format("version 1\nrole coordinator\ncluster %s\n", cluster->id);
     for (int id = 0; id < cluster->segment_count; id++) {
         Node segment = cluster_node(cluster, id);
         text = format("%ssegment %d %s\n", text, id, node_conninfo(&segment));
@@ -170,6 +170,8 @@ static void create_node(const Node *node)
 void setup_create_bare(const Node *segment)
 {
     make_data_dir(segment, false);
+    replace_file(format("%s/damson.cluster", segment->data_dir),
+                 format("%sserver %s\n", cluster_file_text(segment), generate_id()));
 }
 
 void setup_discard(const Cluster *unfinished)

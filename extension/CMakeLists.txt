@@ -9,6 +9,9 @@ target_include_directories(damson_rooms SYSTEM PUBLIC ${PG_includedir-server} ${
 target_compile_options(damson_rooms PUBLIC -fwrapv)
 target_link_libraries(damson_rooms PUBLIC damson_core ${LIBPQ})
 
+set_source_files_properties(gang/identity.c PROPERTIES
+                            COMPILE_DEFINITIONS DAMSON_VERSION="${PROJECT_VERSION}")
+
 add_library(damson_extension MODULE ${txn_sources})
 target_link_libraries(damson_extension PRIVATE damson_rooms)
 

@@ -27,6 +27,7 @@
 #include "execute/nested_query.h"
 #include "execute/planner.h"
 #include "execute/refresh.h"
+#include "gang/dial.h"
 #include "gang/dispatch.h"
 #include "growth/receive.h"
 #include "jobs/queue.h"
@@ -225,6 +226,7 @@ void _PG_init(void)
     dm_set_error_handler(damson_report);
     damson_read_cluster_file();
     damson_define_dispatch_settings();
+    damson_dial_init();
     damson_define_receive_settings();
     damson_jobs_init();
     damson_sharing_init();

@@ -264,6 +264,15 @@ WITH member (class, id, part, definition) AS (
 SELECT type || ' ' || identity, coalesce(definition, '')
 FROM (SELECT * FROM member WHERE id >= 16384 OFFSET 0) created, pg_identify_object(class, id, part)
 WHERE identity !~ '(^| on )pg_(temp|toast)'
+UNION ALL
+SELECT 'version of the default collation', coalesce(pg_database_collation_actual_version(oid), '')
+FROM pg_database WHERE datname = current_database()
+UNION ALL
+SELECT 'version of collation ' || oid::regcollation, coalesce(pg_collation_actual_version(oid), '')
+FROM pg_collation
+WHERE collprovider <> 'd' AND oid IN (
+    SELECT attcollation FROM pg_attribute JOIN pg_class c ON c.oid = attrelid
+    WHERE relpersistence <> 't' AND NOT attisdropped)
 $$;
 
 CREATE FUNCTION damson._segment_catalogs(OUT segment_id integer, OUT object text,
@@ -377,15 +386,37 @@ CREATE FUNCTION damson.resume_job(id bigint) RETURNS boolean
 CREATE FUNCTION damson.set_job_priority(id bigint, priority integer) RETURNS boolean
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_set_job_priority';
 
--- Segments join and leave through these. extension/growth/README.md explains them.
+CREATE FUNCTION damson.add_segment(address text) RETURNS integer
+    LANGUAGE c STRICT SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'damson_add_segment';
+CREATE FUNCTION damson.set_segment_address(segment_id integer, address text) RETURNS void
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_set_segment_address';
+CREATE FUNCTION damson.remove_segment(segment_id integer) RETURNS void
+    LANGUAGE c STRICT SET search_path = pg_catalog, pg_temp
+    AS 'MODULE_PATHNAME', 'damson_remove_segment';
+REVOKE ALL ON FUNCTION damson.add_segment, damson.set_segment_address, damson.remove_segment
+    FROM PUBLIC;
+
+-- The damson command adds and removes segments by these. extension/growth/README.md explains them.
+CREATE FUNCTION damson._enroll_segment(segment_id integer, address text, OUT conninfo text,
+                                       OUT identity text)
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_enroll_segment';
+CREATE FUNCTION damson._become_segment(cluster bigint, segment_id integer, server bigint)
+    RETURNS void LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_become_segment';
+-- How many of the segments are in the folder of a cluster that "damson start" made.
+CREATE FUNCTION damson._local_segments() RETURNS integer LANGUAGE sql
+    RETURN (SELECT coalesce(max(setting::integer), 0) FROM pg_file_settings
+            WHERE name = 'damson._local_segments');
+REVOKE ALL ON FUNCTION damson._enroll_segment, damson._become_segment, damson._local_segments
+    FROM PUBLIC;
 CREATE FUNCTION damson._hold_catalog() RETURNS void
     LANGUAGE c AS 'MODULE_PATHNAME', 'damson_hold_catalog_still';
 CREATE FUNCTION damson._add_segment(segment_id integer, conninfo text) RETURNS void
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_add_segment';
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_add_enrolled_segment';
 CREATE FUNCTION damson._place_new_tables(segment_count integer) RETURNS void
     LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_place_new_tables';
 CREATE FUNCTION damson._remove_segment(segment_id integer) RETURNS boolean
-    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_remove_segment';
+    LANGUAGE c STRICT AS 'MODULE_PATHNAME', 'damson_remove_drained_segment';
 
 -- extension/backup/README.md explains these.
 CREATE FUNCTION damson.create_restore_point(name text, OUT segment_id integer, OUT lsn pg_lsn,

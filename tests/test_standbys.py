@@ -12,6 +12,7 @@ from psycopg import errors
 from harness import damson, scalar
 from jobs import Job
 from probes import Accounts, Fault, faulty_cluster, prepared, start, wait_until
+from servers import running_server, staged
 from standbys import running_standby
 
 pytestmark = pytest.mark.slow
@@ -242,7 +243,9 @@ def test_a_rewound_primary_has_its_successors_files(private_cluster):
             assert scalar(new, "SELECT count(*) FROM t") == 100000
             standby.promote()
             old.execute(load.format(-500000))
-            old.execute("SELECT damson._add_segment(0, %s)", [standby.url])
+            with running_server(staged(cluster)) as segment:
+                for step in ["_enroll_segment", "_add_segment"]:
+                    old.execute(f"SELECT damson.{step}(0, %s)", [segment.address()])
         cluster.kill()
         new.execute(f"{load.format(100000)}; CHECKPOINT")
         new.execute(load.format(200000))

@@ -1,4 +1,5 @@
 /* The side of an exchange that faces its peers: which frame goes next, and what each one does. */
+#include <errno.h>
 #include <stdio.h>
 
 #include "motion/stream.h"
@@ -274,12 +275,20 @@ static bool may_hang_up(const DmExchange *exchange, uint32_t node)
     return node != DM_COORDINATOR_NODE && exchange->peers[node].got_leave;
 }
 
+/* What a peer causes by closing its mesh, whose port another query may have taken since. */
+static bool may_be_echo(int reason)
+{
+    return reason == 0 || reason == ECONNRESET || reason == EPIPE || reason == ECONNREFUSED ||
+           reason == EPROTO;
+}
+
 void dm_exchange_hang_up(DmExchange *exchange, uint32_t node, int reason)
 {
     if (!may_hang_up(exchange, node)) {
         DmError error;
         char words[100];
-        dm_error_set(&error, DM_PEER_LOST, "lost the interconnect to %s", dm_node_name(node).text);
+        dm_error_set(&error, may_be_echo(reason) ? DM_PEER_LOST : DM_CONNECTION_FAILURE,
+                     "lost the interconnect to %s", dm_node_name(node).text);
         if (reason != 0)
             (void) snprintf(error.detail, sizeof error.detail, "The connection failed: %s.",
                             strerror_r(reason, words, sizeof words));

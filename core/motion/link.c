@@ -17,15 +17,21 @@ static void clear_batch(DmLink *link)
     link->next_piece = 0;
 }
 
+void dm_link_cut(DmLink *link)
+{
+    dm_tls_end(&link->tls);
+    dm_socket_close(&link->descriptor);
+}
+
 void dm_link_close(DmLink *link)
 {
     clear_batch(link);
-    dm_socket_close(&link->descriptor);
+    dm_link_cut(link);
 }
 
 static void hang_up(DmLink *link, int reason)
 {
-    dm_socket_close(&link->descriptor);
+    dm_link_cut(link);
     pthread_mutex_lock(link->lock);
     clear_batch(link);
     dm_exchange_hang_up(link->exchange, link->node, reason);
@@ -38,11 +44,14 @@ static void add_piece(DmLink *link, const void *data, size_t bytes)
         link->pieces[link->piece_count++] = (struct iovec){(void *) data, bytes};
 }
 
-void dm_link_dial(DmLink *link, const DmAddress *address, const DmHello *hello)
+void dm_link_dial(DmLink *link, const DmAddress *address, const DmHello *hello,
+                  const DmNetwork *network)
 {
     link->started = true;
-    link->descriptor = dm_socket_connect(address);
-    if (link->descriptor < 0) {
+    link->descriptor = dm_socket_connect(address, network);
+    if (link->descriptor >= 0 && network->encrypts)
+        link->tls = dm_tls_begin(link->descriptor, hello->token, true);
+    if (link->descriptor < 0 || (network->encrypts && !link->tls)) {
         hang_up(link, errno);
         return;
     }
@@ -89,7 +98,8 @@ void dm_link_write(DmLink *link)
         return;
     struct msghdr batch = {.msg_iov = link->pieces + link->next_piece,
                            .msg_iovlen = link->piece_count - link->next_piece};
-    ssize_t written = sendmsg(link->descriptor, &batch, MSG_NOSIGNAL);
+    ssize_t written = link->tls ? dm_tls_write(link->tls, batch.msg_iov, batch.msg_iovlen)
+                                : sendmsg(link->descriptor, &batch, MSG_NOSIGNAL);
     if (written < 0) {
         if (errno != EAGAIN && errno != EINTR)
             hang_up(link, errno);
@@ -138,14 +148,15 @@ static bool read_once(DmLink *link)
         pieces[0] = (struct iovec){discarded, DM_MIN(link->payload_left_bytes, sizeof discarded)};
     if (pieces[0].iov_len < link->payload_left_bytes)
         pieces[1].iov_len = 0;
-    ssize_t got = readv(link->descriptor, pieces, 2);
+    ssize_t got =
+        link->tls ? dm_tls_read(link->tls, pieces, 2) : readv(link->descriptor, pieces, 2);
     if (got > 0)
         take_bytes(link, (size_t) got);
     else if (got == 0 || errno == ECONNRESET)
         hang_up(link, 0);
     else if (errno != EAGAIN && errno != EINTR)
         hang_up(link, errno);
-    return got > 0 && (size_t) got == pieces[0].iov_len + pieces[1].iov_len;
+    return got > 0 && (link->tls || (size_t) got == pieces[0].iov_len + pieces[1].iov_len);
 }
 
 void dm_link_read(DmLink *link)

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 
 #include "motion/exchange.h"
+#include "motion/tls.h"
 
 #define DM_LINK_BATCH_FRAMES 32
 
@@ -17,6 +18,7 @@ typedef struct {
     pthread_mutex_t *lock;
     uint32_t node;
     int descriptor; /* -1 before the link is up, and after it has ended */
+    DmTls *tls;     /* NULL for plain text */
     bool started;
 
     /* The batch being written, which is the pieces from `next_piece` on. */
@@ -36,17 +38,32 @@ typedef struct {
 } DmLink;
 
 /* Calls the peer, and queues the hello. */
-void dm_link_dial(DmLink *link, const DmAddress *address, const DmHello *hello);
+void dm_link_dial(DmLink *link, const DmAddress *address, const DmHello *hello,
+                  const DmNetwork *network);
 
 /* Each does a bounded amount of work, so that links take turns. */
 void dm_link_read(DmLink *link);
 void dm_link_write(DmLink *link);
 
-/* Whether to write again when the socket has room. */
 static inline bool dm_link_is_writing(const DmLink *link)
 {
     return link->next_piece < link->piece_count;
 }
+
+/* Whether to write again when the socket has room. */
+static inline bool dm_link_wants_room(const DmLink *link)
+{
+    return dm_link_is_writing(link) && !(link->tls && dm_tls_awaits_peer(link->tls));
+}
+
+/* Whether to read again though the socket has nothing. */
+static inline bool dm_link_holds_input(const DmLink *link)
+{
+    return link->tls && dm_tls_holds_input(link->tls);
+}
+
+/* Closes the socket, and tells nobody. */
+void dm_link_cut(DmLink *link);
 
 /* Needs the lock, unless no other thread is left. */
 void dm_link_close(DmLink *link);

@@ -1,11 +1,21 @@
 #include "motion/lobby.h"
 
 #include <errno.h>
-#include <unistd.h>
+#include <stdio.h>
 
 #include "motion/socket.h"
 
 #define SPARE_SEATS 16
+
+static _Noreturn void raise_out_of_ports(const DmNetwork *network)
+{
+    DmError error;
+    dm_error_set(&error, DM_INSUFFICIENT_RESOURCES,
+                 "no port from %u to %u is free for the interconnect", network->first_port,
+                 network->last_port);
+    (void) snprintf(error.hint, sizeof error.hint, "Widen \"damson.interconnect_ports\".");
+    dm_throw(&error);
+}
 
 void dm_lobby_open(DmLobby *lobby, DmAddress *address, uint32_t expected_count, DmArena *arena)
 {
@@ -13,10 +23,18 @@ void dm_lobby_open(DmLobby *lobby, DmAddress *address, uint32_t expected_count, 
     lobby->seat_count = expected_count + SPARE_SEATS;
     for (uint32_t seat = 0; seat < lobby->seat_count; seat++)
         lobby->seats[seat] = (DmCaller){.descriptor = -1};
-    lobby->listener = dm_socket_listen(address);
+    lobby->listener = dm_socket_listen(address, lobby->network);
+    if (lobby->listener < 0 && errno == EADDRINUSE && lobby->network->first_port != 0)
+        raise_out_of_ports(lobby->network);
     if (lobby->listener < 0)
         dm_raise(DM_IO_ERROR, "could not listen for the interconnect on address \"%s\": %m",
                  address->host);
+}
+
+void dm_lobby_drop(DmCaller *caller)
+{
+    dm_tls_end(&caller->tls);
+    dm_socket_close(&caller->descriptor);
 }
 
 static DmCaller *free_a_seat(DmLobby *lobby)
@@ -28,13 +46,13 @@ static DmCaller *free_a_seat(DmLobby *lobby)
         if (seat->arrival < oldest->arrival)
             oldest = seat;
     }
-    dm_socket_close(&oldest->descriptor);
+    dm_lobby_drop(oldest);
     return oldest;
 }
 
 DmCaller *dm_lobby_admit(DmLobby *lobby)
 {
-    int descriptor = dm_socket_accept(lobby->listener);
+    int descriptor = dm_socket_accept(lobby->listener, lobby->network);
     if (descriptor < 0) {
         /* Any other error is about that one caller. */
         if (errno != EMFILE && errno != ENFILE && errno != ENOBUFS && errno != ENOMEM)
@@ -43,6 +61,12 @@ DmCaller *dm_lobby_admit(DmLobby *lobby)
     }
     DmCaller *caller = free_a_seat(lobby);
     *caller = (DmCaller){.descriptor = descriptor, .arrival = lobby->arrival_count++};
+    if (lobby->network->encrypts)
+        caller->tls = dm_tls_begin(descriptor, lobby->token, false);
+    if (lobby->network->encrypts && !caller->tls) {
+        dm_lobby_drop(caller);
+        return NULL;
+    }
     return caller;
 }
 
@@ -55,11 +79,12 @@ static bool tokens_are_equal(const uint8_t *a, const uint8_t *b)
     return difference == 0;
 }
 
-bool dm_lobby_hear(DmCaller *caller, const uint8_t *token)
+bool dm_lobby_hear(const DmLobby *lobby, DmCaller *caller)
 {
     DmHello *hello = &caller->hello;
-    ssize_t got = read(caller->descriptor, (char *) hello + caller->hello_bytes,
-                       sizeof *hello - caller->hello_bytes);
+    struct iovec rest = {(char *) hello + caller->hello_bytes, sizeof *hello - caller->hello_bytes};
+    ssize_t got =
+        caller->tls ? dm_tls_read(caller->tls, &rest, 1) : readv(caller->descriptor, &rest, 1);
     if (got < 0 && (errno == EAGAIN || errno == EINTR))
         return false;
     if (got > 0) {
@@ -67,10 +92,10 @@ bool dm_lobby_hear(DmCaller *caller, const uint8_t *token)
         if (caller->hello_bytes < sizeof *hello)
             return false;
         if (memcmp(hello->magic, DM_WIRE_MAGIC, sizeof hello->magic) == 0 &&
-            tokens_are_equal(hello->token, token))
+            tokens_are_equal(hello->token, lobby->token))
             return true;
     }
-    dm_socket_close(&caller->descriptor);
+    dm_lobby_drop(caller);
     return false;
 }
 
@@ -78,6 +103,6 @@ void dm_lobby_close(DmLobby *lobby)
 {
     dm_socket_close(&lobby->listener);
     for (uint32_t seat = 0; seat < lobby->seat_count; seat++)
-        dm_socket_close(&lobby->seats[seat].descriptor);
+        dm_lobby_drop(&lobby->seats[seat]);
     lobby->seat_count = 0;
 }

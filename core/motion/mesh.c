@@ -96,7 +96,8 @@ DmMesh *dm_mesh_open(const DmMeshConfig *config)
     mesh->changed = config->changed;
     mesh->context = config->context;
     mesh->doorbell = -1;
-    mesh->lobby.listener = -1;
+    mesh->network = config->network;
+    mesh->lobby = (DmLobby){.listener = -1, .network = &mesh->network, .token = mesh->hello.token};
     pthread_mutex_init(&mesh->lock, NULL);
     DmError error;
     if (!dm_try(set_up, &(Opening){mesh, config}, &error)) {

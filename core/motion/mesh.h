@@ -6,12 +6,14 @@
  *
  * The coordinator opens its mesh first, and sends its port and the token along with the plan.
  * Segments call it, learn each other's addresses from it, and link up where a channel needs it.
- * A caller without the token is dropped, and disturbs nothing.
+ * A caller without the token is dropped, and disturbs nothing. A segment that listens on a loopback
+ * address shares the coordinator's host, so other hosts call it at the coordinator's address.
  *
  * Ownership: messages are copied in. A received one is the caller's until it is released.
  * Threads:   the mesh has one thread of its own, which does all I/O. No call but dm_mesh_close
  *            waits for it. Any thread may call, except as noted.
- * Failure:   a broken link fails the mesh. Calls then do nothing, and dm_mesh_failed says why. */
+ * Failure:   a broken link fails the mesh. Calls then do nothing, and dm_mesh_failed says why:
+ *            DM_PEER_LOST if the peer hung up, and DM_CONNECTION_FAILURE if the network failed. */
 #ifndef DM_MESH_H
 #define DM_MESH_H
 
@@ -27,6 +29,15 @@ typedef struct {
     const bool *receivers;
 } DmChannelShape;
 
+/* How a node's links are made. All zeros suit a query whose nodes share one host. */
+typedef struct {
+    bool encrypts;           /* the same on each node */
+    bool listens_everywhere; /* since the others reach this node by several addresses */
+    uint16_t first_port;     /* 0 leaves the port to the system */
+    uint16_t last_port;
+    uint32_t patience_ms; /* with a host that has gone silent, or 0 for half a minute */
+} DmNetwork;
+
 /* All but the last group are the same on each node. The mesh copies what it needs. */
 typedef struct {
     uint32_t node_count;
@@ -38,6 +49,7 @@ typedef struct {
     const char *listen_address;      /* numeric; where the other nodes can reach this one */
     const char *coordinator_address; /* on segments, as is the port */
     uint16_t coordinator_port;
+    DmNetwork network;
     DmBudget *budget; /* charged for queued messages */
     /* Called from any thread, with no lock held, when an answer below may have changed.
      * Functions that only answer a question never call it. */

@@ -44,12 +44,12 @@ static bool is_awaited(const DmMesh *mesh, const DmHello *hello)
 static void hear_caller(DmMesh *mesh, DmCaller *caller)
 {
     const DmHello *hello = &caller->hello;
-    if (!dm_lobby_hear(caller, mesh->hello.token))
+    if (!dm_lobby_hear(&mesh->lobby, caller))
         return;
     if (hello->version != DM_WIRE_VERSION)
         fail_version(mesh, hello->version);
     if (hello->version != DM_WIRE_VERSION || !is_awaited(mesh, hello)) {
-        dm_socket_close(&caller->descriptor);
+        dm_lobby_drop(caller);
         return;
     }
     DmPeer *peer = &mesh->exchange.peers[hello->caller.node];
@@ -58,7 +58,8 @@ static void hear_caller(DmMesh *mesh, DmCaller *caller)
     peer->address_known = true;
     link->started = true;
     link->descriptor = caller->descriptor;
-    caller->descriptor = -1;
+    link->tls = caller->tls;
+    *caller = (DmCaller){.descriptor = -1};
     mesh->awaited_count--;
 }
 
@@ -81,13 +82,22 @@ static void serve_lobby(DmMesh *mesh)
         dm_lobby_close(lobby);
 }
 
+static void dial(DmMesh *mesh, uint32_t node)
+{
+    const DmAddress *coordinator = &mesh->exchange.peers[DM_COORDINATOR_NODE].address;
+    DmAddress address = mesh->exchange.peers[node].address;
+    if (dm_is_loopback(address.host) && !dm_is_loopback(coordinator->host))
+        memcpy(address.host, coordinator->host, sizeof address.host);
+    dm_link_dial(&mesh->links[node], &address, &mesh->hello, &mesh->network);
+}
+
 static void write_links(DmMesh *mesh)
 {
     for (uint32_t node = 0; node < mesh->exchange.node_count; node++) {
         const DmPeer *peer = &mesh->exchange.peers[node];
         DmLink *link = &mesh->links[node];
         if (!link->started && peer->linked && peer->address_known)
-            dm_link_dial(link, &peer->address, &mesh->hello);
+            dial(mesh, node);
         if (link->descriptor >= 0)
             dm_link_write(link);
     }
@@ -96,7 +106,8 @@ static void write_links(DmMesh *mesh)
 static void read_links(DmMesh *mesh)
 {
     for (uint32_t node = 0; node < mesh->exchange.node_count; node++) {
-        if (mesh->watched[DM_WATCH_LINKS + node].revents & ~POLLOUT)
+        if (mesh->watched[DM_WATCH_LINKS + node].revents & ~POLLOUT ||
+            dm_link_holds_input(&mesh->links[node]))
             dm_link_read(&mesh->links[node]);
     }
 }
@@ -109,11 +120,20 @@ static nfds_t list_watched(DmMesh *mesh)
     for (uint32_t node = 0; node < mesh->exchange.node_count; node++) {
         const DmLink *link = &mesh->links[node];
         *next++ = (struct pollfd){.fd = link->descriptor,
-                                  .events = dm_link_is_writing(link) ? POLLIN | POLLOUT : POLLIN};
+                                  .events = dm_link_wants_room(link) ? POLLIN | POLLOUT : POLLIN};
     }
     for (uint32_t seat = 0; seat < mesh->lobby.seat_count; seat++)
         *next++ = (struct pollfd){.fd = mesh->lobby.seats[seat].descriptor, .events = POLLIN};
     return (nfds_t) (next - mesh->watched);
+}
+
+static bool holds_input(const DmMesh *mesh)
+{
+    for (uint32_t node = 0; node < mesh->exchange.node_count; node++) {
+        if (dm_link_holds_input(&mesh->links[node]))
+            return true;
+    }
+    return false;
 }
 
 /* Whatever falls due after this is either seen by wait_for_work or rings the doorbell. */
@@ -131,7 +151,7 @@ static bool wait_for_work(DmMesh *mesh)
 {
     pthread_mutex_lock(&mesh->lock);
     bool done = mesh->closing || mesh->exchange.failed;
-    bool sleeps = !mesh->exchange.frames_due;
+    bool sleeps = !mesh->exchange.frames_due && !holds_input(mesh);
     mesh->asleep = sleeps;
     dm_mesh_unlock(mesh);
     if (done)
@@ -150,11 +170,12 @@ static void call_off_segments(DmMesh *mesh)
 {
     const DmExchange *exchange = &mesh->exchange;
     if (exchange->self != DM_COORDINATOR_NODE || !exchange->failed ||
-        strcmp(exchange->error.sqlstate, DM_PEER_LOST) != 0)
+        (strcmp(exchange->error.sqlstate, DM_PEER_LOST) != 0 &&
+         strcmp(exchange->error.sqlstate, DM_CONNECTION_FAILURE) != 0))
         return;
     dm_lobby_close(&mesh->lobby);
     for (uint32_t node = 0; node < exchange->node_count; node++)
-        dm_socket_close(&mesh->links[node].descriptor);
+        dm_link_cut(&mesh->links[node]);
 }
 
 void *dm_mesh_thread_main(void *argument)

@@ -13,6 +13,7 @@ struct DmMesh {
     void (*changed)(void *context);
     void *context;
     DmHello hello;
+    DmNetwork network;
     int doorbell; /* an eventfd that wakes the thread */
     pthread_t thread;
     bool has_thread;

@@ -6,12 +6,15 @@
 
 #include "motion/wire.h"
 
-/* Listens on the address's host, and sets its port to the one that the system chose. */
-int dm_socket_listen(DmAddress *address);
-int dm_socket_accept(int listener);
+/* Listens on the address's host unless the network says everywhere, and sets the address's port. */
+int dm_socket_listen(DmAddress *address, const DmNetwork *network);
+int dm_socket_accept(int listener, const DmNetwork *network);
 
 /* The connection may be under way. If it fails, so does the first read or write. */
-int dm_socket_connect(const DmAddress *address);
+int dm_socket_connect(const DmAddress *address, const DmNetwork *network);
+
+/* False of anything but a numeric address. */
+bool dm_is_loopback(const char *host);
 
 /* Closes a descriptor unless it is -1, and makes it -1. Keeps errno. */
 void dm_socket_close(int *descriptor);

@@ -1,5 +1,6 @@
 /* wire.h: what travels on a link. A link is one TCP connection between two nodes, opened by the
  * higher-numbered one. It starts with the caller's DmHello; after that both ends send frames.
+ * Between hosts, all of that is inside TLS: see tls.h.
  *
  * Invariants:
  *  1. Nothing that a caller sends has any effect until its hello has shown the token.

@@ -102,16 +102,3 @@ Datum damson_create_restore_point(PG_FUNCTION_ARGS)
     ask_all(inquiry, count, "SELECT pg_switch_wal()", spoiled);
     return (Datum) 0;
 }
-
-/* For "damson backup", which copies each segment over a connection of its own. */
-PG_FUNCTION_INFO_V1(damson_segment_conninfo);
-Datum damson_segment_conninfo(PG_FUNCTION_ARGS)
-{
-    int segment = PG_GETARG_INT32(0);
-    if (!superuser())
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-                errmsg("must be superuser to see how a segment is reached"));
-    if (segment < 0 || segment >= damson_node_segment_count())
-        PG_RETURN_NULL();
-    PG_RETURN_TEXT_P(cstring_to_text(damson_node_conninfo(segment)));
-}

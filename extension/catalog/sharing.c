@@ -72,7 +72,8 @@ static Size commons_bytes(void)
 static void create_commons(void *memory)
 {
     int segment = damson_node_segment_id();
-    dm_topology_read(&dm_topology, NULL, Max(segment, 0), segment < 0 ? 1 : Max(local_segments, 1));
+    int sharers = segment < 0 ? 1 : Max(local_segments, 1);
+    dm_topology_read(&dm_topology, NULL, Max(segment, 0) % sharers, sharers);
     dm_topology.is_private &= segment >= 0 || local_segments == 0;
     machine_memory_bytes = find_machine_memory();
     commons = dm_commons_create(memory, MaxBackends * ACCOUNTS_PER_BACKEND, &dm_topology);

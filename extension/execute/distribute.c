@@ -9,8 +9,6 @@
 #include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteManip.h"
 #include "storage/lmgr.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -24,6 +22,7 @@
 #include "execute/trace.h"
 #include "gang/dispatch.h"
 #include "gang/gang.h"
+#include "gang/network.h"
 #include "plan/bind.h"
 #include "table/columns.h"
 #include "translate/object_names.h"
@@ -230,13 +229,16 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     if (!pg_strong_random(mesh.token, sizeof mesh.token))
         ereport(ERROR, errcode(ERRCODE_INTERNAL_ERROR),
                 errmsg("could not generate a random token"));
-    mesh.listen_address = damson_gang_local_address(first);
+    for (int segment = first; segment >= 0; segment = next_segment(run->plan, segment))
+        damson_extend_mesh(&mesh, damson_gang_connection(segment));
     run->uses_gang = true;
     damson_run_start(run, snapshot, -1, &mesh);
 
     DmBuffer buffer = {.arena = &run->arena};
     dm_put_bytes(&buffer, mesh.token, sizeof mesh.token);
     dm_put_u32(&buffer, dm_query_port(run->query));
+    dm_put_u32(&buffer, mesh.network.encrypts);
+    dm_put_u32(&buffer, mesh.network.patience_ms);
     dm_put_u32(&buffer, launch->any_segment);
     put_program(&buffer, run);
     dm_put_u32(&buffer, run->measuring);
@@ -252,12 +254,6 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
                              .payload_bytes = buffer.length};
     for (int segment = first; segment >= 0; segment = next_segment(run->plan, segment))
         damson_gang_send(segment, &request);
-}
-
-/* `function` gives one end of the connection from the coordinator. */
-static const char *address_from(Oid function)
-{
-    return TextDatumGetCString(OidFunctionCall1(F_HOST, OidFunctionCall0(function)));
 }
 
 /* The lock keeps out whatever moves rows. The pin keeps their ids good for later requests. */
@@ -278,10 +274,12 @@ static void lock_targets(const DamsonProgram *program)
 void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo reply)
 {
     DmReader reader = {payload, payload_bytes, "plan"};
-    DmMeshConfig mesh = {.listen_address = address_from(F_INET_SERVER_ADDR),
-                         .coordinator_address = address_from(F_INET_CLIENT_ADDR)};
+    DmMeshConfig mesh = {0};
     memcpy(mesh.token, dm_get_bytes(&reader, sizeof mesh.token), sizeof mesh.token);
     mesh.coordinator_port = (uint16_t) dm_get_u32(&reader);
+    mesh.network.encrypts = dm_get_u32(&reader);
+    mesh.network.patience_ms = dm_get_u32(&reader);
+    damson_join_mesh(&mesh);
     uint32 any_segment = dm_get_u32(&reader);
     DamsonRun *run = damson_run_create(get_program(&reader));
     run->measuring = (DamsonMeasuring) dm_get_u32(&reader);

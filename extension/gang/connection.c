@@ -3,9 +3,7 @@
 #include <poll.h>
 
 #include "commands/dbcommands.h"
-#include "mb/pg_wchar.h"
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "storage/latch.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -13,19 +11,8 @@
 
 #include "catalog/node.h"
 #include "compat/calls.h"
-#include "compat/settings.h"
 #include "gang/connection.h"
-
-#define CONNECT_TIMEOUT_MS 10000
-
-/* The coordinator's session has the timeouts. A segment ends a request whose coordinator is gone.
- */
-static const char session_options[] =
-    "-c damson.gang_connection=on -c search_path=pg_catalog -c statement_timeout=0 "
-    "-c idle_in_transaction_session_timeout=0 -c "
-    "idle_session_timeout=0 " DAMSON_NO_TRANSACTION_TIMEOUT
-    "-c default_transaction_read_only=off -c client_connection_check_interval=1000 "
-    "-c default_transaction_isolation=read\\ committed";
+#include "gang/dial.h"
 
 /* Making a set costs more than a short wait, so one that has all open connections is kept. */
 static DamsonConnection *open_connections[DAMSON_MAX_SEGMENTS];
@@ -95,7 +82,7 @@ void damson_connection_raise(const DamsonConnection *connection)
     ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
             errmsg("lost the connection to segment %d", connection->segment),
             errdetail_internal("%s", connection->loss),
-            errhint("Check the segment with \"damson status\", then retry the transaction."));
+            errhint("Check the segment and the network to it, then retry the transaction."));
 }
 
 void damson_connection_forget_failure(DamsonConnection *connection)
@@ -110,8 +97,7 @@ void damson_connection_close(DamsonConnection *connection, const char *reason)
         return;
     strlcpy(connection->loss, reason, sizeof connection->loss);
     connection->loss[strcspn(connection->loss, "\n")] = '\0';
-    PQfinish(connection->pg);
-    ReleaseExternalFD();
+    damson_hang_up(connection->pg);
     open_connections[connection->segment] = NULL;
     kept_set_is_current = false;
     connection->pg = NULL;
@@ -125,72 +111,26 @@ static void close_unless(DamsonConnection *connection, bool succeeded)
         damson_connection_close(connection, PQerrorMessage(connection->pg));
 }
 
-/* Returns why it failed, or NULL. */
-static const char *finish_connecting(PGconn *pg)
-{
-    TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CONNECT_TIMEOUT_MS);
-    PostgresPollingStatusType status = PGRES_POLLING_WRITING;
-    while (status != PGRES_POLLING_OK) {
-        if (status == PGRES_POLLING_FAILED || PQstatus(pg) == CONNECTION_BAD)
-            return PQerrorMessage(pg);
-        int wanted = status == PGRES_POLLING_READING ? WL_SOCKET_READABLE : WL_SOCKET_WRITEABLE;
-        int events = WaitLatchOrSocket(
-            MyLatch, wanted | WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, PQsocket(pg),
-            TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline), PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
-        CHECK_FOR_INTERRUPTS();
-        if (events & WL_TIMEOUT)
-            return psprintf("It did not answer within %d seconds.", CONNECT_TIMEOUT_MS / 1000);
-        if (events & wanted)
-            status = PQconnectPoll(pg);
-    }
-    return PQsetnonblocking(pg, 1) == 0 && PQenterPipelineMode(pg) ? NULL : PQerrorMessage(pg);
-}
-
-PGconn *damson_start_connecting(int segment, const char *database, const char *name)
-{
-    /* libpq expands only the first dbname, so a database's name is never read as options. */
-    const char *keys[] = {"dbname",          "dbname",           "options",
-                          "client_encoding", "application_name", NULL};
-    const char *values[] = {damson_node_conninfo(segment), database, session_options,
-                            GetDatabaseEncodingName(),     name,     NULL};
-    if (!AcquireExternalFD())
-        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_RESOURCES),
-                errmsg("could not connect to segment %d: too many open files", segment),
-                errhint("Raise \"max_files_per_process\"."));
-    PGconn *pg = PQconnectStartParams(keys, values, true);
-    if (pg == NULL) {
-        ReleaseExternalFD();
-        ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("out of memory"));
-    }
-    return pg;
-}
-
 void damson_connection_open(DamsonConnection *connection, int segment)
 {
+    const char *fault;
     PQclear(connection->result);
     PQclear(connection->failure);
-    *connection = (DamsonConnection){.segment = segment, .serial = damson_node_serial(segment)};
-    connection->pg = damson_start_connecting(segment, get_database_name(MyDatabaseId),
-                                             psprintf(DAMSON_GANG_NAME "%d", MyProcPid));
-    PG_TRY();
-    {
-        PQsetNoticeReceiver(connection->pg, forward_notice, connection);
-        const char *fault = finish_connecting(connection->pg);
-        if (fault)
-            ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
-                    errmsg("could not connect to segment %d", segment),
-                    errdetail_internal("%s", pchomp(fault)),
-                    errhint("Check the segment with \"damson status\"."));
-    }
-    PG_CATCH();
-    {
-        damson_connection_close(connection, "It was never made.");
-        PG_RE_THROW();
-    }
-    PG_END_TRY();
+    *connection = (DamsonConnection){
+        .segment = segment, .serial = damson_node_serial(segment), .loss = "It was never made."};
+    connection->pg = damson_dial_segment(segment, get_database_name(MyDatabaseId),
+                                         psprintf(DAMSON_GANG_NAME "%d", MyProcPid), &fault);
+    if (connection->pg == NULL)
+        ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
+                errmsg("could not connect to segment %d", segment), errdetail_internal("%s", fault),
+                errhint("Check that the segment runs at its address in damson.segments."));
+    PQsetNoticeReceiver(connection->pg, forward_notice, connection);
     open_connections[segment] = connection;
     kept_set_is_current = false;
+    close_unless(connection,
+                 PQsetnonblocking(connection->pg, 1) == 0 && PQenterPipelineMode(connection->pg));
+    if (connection->pg == NULL)
+        damson_connection_raise(connection);
 }
 
 void damson_connection_queue(DamsonConnection *connection, const char *command)

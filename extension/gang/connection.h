@@ -24,9 +24,6 @@ typedef struct {
 /* A gang's connections have this application_name, followed by the session's process id. */
 #define DAMSON_GANG_NAME "damson gang of "
 
-/* Never NULL. The caller calls ReleaseExternalFD when it has closed the connection. */
-PGconn *damson_start_connecting(int segment, const char *database, const char *name);
-
 /* Connects to the current database. Raises errors, and serves interrupts. */
 void damson_connection_open(DamsonConnection *connection, int segment);
 void damson_connection_close(DamsonConnection *connection, const char *reason);

@@ -8,8 +8,6 @@
 #include "gang/isolation.h"
 #include "gang/settings.h"
 
-#define ENVELOPE_VERSION 1
-
 static void write_string(StringInfo out, const char *string)
 {
     appendBinaryStringInfo(out, string, (int) strlen(string) + 1);
@@ -28,7 +26,7 @@ void damson_envelope_write(int segment, const DamsonRequest *request, bool wants
                            StringInfo out)
 {
     bool has_snapshot = request->snapshot && request->snapshot->snapshot_type == SNAPSHOT_MVCC;
-    pq_sendbyte(out, ENVELOPE_VERSION);
+    pq_sendbyte(out, DAMSON_ENVELOPE_VERSION);
     pq_sendbyte(out, request->kind);
     pq_sendbyte(out, request->writes);
     pq_sendbyte(out, wants_pinned);
@@ -47,7 +45,7 @@ DamsonEnvelope damson_envelope_read(char *bytes, int length)
 {
     StringInfoData in = {.data = bytes, .len = length};
     DamsonEnvelope envelope;
-    if (pq_getmsgbyte(&in) != ENVELOPE_VERSION)
+    if (pq_getmsgbyte(&in) != DAMSON_ENVELOPE_VERSION)
         ereport(ERROR, errcode(ERRCODE_PROTOCOL_VIOLATION),
                 errmsg("the request is from another version of Damson"),
                 errhint("Run the same release on every node."));

@@ -6,6 +6,8 @@
 
 #include "gang/gang.h"
 
+#define DAMSON_ENVELOPE_VERSION 1
+
 typedef struct {
     DamsonRequestKind kind;
     bool writes;

@@ -1,9 +1,6 @@
 #include "postgres.h"
 
-#include <netdb.h>
-
 #include "access/xact.h"
-#include "common/ip.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
@@ -223,21 +220,10 @@ const char *damson_gang_reply(int segment, size_t *bytes)
     return split_reply(&damson_member(segment)->connection, bytes, &(DamsonTrailer){0});
 }
 
-const char *damson_gang_local_address(int segment)
+struct pg_conn *damson_gang_connection(int segment)
 {
     DamsonMember *member = damson_member(segment);
     if (!damson_member_has_joined(member) || member->connection.pg == NULL)
         damson_member_connect(segment);
-
-    struct sockaddr_storage address = {0};
-    socklen_t length = sizeof address;
-    char host[NI_MAXHOST];
-    if (getsockname(PQsocket(member->connection.pg), (struct sockaddr *) &address, &length) != 0)
-        ereport(ERROR, errcode_for_socket_access(),
-                errmsg("could not get the address of the connection to segment %d: %m", segment));
-    if (address.ss_family == AF_UNIX)
-        return "127.0.0.1";
-    if (pg_getnameinfo_all(&address, (int) length, host, sizeof host, NULL, 0, NI_NUMERICHOST) != 0)
-        elog(ERROR, "could not format the address of the connection to segment %d", segment);
-    return pstrdup(host);
+    return member->connection.pg;
 }

@@ -76,7 +76,7 @@ void damson_gang_wait(void);
 /* The answer to a segment's last request, valid until its next. */
 const char *damson_gang_reply(int segment, size_t *bytes);
 
-/* The coordinator's numeric address on its connection to `segment`. Connects if need be. */
-const char *damson_gang_local_address(int segment);
+/* The libpq connection to `segment`, only to look at. Connects if need be. */
+struct pg_conn *damson_gang_connection(int segment);
 
 #endif

@@ -3,11 +3,10 @@
 #include <poll.h>
 
 #include "miscadmin.h"
-#include "storage/fd.h"
 #include "utils/timestamp.h"
 
 #include "catalog/node.h"
-#include "gang/connection.h"
+#include "gang/dial.h"
 #include "gang/inquiry.h"
 
 /* A signal that comes just before the sleep does not end it. */
@@ -15,6 +14,7 @@
 
 typedef struct {
     PGconn *pg;
+    int segment;
     uint32 serial;
     short awaited; /* the socket's events, or 0 if it has nothing to do */
     PGresult *answer;
@@ -33,9 +33,7 @@ static void drop(Line *line, const char *fault)
 {
     strlcpy(line->fault, fault, sizeof line->fault);
     line->fault[strcspn(line->fault, "\n")] = '\0';
-    if (line->pg)
-        ReleaseExternalFD();
-    PQfinish(line->pg);
+    damson_hang_up(line->pg);
     PQclear(line->answer);
     line->pg = NULL;
     line->answer = NULL;
@@ -63,6 +61,12 @@ void damson_inquiry_set_patience(DamsonInquiry *inquiry, int patience_ms)
     inquiry->patience_ms = patience_ms;
 }
 
+static void give_up(Line *line)
+{
+    damson_pass_over_host(line->segment, line->pg);
+    drop(line, "It did not answer in time.");
+}
+
 /* Calls `step` whenever a line's socket is ready, until none has anything to do. */
 static void drive(DamsonInquiry *inquiry, void (*step)(Line *))
 {
@@ -85,7 +89,7 @@ static void drive(DamsonInquiry *inquiry, void (*step)(Line *))
             if (sockets[i].revents)
                 step(lines[i]);
             else if (left_ms == 0)
-                drop(lines[i], "It did not answer in time.");
+                give_up(lines[i]);
         }
     }
 }
@@ -96,8 +100,11 @@ static void step_connection(Line *line)
     line->awaited = status == PGRES_POLLING_OK        ? 0
                     : status == PGRES_POLLING_READING ? POLLIN
                                                       : POLLOUT;
-    if (status == PGRES_POLLING_FAILED)
-        drop(line, PQerrorMessage(line->pg));
+    const char *fault = status == PGRES_POLLING_FAILED ? PQerrorMessage(line->pg)
+                        : status == PGRES_POLLING_OK   ? damson_end_dialing(line->segment, line->pg)
+                                                       : NULL;
+    if (fault)
+        drop(line, fault);
 }
 
 static void ignore_notice(void *unused, const PGresult *notice)
@@ -116,12 +123,14 @@ void damson_inquiry_connect(DamsonInquiry *inquiry)
             drop(line, "");
         if (line->pg)
             continue;
+        const char *fault;
+        line->segment = segment;
         line->serial = damson_node_serial(segment);
-        line->pg = damson_start_connecting(segment, inquiry->database, "damson inquiry");
+        line->pg = damson_start_dialing(segment, inquiry->database, "damson inquiry", &fault);
         line->awaited = POLLOUT;
         PQsetNoticeReceiver(line->pg, ignore_notice, NULL);
         if (PQstatus(line->pg) == CONNECTION_BAD)
-            drop(line, PQerrorMessage(line->pg));
+            drop(line, fault ? fault : PQerrorMessage(line->pg));
     }
     drive(inquiry, step_connection);
 }

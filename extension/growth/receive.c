@@ -1,6 +1,9 @@
 #include "postgres.h"
 
+#include "libpq/crypt.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/acl.h"
 #include "utils/guc.h"
 
 #include "catalog/node.h"
@@ -23,11 +26,27 @@ void damson_define_receive_settings(void)
                                &layouts, "", PGC_SUSET, hidden, NULL, NULL, NULL);
 }
 
-/* The role that restores is the one that the coordinator logs in with. */
+/* The server's own standbys may log in with it. */
+static void keep_password(AlterRoleStmt *tree)
+{
+    const char *unused;
+    ListCell *cell;
+    if (get_role_password(get_rolespec_name(tree->role), &unused) == NULL)
+        return;
+    foreach (cell, tree->options)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, "password") == 0)
+            tree->options = foreach_delete_current(tree->options, cell);
+}
+
+/* The server may have roles already, and a tool that watches it may stay connected. */
 static bool is_for_segments(Node *tree)
 {
     if (IsA(tree, CreateRoleStmt))
-        return strcmp(((CreateRoleStmt *) tree)->role, GetUserNameFromId(GetUserId(), false)) != 0;
+        return !OidIsValid(get_role_oid(((CreateRoleStmt *) tree)->role, true));
+    if (IsA(tree, AlterRoleStmt))
+        keep_password((AlterRoleStmt *) tree);
+    if (IsA(tree, DropdbStmt))
+        ((DropdbStmt *) tree)->options = list_make1(makeDefElem("force", NULL, -1));
     if (GetCommandLogLevel(tree) != LOGSTMT_DDL)
         return true;
     return damson_changes_cluster(tree) && damson_adapt_to_segment(tree);

@@ -229,7 +229,7 @@ static void connect_gang(void)
 {
     damson_gang_acquire();
     for (int segment = 0; segment < damson_node_segment_count(); segment++)
-        (void) damson_gang_local_address(segment);
+        (void) damson_gang_connection(segment);
 }
 
 void damson_job_lock(const List *tables, LOCKMODE mode)

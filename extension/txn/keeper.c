@@ -13,9 +13,8 @@ static void resign(int code, Datum unused)
     damson_map_set_keeper(NULL);
 }
 
-void damson_keeper_main(Datum unused)
+void damson_act_as_keeper(void)
 {
-    damson_start_working(NULL);
     LWLockAcquire(ProcArrayLock, LW_EXCLUSIVE);
     MyProc->statusFlags |= PROC_AFFECTS_ALL_HORIZONS;
     ProcGlobal->statusFlags[MyProc->pgxactoff] = MyProc->statusFlags;
@@ -25,4 +24,10 @@ void damson_keeper_main(Datum unused)
     damson_map_set_keeper(MyProc);
     for (;;)
         damson_worker_rest(-1);
+}
+
+void damson_keeper_main(Datum unused)
+{
+    damson_start_working(NULL);
+    damson_act_as_keeper();
 }

@@ -106,6 +106,8 @@ void damson_monitor_main(Datum unused)
     int period_ms = 0;
     for (bool has_segments;; damson_worker_rest(has_segments ? TICK_MS : -1)) {
         DamsonCall call = damson_take_monitor_call();
+        if (damson_node_segment_id() >= 0)
+            damson_act_as_keeper();
         has_segments = damson_node_segment_count() > 0; /* the first to join calls */
         int life_ms = damson_monitor_is_hurried() ? HURRIED_LIFE_MS : INQUIRY_LIFE_MS;
         if (kept.inquiry && (!has_segments || has_passed(kept.began, life_ms))) {

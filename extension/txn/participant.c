@@ -5,6 +5,7 @@
 #include "fmgr.h"
 #include "miscadmin.h"
 
+#include "catalog/node.h"
 #include "compat/calls.h"
 #include "gang/dispatch.h"
 #include "txn/commit_map.h"
@@ -77,6 +78,8 @@ static void on_commit(void)
 /* The two events that come first only check, while an error is still an abort. */
 static void on_transaction(XactEvent event, void *unused)
 {
+    if (damson_node_segment_id() < 0)
+        return;
     damson_forget_view();
     if (event == XACT_EVENT_PRE_COMMIT) {
         damson_next_state(state, DAMSON_ON_COMMIT);

@@ -23,14 +23,16 @@ void damson_txn_init(void)
                                          .admit = damson_admit_view,
                                          .snapshot = damson_view_snapshot,
                                          .report = damson_report_request};
+    if (damson_node_segment_id() >= 0 || damson_node_is_unattached()) {
+        damson_reserve_commit_map();
+        damson_take_part_in_transactions();
+    }
     if (damson_node_segment_id() < 0) {
         damson_reserve_roster();
         damson_reserve_board();
         damson_follow_transactions();
         damson_register_permanent_worker("damson monitor", "damson_monitor_main");
     } else {
-        damson_reserve_commit_map();
-        damson_take_part_in_transactions();
         damson_register_permanent_worker("damson keeper", "damson_keeper_main");
     }
 }

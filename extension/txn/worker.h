@@ -19,4 +19,7 @@ PGDLLEXPORT void damson_monitor_main(Datum unused);
 PGDLLEXPORT void damson_resolver_main(Datum unused);
 PGDLLEXPORT void damson_keeper_main(Datum unused);
 
+/* Also for the monitor of a server that has become a segment since it started. */
+_Noreturn void damson_act_as_keeper(void);
+
 #endif

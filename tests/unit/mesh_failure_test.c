@@ -1,6 +1,7 @@
 /* Meshes that fail, and callers that must not make them. Invariants are those of wire.h. */
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <poll.h>
 #include <unistd.h>
 
 #include "mesh_fixture.h"
@@ -125,8 +126,9 @@ static void test_leaving_unfinished(void)
 /* A blocking connection to the query's coordinator, on which `data` has been sent. */
 static int call_coordinator(const Query *query, const void *data, size_t bytes)
 {
-    int descriptor = dm_socket_connect(
-        &(DmAddress){.port = query->config.coordinator_port, .host = "127.0.0.1"});
+    int descriptor =
+        dm_socket_connect(&(DmAddress){.port = query->config.coordinator_port, .host = "127.0.0.1"},
+                          &query->config.network);
     CHECK(descriptor >= 0 && fcntl(descriptor, F_SETFL, 0) == 0);
     CHECK(send(descriptor, data, bytes, MSG_NOSIGNAL) == (ssize_t) bytes);
     return descriptor;
@@ -221,6 +223,78 @@ static void test_peer_that_breaks_the_protocol(void)
     check_refused(DM_WIRE_VERSION, past_window, DM_LENGTH(past_window));
 }
 
+static void test_wrong_token_under_tls(void)
+{
+    Query query = plan_query(&gather_one, 1);
+    Node *coordinator = open_node(&query, COORDINATOR);
+    DmHello plain = make_hello(&query);
+    int descriptor = call_coordinator(&query, &plain, sizeof plain);
+    for (char alert; read(descriptor, &alert, 1) > 0;)
+        continue;
+    close(descriptor);
+
+    query.config.token[0] ^= 1;
+    Node *segment = open_node(&query, SEGMENT_0);
+    await_failure(segment, DM_PEER_LOST, "the coordinator");
+    close_node(segment);
+
+    query.config.token[0] ^= 1;
+    dm_mesh_finish(open_node(&query, SEGMENT_0)->mesh, 0);
+    CHECK(!await_message(coordinator, 0, SEGMENT_0));
+    end_query(&query);
+}
+
+/* Stands between segment 0 and the coordinator until one hangs up, and damages the byte at
+ * `damaged_offset` of what the segment sends. Returns how much of that it has put in `seen`. */
+static size_t relay(Query *query, int listener, size_t damaged_offset, char *seen, size_t room)
+{
+    CHECK(poll(&(struct pollfd){.fd = listener, .events = POLLIN}, 1, -1) == 1);
+    struct pollfd ends[] = {{.fd = accept(listener, NULL, NULL), .events = POLLIN},
+                            {.fd = call_coordinator(query, "", 0), .events = POLLIN}};
+    size_t seen_bytes = 0;
+    for (ssize_t got = 1; got > 0;) {
+        char reply[1000];
+        CHECK(poll(ends, 2, -1) > 0 && seen_bytes < room);
+        int from = ends[0].revents ? 0 : 1;
+        char *data = from == 0 ? seen + seen_bytes : reply;
+        got = read(ends[from].fd, data, DM_MIN(sizeof reply, room - seen_bytes));
+        if (got > 0 && from == 0) {
+            if (damaged_offset - seen_bytes < (size_t) got)
+                seen[damaged_offset] ^= 1;
+            seen_bytes += (size_t) got;
+        }
+        got = got > 0 ? send(ends[1 - from].fd, data, (size_t) got, MSG_NOSIGNAL) : got;
+    }
+    close(ends[0].fd);
+    close(ends[1].fd);
+    return seen_bytes;
+}
+
+static void test_tls_hides_rows_and_notices_damage(void)
+{
+    static const char secret[] = "a secret row";
+    static char seen[100000];
+    Query query = plan_query(&gather_one, 1);
+    Node *coordinator = open_node(&query, COORDINATOR);
+    DmAddress address = {.host = "127.0.0.1"};
+    int listener = dm_socket_listen(&address, &network);
+    query.config.coordinator_port = address.port;
+    Node *segment = open_node(&query, SEGMENT_0);
+    query.config.coordinator_port = dm_mesh_port(coordinator->mesh);
+    dm_mesh_send(segment->mesh, 0, COORDINATOR, secret, sizeof secret);
+    send_labelled(segment, 0, COORDINATOR, 1, 50000);
+    dm_mesh_finish(segment->mesh, 0);
+
+    size_t bytes = relay(&query, listener, 40000, seen, sizeof seen);
+    CHECK(bytes > 40000 && !memmem(seen, bytes, secret, strlen(secret)) &&
+          !memmem(seen, bytes, query.config.token, DM_MESH_TOKEN_BYTES));
+    await_failure(coordinator, DM_PEER_LOST, "segment 0");
+    CHECK(!dm_mesh_is_drained(coordinator->mesh, 0, SEGMENT_0));
+    close_node(coordinator);
+    close_node(segment);
+    close(listener);
+}
+
 int main(void)
 {
     int descriptor_count = count_descriptors();
@@ -233,6 +307,13 @@ int main(void)
     test_leaving_unfinished();
     test_strangers_disturb_nothing();
     test_peer_that_breaks_the_protocol();
+    network.encrypts = true;
+    test_lost_node(SEGMENT_1, "segment 1");
+    test_lost_node(COORDINATOR, "the coordinator");
+    test_segment_lost_while_leaving();
+    test_coordinator_is_not_there();
+    test_wrong_token_under_tls();
+    test_tls_hides_rows_and_notices_damage();
     CHECK(count_descriptors() == descriptor_count);
     return 0;
 }

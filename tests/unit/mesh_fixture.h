@@ -18,6 +18,9 @@ static const bool only_segment_0[NODE_COUNT] = {[SEGMENT_0] = true};
 static const bool only_segment_1[NODE_COUNT] = {[SEGMENT_1] = true};
 static const bool all_segments[NODE_COUNT] = {false, true, true, true};
 
+/* Of the queries planned from now on. */
+static DmNetwork network;
+
 typedef struct {
     DmMesh *mesh;
     DmBudget budget;
@@ -55,6 +58,7 @@ static inline Query plan_query(const DmChannelShape *channels, uint32_t channel_
                               .token = "the token of the test's query",
                               .listen_address = "127.0.0.1",
                               .coordinator_address = "127.0.0.1",
+                              .network = network,
                               .changed = announce},
                    .memory_limit_bytes = UINT64_MAX};
 }

@@ -94,9 +94,9 @@ static void test_streams_keep_their_order(void)
 {
     run_shuffle("127.0.0.1", 100);
     /* Short queries are all set-up and leaving, where the races are. */
-    for (uint32_t round = 0; round < 100; round++)
+    for (uint32_t round = 0; round < (network.encrypts ? 20 : 100); round++)
         run_shuffle("127.0.0.1", round % 3);
-    int listener = dm_socket_listen(&(DmAddress){.host = "::1"});
+    int listener = dm_socket_listen(&(DmAddress){.host = "::1"}, &network);
     if (listener >= 0)
         run_shuffle("::1", 2);
     dm_socket_close(&listener);
@@ -217,9 +217,32 @@ static void test_links_are_made_only_where_needed(void)
     end_query(&query);
 }
 
-int main(void)
+static void open_coordinator(void *query)
 {
-    int descriptor_count = count_descriptors();
+    open_node(query, COORDINATOR);
+}
+
+/* A port is free again once its callers have come, though their links stay. */
+static void test_range_of_ports(void)
+{
+    Query first = plan_query(&shuffle[GATHER], 1);
+    DmAddress address = {.host = "127.0.0.1"};
+    int probe = dm_socket_listen(&address, &network);
+    dm_socket_close(&probe);
+    first.config.network.first_port = first.config.network.last_port = address.port;
+    Query second = first;
+    Node *coordinator = open_node(&first, COORDINATOR);
+    CHECK(dm_mesh_port(coordinator->mesh) == address.port);
+    CHECK(raises(open_coordinator, &second, DM_INSUFFICIENT_RESOURCES));
+    for (uint32_t self = SEGMENT_0; self < NODE_COUNT; self++)
+        dm_mesh_finish(open_node(&first, self)->mesh, 0);
+    CHECK(!await_message(coordinator, 0, DM_ANY_NODE));
+    close_node(open_node(&second, COORDINATOR));
+    end_query(&first);
+}
+
+static void test_all(void)
+{
     test_streams_keep_their_order();
     test_backpressure(only_segment_0, SEGMENT_0);
     test_backpressure(only_segment_1, SEGMENT_1);
@@ -229,6 +252,15 @@ int main(void)
     test_leaving_before_a_peer_opens(SEGMENT_0, SEGMENT_2);
     test_leaving_before_a_peer_opens(SEGMENT_2, SEGMENT_0);
     test_links_are_made_only_where_needed();
+    test_range_of_ports();
+}
+
+int main(void)
+{
+    int descriptor_count = count_descriptors();
+    test_all();
+    network.encrypts = true;
+    test_all();
     CHECK(count_descriptors() == descriptor_count);
     return 0;
 }
