@@ -10,6 +10,7 @@ typedef struct {
     DmReader *reader; /* when reading */
     DmPlan *plan;
     uint32_t depth;
+    size_t items_left; /* when reading: how many the input could hold, in all the lists to come */
 } Wire;
 
 static void require(const Wire *wire, bool holds, const char *why)
@@ -46,6 +47,14 @@ static uint32_t pass_count(Wire *wire, uint32_t count)
     return pass_number(wire, count, wire->reader ? wire->reader->left_bytes : UINT32_MAX);
 }
 
+/* Nested lists could otherwise each claim the whole input, and the memory for it. */
+static uint32_t pass_length(Wire *wire, uint32_t length)
+{
+    length = pass_number(wire, length, wire->items_left + 1);
+    wire->items_left -= length;
+    return length;
+}
+
 /* A field with a value below `end`. */
 #define PASS(wire, field, end) ((field) = pass_number(wire, field, end))
 #define PASS_FLAG(wire, field) PASS(wire, field, 2)
@@ -55,7 +64,7 @@ static uint32_t pass_count(Wire *wire, uint32_t count)
 /* A list's length. When reading, also makes room for its items. */
 #define PASS_LENGTH(wire, list)                                                                    \
     do {                                                                                           \
-        (list).count = pass_count(wire, (list).count);                                             \
+        (list).count = pass_length(wire, (list).count);                                            \
         if ((wire)->reader)                                                                        \
             (list).items =                                                                         \
                 DM_NEW_ARRAY((wire)->plan->arena, __typeof__(*(list).items), (list).count);        \
@@ -80,6 +89,10 @@ static void pass_value(Wire *wire, DmKind kind, DmValue *value)
             dm_put_bytes(wire->buffer, dm_string_bytes(&value->string), length);
     } else if (kind != DM_NUMERIC) {
         pass_bytes(wire, value, dm_kind_bytes(kind));
+        require(wire,
+                (kind != DM_BOOL || value->boolean <= 1) &&
+                    (kind != DM_DECIMAL || value->int64 != INT64_MIN),
+                "a constant is out of range");
     } else if (wire->reader) {
         value->numeric = dm_numeric_read(wire->reader, wire->plan->arena);
     } else {
@@ -239,6 +252,6 @@ DmPlan *dm_plan_read(DmReader *reader, DmArena *arena)
 {
     DmPlan *plan = DM_NEW(arena, DmPlan);
     plan->arena = arena;
-    pass_plan(&(Wire){.reader = reader, .plan = plan});
+    pass_plan(&(Wire){.reader = reader, .plan = plan, .items_left = reader->left_bytes / 4});
     return plan;
 }
