@@ -15,20 +15,13 @@
 #include "catalog/wal.h"
 #include "compat/calls.h"
 #include "table/stripe_files.h"
+#include "wal/stripe_record.h"
 
 #define ROOT_FOLDER "damson"
 #define FILE_SUFFIX ".stripe"
 
 #define WRITE_RECORD_BYTES ((size_t) 8 << 20)
 #define REMOVE_RECORD_IDS 65536
-
-/* A WRITE is followed by the bytes, and a REMOVE by the ids. */
-typedef struct {
-    Oid database;
-    TransactionId deleter; /* CONFLICT only */
-    uint64 id;             /* WRITE only, as is the offset */
-    uint64 offset;         /* in the file */
-} Record;
 
 static void folder_path(char path[MAXPGPATH], Oid database)
 {
@@ -94,7 +87,8 @@ static void sync_folders(Oid database)
     }
 }
 
-static void write_part(const Record *where, int flags, const char *data, size_t bytes, bool sync)
+static void write_part(const DmRecordHead *where, int flags, const char *data, size_t bytes,
+                       bool sync)
 {
     char path[MAXPGPATH];
     file_path(path, where->database, where->id);
@@ -118,7 +112,7 @@ static void write_part(const Record *where, int flags, const char *data, size_t 
         sync_folders(where->database);
 }
 
-static XLogRecPtr log_record(uint8 kind, Record record, const void *tail, size_t tail_bytes)
+static XLogRecPtr log_record(uint8 kind, DmRecordHead record, const void *tail, size_t tail_bytes)
 {
     XLogBeginInsert();
     XLogRegisterData((char *) &record, sizeof record);
@@ -129,12 +123,12 @@ static XLogRecPtr log_record(uint8 kind, Record record, const void *tail, size_t
 
 uint64 damson_new_stripe_id(void)
 {
-    return log_record(DAMSON_WAL_NEW_ID, (Record){.database = MyDatabaseId}, NULL, 0);
+    return log_record(DAMSON_WAL_NEW_ID, (DmRecordHead){.database = MyDatabaseId}, NULL, 0);
 }
 
 void damson_write_stripe_file(uint64 id, const char *data, size_t bytes, bool durable)
 {
-    Record record = {.database = MyDatabaseId, .id = id};
+    DmRecordHead record = {.database = MyDatabaseId, .id = id};
     XLogFlush(id);
     write_part(&record, O_EXCL, data, bytes, durable);
     for (; durable && record.offset < bytes; record.offset += WRITE_RECORD_BYTES)
@@ -166,23 +160,23 @@ void damson_remove_stripe_files(const uint64 *ids, uint32 count)
 {
     for (uint32 done = 0; done < count; done += REMOVE_RECORD_IDS) {
         uint32 step = Min(count - done, REMOVE_RECORD_IDS);
-        XLogFlush(log_record(DAMSON_WAL_REMOVE, (Record){.database = MyDatabaseId}, ids + done,
-                             step * sizeof *ids));
+        XLogFlush(log_record(DAMSON_WAL_REMOVE, (DmRecordHead){.database = MyDatabaseId},
+                             ids + done, step * sizeof *ids));
         unlink_files(MyDatabaseId, ids + done, step);
     }
 }
 
 void damson_remove_stripe_folder(Oid database)
 {
-    XLogFlush(log_record(DAMSON_WAL_REMOVE_FOLDER, (Record){.database = database}, NULL, 0));
+    XLogFlush(log_record(DAMSON_WAL_REMOVE_FOLDER, (DmRecordHead){.database = database}, NULL, 0));
     unlink_folder(database);
 }
 
 void damson_log_conflict(TransactionId deleter)
 {
     if (TransactionIdIsValid(deleter))
-        log_record(DAMSON_WAL_CONFLICT, (Record){.database = MyDatabaseId, .deleter = deleter},
-                   NULL, 0);
+        log_record(DAMSON_WAL_CONFLICT,
+                   (DmRecordHead){.database = MyDatabaseId, .deleter = deleter}, NULL, 0);
 }
 
 /* The entries whose names are a number followed by `suffix`. */
@@ -242,29 +236,37 @@ static uint8 kind_of(XLogReaderState *reader)
     return XLogRecGetInfo(reader) & XLR_RMGR_INFO_MASK;
 }
 
+static bool decode(XLogReaderState *reader, DmStripeRecord *record)
+{
+    DmRecordTail tail = kind_of(reader) == DAMSON_WAL_WRITE    ? DM_TAIL_OF_BYTES
+                        : kind_of(reader) == DAMSON_WAL_REMOVE ? DM_TAIL_OF_IDS
+                                                               : DM_NO_TAIL;
+    return dm_stripe_record_read(XLogRecGetData(reader), XLogRecGetDataLen(reader), tail, record);
+}
+
 /* A file that is already there is overwritten with the same bytes, never truncated. Flushing before
  * a removal moves the minimum recovery point past it. */
 static void redo(XLogReaderState *reader)
 {
-    const Record *record = (const Record *) XLogRecGetData(reader);
-    const void *tail = record + 1;
-    size_t tail_bytes = XLogRecGetDataLen(reader) - sizeof *record;
+    DmStripeRecord record;
+    if (!decode(reader, &record))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("invalid Damson WAL record"));
     switch (kind_of(reader)) {
     case DAMSON_WAL_WRITE:
-        write_part(record, 0, tail, tail_bytes, true);
+        write_part(&record.head, 0, record.items, record.count, true);
         break;
     case DAMSON_WAL_REMOVE:
         XLogFlush(reader->EndRecPtr);
-        unlink_files(record->database, tail, tail_bytes / sizeof(uint64));
+        unlink_files(record.head.database, record.items, record.count);
         break;
     case DAMSON_WAL_REMOVE_FOLDER:
         XLogFlush(reader->EndRecPtr);
-        unlink_folder(record->database);
+        unlink_folder(record.head.database);
         break;
     case DAMSON_WAL_CONFLICT:
         if (InHotStandby)
-            ResolveRecoveryConflictWithSnapshot(record->deleter, false,
-                                                (RelFileLocator){.dbOid = record->database});
+            ResolveRecoveryConflictWithSnapshot(record.head.deleter, false,
+                                                (RelFileLocator){.dbOid = record.head.database});
         break;
     default: /* a new id only takes up room */
         break;
@@ -273,11 +275,14 @@ static void redo(XLogReaderState *reader)
 
 static void describe(StringInfo description, XLogReaderState *reader)
 {
-    const Record *record = (const Record *) XLogRecGetData(reader);
-    appendStringInfo(description, "database %u", record->database);
+    DmStripeRecord record;
+    if (!decode(reader, &record))
+        return;
+    appendStringInfo(description, "database %u", record.head.database);
     if (kind_of(reader) == DAMSON_WAL_WRITE)
         appendStringInfo(description, ", stripe %016llx, offset %llu",
-                         (unsigned long long) record->id, (unsigned long long) record->offset);
+                         (unsigned long long) record.head.id,
+                         (unsigned long long) record.head.offset);
 }
 
 static void define(DamsonWalKind kind, const char *name)
