@@ -43,7 +43,8 @@ def behind_the_coordinator(cluster, db, segment):
     return cluster.connect(db.info.dbname, segment, options="-c damson.gang_connection=on")
 
 
-def test_a_damaged_or_missing_stripe(cluster):
+@pytest.mark.parametrize("part", ["chunk", "sketch"])
+def test_a_damaged_or_missing_stripe(cluster, part):
     with filled_database(cluster) as db:
         segment = 2 if cluster.segments else None
         with cluster.connect(db.info.dbname, segment) as node:
@@ -51,7 +52,7 @@ def test_a_damaged_or_missing_stripe(cluster):
         folder = cluster.data_dirs()[-1] / "damson" / str(oid)
         sale, shop = sorted(folder.iterdir())
         data = bytearray(sale.read_bytes())
-        data[len(data) // 3] ^= 1
+        data[len(data) // 3 if part == "chunk" else -1000] ^= 1
         sale.write_bytes(data)
         shop.unlink()
         assert problems(db) == [(segment, "damaged stripe", "table public.sale"),

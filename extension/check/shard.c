@@ -3,14 +3,17 @@
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "miscadmin.h"
+#include "storage/fd.h"
 #include "utils/memutils.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
 #include "check/shard.h"
+#include "compat/boundary.h"
 #include "table/columns.h"
 #include "table/route.h"
+#include "table/stripe_files.h"
 #include "table/stripe_rows.h"
 #include "vector/placement.h"
 
@@ -26,6 +29,21 @@ void damson_add_finding(StringInfo findings, const char *subject, const char *de
 {
     appendBinaryStringInfo(findings, subject, (int) strlen(subject) + 1);
     appendBinaryStringInfo(findings, detail, (int) strlen(detail) + 1);
+}
+
+/* ANALYZE reads them, and no scan does. */
+static void read_sketches(Relation table, const DmStripeFile *file)
+{
+    DamsonColumns columns = damson_columns(table);
+    int descriptor = damson_open_stripe_file(file->path, false);
+    const DmStripe *stripe = dm_stripe_read(file, descriptor, damson_arena(CurrentMemoryContext));
+    for (uint32 at = 0; at < columns.count; at++) {
+        DmSketch sketch;
+        int32 position = dm_stripe_find_column(stripe, columns.items[at].number, columns.types[at]);
+        if (position >= 0)
+            dm_stripe_read_sketch(stripe, descriptor, position, &sketch);
+    }
+    CloseTransientFile(descriptor);
 }
 
 static void read_stripe(Relation table, DamsonVisibleStripe stripe)
@@ -56,6 +74,7 @@ static const char *find_damage(Relation table, const DamsonVisibleStripe *stripe
     PG_TRY();
     {
         read_stripe(table, *stripe);
+        read_sketches(table, &stripe->file);
     }
     PG_CATCH();
     {
