@@ -45,6 +45,7 @@ class Query(NamedTuple):
     is_ordered: bool
     families: list
     settings: dict = {}
+    fails_alike: bool = False  # under any plan, if a value overflows
 
 
 class Generator(Choices):

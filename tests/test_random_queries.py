@@ -14,6 +14,7 @@ import pytest
 
 from choices import shrink
 from harness import scalar, text_rows
+from random_edges import EdgeGenerator, EdgeTables
 from random_queries import Generator
 from random_tables import CASELESS, Tables
 
@@ -26,6 +27,8 @@ ROWS_SHOWN = 8
 TRAILING_ZEROS = re.compile(r"(\.\d*[1-9])0+\b|\.0+\b")
 SYNONYMS = {"-0": "0", "24:00:00": "1 day", "30 days": "1 mon"}
 SAME, REFUSED = "the same", "refused by PostgreSQL"
+OVERFLOW = [("an overflow",)]
+GENERATORS = {Tables: Generator, EdgeTables: EdgeGenerator}
 
 
 def canonical(cell, family):
@@ -40,15 +43,24 @@ def in_order(query, rows):
     return rows if query.is_ordered else sorted(rows, key=repr)
 
 
+def answer(db, query):
+    try:
+        return text_rows(db, query.text)
+    except psycopg.errors.NumericValueOutOfRange:
+        if not query.fails_alike:
+            raise
+        return OVERFLOW
+
+
 def compare(twins, query):
     """SAME, REFUSED, or how the two differ."""
     try:
-        expected = text_rows(twins.heap, query.text)
+        expected = answer(twins.heap, query)
     except (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError):
         return REFUSED  # such as a FULL JOIN that it cannot plan, or a cast that overflows
     try:
         twins.db.execute("; ".join(f"SET {name} = '{it}'" for name, it in query.settings.items()))
-        actual = text_rows(twins.db, query.text)
+        actual = answer(twins.db, query)
     except psycopg.Error as error:
         return repr(error)
     if in_order(query, actual) != in_order(query, expected):
@@ -90,7 +102,7 @@ def needless_rows(twins, query, names):
 
 
 def make_query(tables, source):
-    generator = Generator(tables, source)
+    generator = GENERATORS[type(tables)](tables, source)
     query = generator.statement()
     return query, query.text, generator.record
 
@@ -107,14 +119,14 @@ def report(twins, tables, record):
             twins.heap.execute(deletion)
         for name in names:
             rows = text_rows(twins.heap, f"SELECT {columns} FROM {name} ORDER BY id")
-            placement = tables.histories[name][0].split(f"{tables.others[-1]}) ")[-1]
+            placement = re.search(r"(PARTITION .*)?/\*.*", tables.histories[name][0])[0]
             lines.append(f"{name} ({columns}) {placement}: {len(rows)} rows {rows[:ROWS_SHOWN]}")
     return "\n".join(lines)
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
-def test_random_queries(twins, seed):
-    tables = Tables(seed)
+def compare_all(twins, tables, seed):
+    """Makes the tables and runs the seed's queries. Returns how many could be compared, the reasons
+    for fallback, and a report if any differ."""
     for statement in tables.statements():
         twins.execute(statement)
     fallbacks = []
@@ -128,15 +140,25 @@ def test_random_queries(twins, seed):
     for number in range(QUERIES_PER_SEED):
         query, _, record = make_query(tables, f"{seed}.{number}")
         outcome = compare(twins, query)
-        compared += outcome == SAME
-        assert not twins.db.broken, f"query {number}: {outcome}\n{query}"
+        compared += outcome != REFUSED
+        if twins.db.broken:
+            return compared, fallbacks, f"query {number}: {outcome}\n{query}"
         if outcome not in (SAME, REFUSED):
             failures.append((len(query.text), number, outcome, record))
-    if failures:
-        reports = [f"query {number}: {outcome[:200]}\n{report(twins, tables, record)}"
-                   for _, number, outcome, record in sorted(failures)[:MOST_REPORTS]]
-        pytest.fail(f"{len(failures)} differ; o0 to o3 are {tables.others}\n\n"
-                    + "\n\n".join(reports), pytrace=False)
+    if not failures:
+        return compared, fallbacks, None
+    types = ", ".join(f"{name} {column.type}" for name, column in tables.columns.items())
+    reports = [f"query {number}: {outcome[:200]}\n{report(twins, tables, record)}"
+               for _, number, outcome, record in sorted(failures)[:MOST_REPORTS]]
+    return compared, fallbacks, "\n\n".join([f"{len(failures)} differ, over {types}", *reports])
+
+
+@pytest.mark.parametrize("seed", range(FIRST_SEED, LAST_SEED + 1))
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_random_queries(twins, kind, seed):
+    compared, fallbacks, differences = compare_all(twins, kind(seed), seed)
+    if differences:
+        pytest.fail(differences, pytrace=False)
     assert compared >= QUERIES_PER_SEED * LEAST_COMPARED_SHARE
     assert len(fallbacks) <= QUERIES_PER_SEED * (1 - LEAST_NATIVE_SHARE), sorted(set(fallbacks))
 
