@@ -11,6 +11,13 @@
 #define USUAL_BLOCK_BYTES ((size_t) 2 << 20)
 #define LARGEST_REQUEST_BYTES ((size_t) 1 << 46)
 
+/* Lets ASan see an overrun that would otherwise land in the next allocation. */
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+#define GAP_BYTES ((size_t) 16)
+#else
+#define GAP_BYTES ((size_t) 0)
+#endif
+
 struct DmArenaBlock {
     DmArenaBlock *older;
     size_t bytes;
@@ -43,6 +50,7 @@ void *dm_alloc(DmArena *arena, size_t bytes)
         grow(arena, bytes);
     char *memory = arena->next;
     arena->next += dm_align(bytes, 16);
+    arena->next += DM_MIN(GAP_BYTES, (size_t) (arena->end - arena->next));
     ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
     return memory;
 }

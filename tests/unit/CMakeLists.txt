@@ -18,8 +18,8 @@ endif()
 # Each *_test.c is a program of its own.
 file(GLOB tests CONFIGURE_DEPENDS *_test.c)
 if(DAMSON_SANITIZE STREQUAL "thread")
-  # These start no thread.
-  list(FILTER tests EXCLUDE REGEX "/(eval|expr_answers|kernels|reader|stripe[a-z_]*|vector)_test.c$")
+  # These start no thread, or look for leaks.
+  list(FILTER tests EXCLUDE REGEX "/(allocation|eval|expr_answers|kernels|reader|stripe[a-z_]*|vector|wire)_test.c$")
 endif()
 foreach(source ${tests})
   get_filename_component(name ${source} NAME_WE)
@@ -29,6 +29,30 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT 300)
 endforeach()
+
+# The tests labelled slow are left to `make test-slow`.
+if(TARGET allocation_test)
+  target_sources(allocation_test PRIVATE shortage.c)
+  foreach(function dm_alloc dm_alloc_zero dm_copy dm_copy_text dm_format dm_block_acquire
+                   dm_block_release aligned_alloc mmap realloc eventfd pthread_create pthread_join)
+    target_link_options(allocation_test PRIVATE LINKER:--wrap=${function})
+  endforeach()
+  add_test(NAME allocation_paths COMMAND allocation_test paths)
+  set_tests_properties(allocation_paths PROPERTIES LABELS slow TIMEOUT 1800)
+endif()
+add_library(jitter OBJECT jitter.c)
+target_link_libraries(jitter PRIVATE damson_core)
+target_link_options(jitter INTERFACE LINKER:--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock)
+if(DAMSON_SANITIZE STREQUAL "thread")
+  foreach(name engine_test load_test mesh_test mesh_failure_test)
+    target_link_libraries(${name} PRIVATE jitter)
+    foreach(seed 1 2)
+      add_test(NAME ${name}_schedule_${seed} COMMAND ${name})
+      set_tests_properties(${name}_schedule_${seed} PROPERTIES LABELS slow TIMEOUT 900
+                           ENVIRONMENT DAMSON_SCHEDULE=${seed})
+    endforeach()
+  endforeach()
+endif()
 
 if(TARGET reader_test)
   file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)

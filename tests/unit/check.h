@@ -2,6 +2,7 @@
 #ifndef CHECK_H
 #define CHECK_H
 
+#include <dirent.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -19,6 +20,17 @@ static inline bool raises(void (*work)(void *), void *argument, const char *sqls
 {
     DmError error;
     return !dm_try(work, argument, &error) && strcmp(error.sqlstate, sqlstate) == 0;
+}
+
+static inline int count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+    CHECK(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
 }
 
 /* A seeded generator, so that a failure repeats. */

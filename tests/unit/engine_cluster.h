@@ -7,7 +7,6 @@
 
 #include "engine_model.h"
 #include "exec/scheduler.h"
-#include "optimizer/optimize.h"
 #include "plan/bind.h"
 #include "plan/wire.h"
 
@@ -45,10 +44,10 @@ typedef struct {
 
 static inline void end_node(Node *node)
 {
-    if (!node->query)
-        return;
-    dm_query_destroy(node->query);
-    CHECK(node->query->budget.used_bytes == 0);
+    if (node->query) {
+        dm_query_destroy(node->query);
+        CHECK(node->query->budget.used_bytes == 0);
+    }
     node->query = NULL;
     dm_arena_release(&node->arena);
 }
@@ -65,11 +64,22 @@ static inline DmTenancy crowded_tenancy(uint32_t number)
     return (DmTenancy){commons, (int32_t) number, 1 + 100 * number, 0, UINT64_MAX};
 }
 
-static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
-                              const Database *database, const Conditions *conditions)
+typedef struct {
+    Outcome *outcome;
+    uint32_t number;
+    DmBuffer wire;
+    const Database *database;
+    const Conditions *conditions;
+} Start;
+
+static inline void start_node(void *argument)
 {
-    Node *node = &outcome->nodes[number];
-    DmReader reader = {wire.data, wire.length, "plan"};
+    const Start *start = argument;
+    const Database *database = start->database;
+    const Conditions *conditions = start->conditions;
+    uint32_t number = start->number;
+    Node *node = &start->outcome->nodes[number];
+    DmReader reader = {start->wire.data, start->wire.length, "plan"};
     DmQueryConfig config = {
         .plan = dm_plan_read(&reader, &node->arena),
         .segment = (int32_t) number - 1,
@@ -93,7 +103,7 @@ static inline void start_node(Outcome *outcome, uint32_t number, DmBuffer wire,
         return;
     }
     if (number > 0)
-        config.mesh.coordinator_port = dm_query_port(outcome->nodes[0].query);
+        config.mesh.coordinator_port = dm_query_port(start->outcome->nodes[0].query);
     node->query = dm_query_create(&config);
     dm_query_start(node->query);
 }
@@ -183,19 +193,32 @@ static inline void cause_event(Outcome *outcome, const Conditions *conditions)
         abandon(outcome, victim);
 }
 
-/* Optimizes the plan in place. The rows live in its arena. */
-static inline Outcome run_plan(DmPlan *plan, Relation top, const Database *database,
-                               const Conditions *conditions)
+/* Optimizes the plan in place. */
+static inline DmBuffer finish_plan(DmPlan *plan, Relation top, const Conditions *conditions)
 {
-    Outcome outcome = {.arena = plan->arena};
     DmBuffer wire = {.arena = plan->arena};
     plan->root = top.node;
     for (int column = 0; column < COLUMN_COUNT; column++)
         DM_APPEND(plan->arena, plan->results, top.columns[column]);
     dm_optimize(plan, &conditions->options);
     dm_plan_write(&wire, plan);
-    for (uint32_t node = 0; node <= database->segment_count; node++)
-        start_node(&outcome, node, wire, database, conditions);
+    return wire;
+}
+
+/* The rows live in `arena`. */
+static inline Outcome run_wire(DmBuffer wire, const Database *database,
+                               const Conditions *conditions, DmArena *arena)
+{
+    Outcome outcome = {.arena = arena};
+    for (uint32_t number = 0; number <= database->segment_count; number++) {
+        Node *node = &outcome.nodes[number];
+        Start start = {&outcome, number, wire, database, conditions};
+        node->has_failed = !dm_try(start_node, &start, &node->error);
+        if (node->has_failed) {
+            abandon(&outcome, node);
+            break;
+        }
+    }
     uint32_t turn = 0;
     do {
         if (turn++ == conditions->event_turn)
@@ -203,6 +226,12 @@ static inline Outcome run_plan(DmPlan *plan, Relation top, const Database *datab
     } while (take_turns(&outcome));
     end_node(&outcome.nodes[0]);
     return outcome;
+}
+
+static inline Outcome run_plan(DmPlan *plan, Relation top, const Database *database,
+                               const Conditions *conditions)
+{
+    return run_wire(finish_plan(plan, top, conditions), database, conditions, plan->arena);
 }
 
 #endif

@@ -6,6 +6,7 @@
 #define ENGINE_MODEL_H
 
 #include "exec/query.h"
+#include "optimizer/optimize.h"
 #include "plan/exprs.h"
 #include "stripe_fixture.h"
 #include "vector/placement.h"
@@ -91,6 +92,16 @@ static inline Rows sorted(Rows rows, DmArena *arena)
     return copy;
 }
 
+static inline bool is_part_of(Rows part, Rows whole, DmArena *arena)
+{
+    part = sorted(part, arena);
+    whole = sorted(whole, arena);
+    uint32_t found = 0;
+    DM_EACH (row, whole)
+        found += found < part.count && compare_rows(row, &part.items[found]) == 0;
+    return found == part.count;
+}
+
 static inline bool is_on_node(const Database *database, int table, uint32_t row, uint32_t node,
                               DmArena *scratch)
 {
@@ -133,15 +144,17 @@ static inline void store_share(Database *database, int table, uint32_t node, uin
     dm_arena_release(&scratch);
 }
 
-static inline Database create_database(uint32_t segment_count)
+/* The tables have one in `shrinkage` of their usual rows. */
+static inline Database create_database(uint32_t segment_count, uint32_t shrinkage)
 {
     static const uint32_t row_counts[TABLE_COUNT] = {9000, 3000, 1000, 200, 0, 100, 9000};
     Database database = {.segment_count = segment_count};
     uint64_t seed = 1;
     for (int table = 0; table < TABLE_COUNT; table++) {
-        for (uint32_t left = row_counts[table]; left > 0; left--) {
-            Row row = {{next_random(&seed) % DISTINCT_KEYS, next_random(&seed) % DISTINCT_KEYS,
-                        next_random(&seed) % 50}};
+        for (uint32_t left = row_counts[table] / shrinkage; left > 0; left--) {
+            uint32_t keys = DISTINCT_KEYS / shrinkage;
+            Row row = {
+                {next_random(&seed) % keys, next_random(&seed) % keys, next_random(&seed) % 50}};
             if (table != REPLICATED && next_random(&seed) % 20 == 0)
                 row.at[next_random(&seed) % COLUMN_COUNT] = NONE;
             if (table == SKEWED && left % 10 < 8) /* half are hot, and many more are NULL */
@@ -161,6 +174,11 @@ static inline void drop_database(Database *database)
     DM_EACH (descriptor, database->descriptors)
         close(*descriptor);
     dm_arena_release(&database->arena);
+}
+
+static inline bool has_no_sample(void *context, DmColumn column, DmColumnSample *sample)
+{
+    return false;
 }
 
 static inline DmExpr *column_of(DmPlan *plan, const Relation *relation, int column)

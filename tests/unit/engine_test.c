@@ -1,6 +1,5 @@
 /* Whole plans, from the optimizer to their rows, on clusters of threads.
  * To search further: engine_test FIRST_SEED SEED_COUNT */
-#include <dirent.h>
 #include <signal.h>
 
 #include "engine_cluster.h"
@@ -92,11 +91,6 @@ static Relation random_relation(Dice *dice, uint32_t depth)
     }
 }
 
-static bool has_no_sample(void *context, DmColumn column, DmColumnSample *sample)
-{
-    return false;
-}
-
 static Conditions random_conditions(Dice *dice)
 {
     Conditions conditions = {.options = {.broadcast_limit_bytes = 1e9, .sample = has_no_sample}};
@@ -128,16 +122,6 @@ static void note_spills(const DmNode *node, const Outcome *outcome)
         seen.spills[node->kind] |= each->counters && each->counters[node->id].spilled_rows > 0;
     DM_EACH (input, node->inputs)
         note_spills(*input, outcome);
-}
-
-static bool is_part_of(Rows part, Rows whole, DmArena *arena)
-{
-    part = sorted(part, arena);
-    whole = sorted(whole, arena);
-    uint32_t found = 0;
-    DM_EACH (row, whole)
-        found += found < part.count && compare_rows(row, &part.items[found]) == 0;
-    return found == part.count;
 }
 
 static bool any_failed_with(const Outcome *outcome, const char *sqlstate)
@@ -418,22 +402,12 @@ static void check_coverage(void)
     CHECK(seen.spills[DM_NODE_AGGREGATE] && seen.spills[DM_NODE_SORT]);
 }
 
-static int count_descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    int count = 0;
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 int main(int argc, char **argv)
 {
     uint64_t first_seed = argc == 3 ? strtoull(argv[1], NULL, 10) : 0;
     uint64_t seed_count = argc == 3 ? strtoull(argv[2], NULL, 10) : USUAL_SEED_COUNT;
-    Database databases[] = {create_database(0), create_database(1), create_database(MOST_SEGMENTS)};
+    Database databases[] = {create_database(0, 1), create_database(1, 1),
+                            create_database(MOST_SEGMENTS, 1)};
     int descriptor_count = count_descriptors();
     (void) signal(SIGABRT, name_the_seed);
 

@@ -5,7 +5,6 @@
 #ifndef MESH_FIXTURE_H
 #define MESH_FIXTURE_H
 
-#include <dirent.h>
 #include <pthread.h>
 
 #include "check.h"
@@ -146,17 +145,6 @@ static inline void check_and_release(Node *node, DmMessage *message, uint64_t la
     uint64_t last = label + bytes / 8 * 1000;
     CHECK(memcmp(message->data + bytes / 8 * 8, &last, bytes % 8) == 0);
     dm_mesh_release(node->mesh, message);
-}
-
-static inline int count_descriptors(void)
-{
-    int count = 0;
-    DIR *folder = opendir("/proc/self/fd");
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
 }
 
 #endif

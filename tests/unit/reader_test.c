@@ -1,94 +1,12 @@
-/* The reader of "damson load", on bytes: it must survive any, and must not care how they arrive. */
+/* The reader of "damson load", on bytes. */
 #include <dirent.h>
 
 #include <zlib.h>
 #include <zstd.h>
 
-#include "check.h"
-#include "reader/new_header.h"
-#include "reader/survey.h"
+#include "reader_fixture.h"
 
 enum { MUTANTS_PER_SAMPLE = 150, CHUNK_BYTES = 256 * 1024 };
-
-static const Column sale[] = {{"id", KIND_INTEGER, .has_default = false},
-                              {"shop_name", KIND_TEXT, .has_default = false},
-                              {"sold_on", KIND_DATE, .has_default = false},
-                              {"amount", KIND_NUMBER, .rounds_thousandths = true},
-                              {"paid", KIND_BOOLEAN, .has_default = true}};
-static const Columns table = {sale, COUNT_OF(sale)};
-
-typedef struct {
-    Span rest;
-    size_t most_bytes; /* for each read */
-} Feed;
-
-static ssize_t feed(void *context, char *into, size_t capacity)
-{
-    Feed *source = context;
-    size_t bytes = source->rest.length < capacity ? source->rest.length : capacity;
-    bytes = bytes < source->most_bytes ? bytes : source->most_bytes;
-    memcpy(into, source->rest.data, bytes);
-    source->rest = span_from(source->rest, bytes);
-    return (ssize_t) bytes;
-}
-
-static Span contents(const Buffer *buffer)
-{
-    return (Span){buffer->data ? buffer->data : "", buffer->length};
-}
-
-/* Appends the rows and the problems. Returns whether the file was read to its end. */
-static bool transcribe(Span bytes, size_t most_bytes, const Format *format, Buffer *out)
-{
-    Feed source = {bytes, most_bytes};
-    Reader reader;
-    Problem problem = {0};
-    Record record;
-    ReadStatus status = READ_ROW;
-    if (!reader_open(&reader, (Input){{feed, &source}, {0}, format}, table, &problem))
-        status = READ_FAILED;
-    while (status < READ_END) {
-        size_t start = out->length;
-        status = reader_next_row(&reader, &record, out, &problem);
-        Span row = span_from(contents(out), start);
-        if (status == READ_ROW) {
-            CHECK(!utf8_first_invalid(row) && !span_has(row, '\r'));
-            CHECK(memchr(row.data, '\n', row.length) == row.data + row.length - 1);
-        } else {
-            CHECK(row.length == 0 && (status == READ_END || problem.message[0] != '\0'));
-        }
-        if (status == READ_BAD_ROW)
-            buffer_add(out, span_of(problem.message));
-    }
-    if (status == READ_FAILED)
-        buffer_add(out, span_of(problem.message));
-    reader_close(&reader);
-    return status == READ_END;
-}
-
-static void choose_types(Span bytes, const Format *format)
-{
-    Feed source = {bytes, SIZE_MAX};
-    Input input = {{feed, &source}, {0}, format};
-    NewHeader header;
-    Problem problem;
-    if (new_header_find(input, &header, &problem)) {
-        Column *columns = allocate((size_t) header.count, sizeof *columns);
-        Findings *findings = allocate((size_t) header.count, sizeof *findings);
-        for (int at = 0; at < header.count; at++)
-            columns[at].name = header.names[at].text;
-        Reader reader;
-        source.rest = bytes;
-        if (reader_open(&reader, input, (Columns){columns, header.count}, &problem) &&
-            survey_rows(&reader, findings, &problem))
-            for (int at = 0; at < header.count; at++)
-                CHECK(survey_type(&findings[at]).text[0] != '\0');
-        reader_close(&reader);
-        free(columns);
-        free(findings);
-    }
-    free(header.names);
-}
 
 static void mutate(Buffer *file, uint64_t *seed)
 {
@@ -108,24 +26,13 @@ static void mutate(Buffer *file, uint64_t *seed)
 
 static void test_mutants_of(Span sample, uint64_t *seed)
 {
-    const char *given = getenv("DAMSON_READER_MUTANTS");
-    for (long left = given ? strtol(given, NULL, 10) : MUTANTS_PER_SAMPLE; left > 0; left--) {
-        Buffer file = {0}, whole = {0}, trickled = {0};
+    for (int left = MUTANTS_PER_SAMPLE; left > 0; left--) {
+        Buffer file = {0};
         buffer_add(&file, sample);
         mutate(&file, seed);
-        uint64_t flags = next_random(seed);
-        Format format = {.decimal = flags & 1 ? ',' : 0,
-                         .date_order = flags & 2 ? ORDER_DMY : 0,
-                         .has_escapes = (flags & 12) == 0,
-                         .lacks_header = (flags & 112) == 0,
-                         .encoding_is_given = (flags & 128) != 0};
-        transcribe(contents(&file), SIZE_MAX, &format, &whole);
-        transcribe(contents(&file), 1, &format, &trickled);
-        CHECK(span_equals(contents(&whole), contents(&trickled)));
-        choose_types(contents(&file), &format);
+        Format format = format_from_flags(next_random(seed));
+        check_file(contents(&file), &format);
         buffer_free(&file);
-        buffer_free(&whole);
-        buffer_free(&trickled);
     }
 }
 
