@@ -64,7 +64,7 @@ class Cluster:
         self.folder = folder
         self.segments = segments
         self._urls = [node["url"] for node in self.nodes()]
-        self._crashes_seen = 0
+        self.crashes_seen = 0
 
     def nodes(self):
         return json.loads(damson("status", self.folder, "--json").stdout)["nodes"]
@@ -124,7 +124,7 @@ class Cluster:
 
     def assert_no_new_crash(self):
         crashes = CRASH.findall(self.log())
-        seen, self._crashes_seen = self._crashes_seen, len(crashes)
+        seen, self.crashes_seen = self.crashes_seen, len(crashes)
         assert len(crashes) == seen, "a server crashed:\n" + "\n".join(crashes)
 
 
