@@ -15,7 +15,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage package test test-unit test-sql test-slow soak lint bench demo clean
+.PHONY: all configure install stage package test test-unit test-sql test-slow fuzz soak lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -38,11 +38,12 @@ package:
 
 test: test-unit test-sql
 
+UNIT_TESTS = --label-exclude slow
 # $(call unit_tests,FOLDER,SANITIZERS)
 define unit_tests
 	@$(CONFIGURE) -B $(1) -DDAMSON_SANITIZE=$(2) >/dev/null
 	@cmake --build $(1)
-	ctest --test-dir $(1) --output-on-failure --no-tests=error --parallel $$(nproc)
+	ctest --test-dir $(1) --output-on-failure --no-tests=error --parallel $$(nproc) $(UNIT_TESTS)
 endef
 
 test-unit:
@@ -58,7 +59,19 @@ test-sql: all
 	@$(RUN_STAGED) pytest $(or $(ARGS),--numprocesses 4 --dist loadfile)
 
 test-slow:
+	@$(MAKE) test-unit UNIT_TESTS='--label-regex slow'
 	@$(MAKE) test-sql ARGS='-m slow --numprocesses 2 --dist loadfile'
+
+SECONDS_EACH ?= 10
+SEED ?= 1
+fuzz: PYTHON := eatmydata $(PYTHON)
+fuzz: all
+	@scripts/install-packages test fuzz
+	@$(CONFIGURE) -B build/fuzz -DCMAKE_C_COMPILER=clang -DDAMSON_FUZZ=ON \
+		-DDAMSON_SANITIZE=address$(comma)undefined >/dev/null
+	@cmake --build build/fuzz >&2
+	@export PYTHONPATH=tests && \
+		$(RUN_STAGED) fuzz.run build/fuzz --seconds $(SECONDS_EACH) --seed $(SEED) $(ARGS)
 
 soak: all
 	@scripts/install-packages test

@@ -1,0 +1,23 @@
+# Each *_fuzz.c is a libFuzzer program. Lint only compiles them.
+file(GLOB targets CONFIGURE_DEPENDS *_fuzz.c)
+file(GLOB reader_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/cli/load/reader/*.c)
+include_directories(../unit ${PROJECT_SOURCE_DIR}/core ${PROJECT_SOURCE_DIR}/cli/load)
+add_compile_definitions(SAMPLE_FOLDER="${PROJECT_SOURCE_DIR}/tests/samples")
+if(DAMSON_LINT)
+  add_library(linted_fuzzers OBJECT fuzz.c ${targets})
+  return()
+endif()
+
+add_library(fuzz_support OBJECT fuzz.c)
+add_library(fuzzed_reader STATIC ${reader_sources})
+target_link_libraries(fuzzed_reader PRIVATE z zstd)
+foreach(library damson_core fuzzed_reader)
+  target_compile_options(${library} PRIVATE -fsanitize=fuzzer-no-link
+                         -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/unguided.txt)
+endforeach()
+foreach(source ${targets})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE fuzz_support fuzzed_reader damson_core)
+  target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+endforeach()
