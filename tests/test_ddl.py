@@ -213,6 +213,7 @@ def test_heap_partitions_are_replayed(cluster3, db3):
                    CREATE TABLE p1 PARTITION OF p FOR VALUES FROM (0) TO (9);
                    CREATE TABLE p2 PARTITION OF p FOR VALUES FROM (9) TO (99)""")
     db3.execute("ALTER TABLE p DETACH PARTITION p2 CONCURRENTLY")
+    assert_alike(cluster3, db3)
     db3.execute("ALTER TABLE p2 DROP CONSTRAINT p2_a_check; DROP TABLE p")
     assert_alike(cluster3, db3)
 
@@ -236,6 +237,7 @@ def test_a_half_detached_partition_keeps_its_rows(cluster3, db3):
     db3.execute("ALTER TABLE middle DETACH PARTITION leaving FINALIZE")
     db3.execute("TRUNCATE p")
     assert scalar(db3, "SELECT count(*) FROM leaving") == 9
+    assert_alike(cluster3, db3)
 
 
 def test_tablespaces_stay_on_the_coordinator(cluster3, db3):

@@ -15,6 +15,7 @@
 
 #include "catalog/cluster_lock.h"
 #include "ddl/add_column.h"
+#include "ddl/detach.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
 #include "ddl/view.h"
@@ -62,11 +63,13 @@ static List *get_defaults(StringInfo in)
     return defaults;
 }
 
-void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults)
+static void send_statement(const char *sql, bool is_optional_check, const Bitmapset *skipped,
+                           const List *defaults)
 {
     StringInfoData payload;
     initStringInfo(&payload);
     appendBinaryStringInfo(&payload, sql, (int) strlen(sql) + 1);
+    pq_sendbyte(&payload, is_optional_check);
     put_defaults(&payload, defaults);
     for (int position = -1; (position = bms_next_member(skipped, position)) >= 0;)
         pq_sendint32(&payload, position);
@@ -79,6 +82,18 @@ void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaul
     const DmReader *replies = damson_ask_segments(count, request, "a segment's new indexes");
     for (int segment = 0; segment < count; segment++)
         damson_flag_young_indexes(replies[segment].next, replies[segment].left_bytes);
+}
+
+void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults)
+{
+    send_statement(sql, false, skipped, defaults);
+}
+
+void damson_replay_detached_checks(Node *tree)
+{
+    ListCell *cell;
+    foreach (cell, damson_checks_of_detached(tree))
+        send_statement(lfirst(cell), true, NULL, NIL);
 }
 
 static void drop_index_tablespaces(Node *element)
@@ -104,9 +119,6 @@ static List *with_restart(List *options)
 static void adapt_change(AlterTableCmd *change)
 {
     drop_index_tablespaces(change->def);
-    /* Only a concurrent detach leaves its partition's bounds behind as a constraint. */
-    if (change->subtype == AT_DropConstraint)
-        change->missing_ok = true;
     /* Triggers fire on the coordinator alone, and a replayed TRUNCATE would fire these. */
     if (change->subtype == AT_EnableAlwaysTrig || change->subtype == AT_EnableReplicaTrig)
         change->subtype = AT_EnableTrig;
@@ -241,6 +253,9 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     RawStmt *raw = linitial_node(RawStmt, parsed);
     if (IsA(raw->stmt, ExplainStmt))
         raw->stmt = ((ExplainStmt *) raw->stmt)->query;
+    bool is_optional_check = pq_getmsgbyte(&in);
+    if (is_optional_check && !damson_prepare_missing_check(castNode(AlterTableStmt, raw->stmt)))
+        return;
     List *defaults = get_defaults(&in);
     if (defaults)
         damson_use_fixed_defaults(castNode(AlterTableStmt, raw->stmt), defaults);

@@ -12,6 +12,9 @@ char *damson_statement_text(const PlannedStmt *planned, const char *source);
  * damson_fix_defaults. */
 void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults);
 
+/* After a statement's replay: see detach.h. */
+void damson_replay_detached_checks(Node *tree);
+
 /* Edits a raw statement for a segment. Returns whether anything is left to run. */
 bool damson_adapt_to_segment(Node *tree);
 

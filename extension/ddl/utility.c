@@ -92,6 +92,7 @@ static void replay(Statement *statement)
     else
         damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped,
                       statement->fixed_defaults);
+    damson_replay_detached_checks(statement->planned->utilityStmt);
 }
 
 /* Completes the statement's changes here, and makes them on the segments. */

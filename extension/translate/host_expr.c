@@ -93,17 +93,23 @@ static bool looks_beyond_its_arguments(Oid function)
 }
 
 /* These are marked immutable, but their results depend on OIDs. */
-static bool hashes_oids(Oid function)
+static bool hashes_oids(Oid function, void *unused)
 {
     return function == F_SATISFIES_HASH_PARTITION || function == F_HASHENUM ||
            function == F_HASHENUMEXTENDED;
+}
+
+bool damson_hashes_oids(Node *expr, void *unused)
+{
+    return expr && (check_functions_in_node(expr, hashes_oids, NULL) ||
+                    expression_tree_walker(expr, damson_hashes_oids, NULL));
 }
 
 static bool is_tied_to_coordinator(Oid function, void *culprit)
 {
     char volatility = func_volatile(function);
     bool travels = volatility == PROVOLATILE_IMMUTABLE
-                       ? !damson_is_temporary_function(function) && !hashes_oids(function)
+                       ? !damson_is_temporary_function(function) && !hashes_oids(function, NULL)
                        : volatility == PROVOLATILE_STABLE && function < FirstGenbkiObjectId &&
                              func_parallel(function) == PROPARALLEL_SAFE &&
                              !looks_beyond_its_arguments(function);

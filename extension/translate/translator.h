@@ -283,6 +283,7 @@ Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves);
 Node *damson_leaf_param(Node *leaf, List **leaves);
 const char *damson_describe_expr(Node *expr); /* for EXPLAIN */
 bool damson_names_catalog_object(Oid type);
+bool damson_hashes_oids(Node *expr, void *unused); /* a walker */
 /* Why only the coordinator's own executor may evaluate such a copy, or NULL. */
 const char *damson_why_not_shippable(Node *expr);
 /* Returns its position among the program's host calls. */

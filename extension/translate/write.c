@@ -50,7 +50,8 @@ static bool has_mutable_check(const Target *target)
 {
     const TupleConstr *constraints = target->columns->constr;
     for (int at = 0; constraints && at < constraints->num_check; at++) {
-        if (contain_mutable_functions(stringToNode(constraints->check[at].ccbin)))
+        Node *check = stringToNode(constraints->check[at].ccbin);
+        if (contain_mutable_functions(check) || damson_hashes_oids(check, NULL))
             return true;
     }
     return false;

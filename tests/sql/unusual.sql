@@ -66,3 +66,20 @@ ALTER TABLE parted DROP a;
 CREATE TABLE one PARTITION OF parted FOR VALUES IN (1);
 INSERT INTO parted VALUES (1);
 SELECT b, count(*) FROM parted JOIN keyed USING (b) GROUP BY b ORDER BY b;
+
+-- What a concurrent detach leaves of the bounds holds for bulk writes, in partitions too.
+CREATE TABLE years (id int, year int CHECK (year > 0)) PARTITION BY RANGE (year) /*by id*/;
+CREATE TABLE early PARTITION OF years FOR VALUES FROM (0) TO (10);
+CREATE TABLE late PARTITION OF years FOR VALUES FROM (10) TO (20) PARTITION BY HASH (id);
+CREATE TABLE late_all PARTITION OF late FOR VALUES WITH (MODULUS 1, REMAINDER 0) PARTITION BY LIST (year);
+CREATE TABLE late_11 PARTITION OF late_all FOR VALUES IN (11);
+CREATE TABLE late_12 PARTITION OF late_all FOR VALUES IN (12);
+INSERT INTO years VALUES (1, 1), (2, 11), (3, 12);
+ALTER TABLE late_all DETACH PARTITION late_12 CONCURRENTLY;
+ALTER TABLE years DETACH PARTITION early CONCURRENTLY;
+ALTER TABLE years DETACH PARTITION late CONCURRENTLY;
+ALTER TABLE late_all DETACH PARTITION late_11;
+UPDATE early SET year = year + 50;
+INSERT INTO early SELECT id, year FROM late_11;
+UPDATE late_11 SET year = year + 50;
+UPDATE late_12 SET id = id + 1;
