@@ -65,7 +65,7 @@ OTHER_TYPES = {
     'text COLLATE "en-x-icu"': [*WORDS, "A", "B"],
     CASELESS: [*WORDS, "A", "B", "É"],
 }
-NOT_FOR_KEYS = {"money", "varbit", CASELESS}
+NOT_FOR_KEYS = {"money", "pair", "varbit", CASELESS}
 OTHERS_PER_SEED = 4
 
 PLACEMENTS = ["by id", "by i", "by i", "by i", "by b", "by i, b", "by n", "by m", "by f", "by t",

@@ -126,6 +126,16 @@ def test_bad_options_name_their_cause(db):
     assert scalar(db, "SELECT to_regclass('t')") is None
 
 
+def test_a_composite_is_no_key(db):
+    db.execute("""CREATE TYPE spot AS (x int); CREATE DOMAIN route AS spot[];
+                  CREATE TYPE stretch AS RANGE (subtype = spot)""")
+    create = "CREATE TABLE t (p spot, r route, s stretch_multirange, n int) USING damson"
+    for column in "prs":
+        assert refusal(db, f"{create} WITH (distributed_by = '{column}')").startswith("42P16")
+    db.execute(create)
+    assert label(db) == "{version=1,distribution=hashed,distributed_by=n}"
+
+
 def test_every_way_to_create_a_table_from_a_query(cluster, db):
     rows = "SELECT i, i::varchar(9) COLLATE \"C\" AS s FROM generate_series(1, {}) i"
     using = "USING damson WITH (distributed_by = 's')"

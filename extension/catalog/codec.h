@@ -45,6 +45,9 @@ bool damson_type_is_portable(Oid type);
  * reference to a catalog object. */
 bool damson_type_hashes_alike(Oid type);
 
+/* Whether it is a composite type, or has one in it. */
+bool damson_type_has_fields(Oid type);
+
 /* Turn `count` values of a type that is not portable into strings that are, and back, whatever
  * the session's settings. The results live in `arena`. */
 DmVector damson_export(const DamsonCodec *codec, const DmVector *values, uint32 count,

@@ -133,6 +133,24 @@ bool damson_type_hashes_alike(Oid type)
     }
 }
 
+bool damson_type_has_fields(Oid type)
+{
+    check_stack_depth();
+    type = getBaseType(type);
+    switch (shape_of(type)) {
+    case SHAPE_ROW:
+        return true;
+    case SHAPE_ARRAY:
+        return type != ANYARRAYOID && damson_type_has_fields(get_element_type(type));
+    case SHAPE_RANGE:
+        return damson_type_has_fields(get_range_subtype(type));
+    case SHAPE_MULTIRANGE:
+        return damson_type_has_fields(get_multirange_range(type));
+    default:
+        return false;
+    }
+}
+
 /* Names are looked up directly, as a value's type may be in a schema that its user cannot use. */
 static void put_type(DmBuffer *out, Oid type)
 {

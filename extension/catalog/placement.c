@@ -22,6 +22,7 @@
 #include "utils/typcache.h"
 #include "utils/varlena.h"
 
+#include "catalog/codec.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "compat/calls.h"
@@ -71,26 +72,27 @@ bool damson_is_placement_option(const char *name)
     return find_name(option_names, OPTION_COUNT, name) >= 0;
 }
 
-static bool has_hash(Form_pg_attribute column)
+/* NULL if it can be one. Otherwise a sentence. */
+static const char *why_not_key(Form_pg_attribute column)
 {
-    TypeCacheEntry *type = lookup_type_cache(column->atttypid, TYPECACHE_HASH_EXTENDED_PROC);
-    return OidIsValid(type->hash_extended_proc);
-}
-
-static bool is_deterministic(Form_pg_attribute column)
-{
-    return !OidIsValid(column->attcollation) || get_collation_isdeterministic(column->attcollation);
+    Oid type = column->atttypid;
+    if (!OidIsValid(lookup_type_cache(type, TYPECACHE_HASH_EXTENDED_PROC)->hash_extended_proc))
+        return psprintf("Type %s has no hash function.", format_type_be(type));
+    if (damson_type_has_fields(type))
+        return "A composite value gets another hash when its type gains or loses a field.";
+    if (OidIsValid(column->attcollation) && !get_collation_isdeterministic(column->attcollation))
+        return "Its collation is nondeterministic.";
+    return NULL;
 }
 
 static void check_key_column(Form_pg_attribute column)
 {
-    if (has_hash(column) && is_deterministic(column))
-        return;
-    ereport(ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
+    const char *reason = why_not_key(column);
+    if (reason)
+        ereport(
+            ERROR, errcode(ERRCODE_INVALID_TABLE_DEFINITION),
             errmsg("column \"%s\" cannot be part of a distribution key", NameStr(column->attname)),
-            has_hash(column)
-                ? errdetail("Its collation is nondeterministic.")
-                : errdetail("Type %s has no hash function.", format_type_be(column->atttypid)),
+            errdetail("%s", reason),
             errhint("Choose another column, or use distribution = 'random'."));
 }
 
@@ -180,7 +182,7 @@ static void choose_from_primary_key(Relation table, DamsonPlacement *placement)
     for (int i = 0; i < index->indnkeyatts - index->indisexclusion; i++) {
         Form_pg_attribute column =
             TupleDescAttr(RelationGetDescr(table), index->indkey.values[i] - 1);
-        if (has_hash(column) && is_deterministic(column))
+        if (!why_not_key(column))
             placement->keys[placement->key_count++] = column->attnum;
     }
 }
@@ -192,8 +194,7 @@ static void choose_default_key(Relation table, bool must_hash, DamsonPlacement *
         return;
     for (int i = 0; i < RelationGetNumberOfAttributes(table); i++) {
         Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), i);
-        if (!column->attisdropped && !damson_is_virtual(column) && has_hash(column) &&
-            is_deterministic(column)) {
+        if (!column->attisdropped && !damson_is_virtual(column) && !why_not_key(column)) {
             placement->keys[placement->key_count++] = column->attnum;
             return;
         }
