@@ -126,9 +126,9 @@ DamsonRows damson_fed_rows(DamsonTranslator *t, const Query *owner, const RangeT
 {
     if (!damson_can_feed(entry))
         damson_decline(t, "this kind of FROM item when it uses an outer query");
-    /* The feed would be this very query again, without end. */
-    if (!t->level->outer && list_length(t->level->query->rtable) == 1 &&
-        damson_reads_damson_table(own_expressions(entry)))
+    /* The feed would be this very query again, without end. A partition has no level. */
+    if (damson_reads_damson_table(own_expressions(entry)) && !t->level->outer &&
+        list_length(owner->rtable) == 1)
         damson_decline(t, "subqueries in the arguments of a FROM item");
     return feed(t, entry, query_of_entry(owner, entry));
 }
