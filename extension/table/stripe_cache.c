@@ -1,5 +1,7 @@
 #include "postgres.h"
 
+#include <unistd.h>
+
 #include "lib/ilist.h"
 #include "storage/fd.h"
 #include "utils/hsearch.h"
@@ -27,6 +29,7 @@ typedef struct {
 struct Stripe {
     uint64 id;
     MemoryContext context; /* NULL until the footer is read */
+    const char *path;
     const DmStripe *footer;
     CachedGroup *groups;
     uint32 cached_groups;
@@ -44,6 +47,7 @@ static struct {
     HTAB *stripes;
     dlist_head recent; /* groups, the most recently used first */
     size_t held_bytes;
+    uint32 loads_until_sweep;
     uint64 epoch; /* changes whenever a table's columns may have */
 } cache;
 
@@ -108,13 +112,31 @@ static void evict(CachedGroup *group)
     drop_if_empty(group->stripe);
 }
 
+/* Otherwise a long session would fill its cache with the stripes that upkeep has replaced. Sweeps
+ * are so far apart that they look for about one file for each group that is loaded. */
+static void sweep_if_due(void)
+{
+    if (cache.loads_until_sweep > 0) {
+        cache.loads_until_sweep--;
+        return;
+    }
+    dlist_mutable_iter position;
+    dlist_foreach_modify (position, &cache.recent) {
+        CachedGroup *group = dlist_container(CachedGroup, link, position.cur);
+        if (access(group->stripe->path, F_OK) == 0)
+            cache.loads_until_sweep++;
+        else
+            evict(group);
+    }
+}
+
 static void read_footer(Stripe *stripe, const DmStripeFile *file, int descriptor)
 {
     stripe->context = AllocSetContextCreate(cache.context, "Damson stripe", ALLOCSET_SMALL_SIZES);
     stripe->columns_context =
         AllocSetContextCreate(stripe->context, "Damson columns", ALLOCSET_SMALL_SIZES);
     DmStripeFile kept = *file;
-    kept.path = MemoryContextStrdup(stripe->context, file->path);
+    stripe->path = kept.path = MemoryContextStrdup(stripe->context, file->path);
     stripe->footer = dm_stripe_read(&kept, descriptor, damson_arena(stripe->context));
 
     uint32 count = dm_stripe_group_count(stripe->footer);
@@ -177,6 +199,7 @@ static void read_chunks(CachedGroup *group, Relation table, const Bitmapset *unw
 static CachedGroup *load_group(Relation table, const DamsonEntry *entry, uint32 row,
                                const Bitmapset *unwanted, bool may_be_gone)
 {
+    sweep_if_due();
     while (cache.held_bytes > CACHE_BYTES)
         evict(dlist_tail_element(CachedGroup, link, &cache.recent));
     DmStripeFile file = damson_entry_file(entry);
