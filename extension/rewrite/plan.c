@@ -123,6 +123,12 @@ static Relation open_plans(LOCKMODE lock)
     return table_open(get_relname_relid("_shadows", get_namespace_oid(DAMSON_NAME, false)), lock);
 }
 
+/* A long plan is toasted. That needs some snapshot, and neither a step nor a commit has one. */
+static Snapshot hold_snapshot_for_toast(Relation plans)
+{
+    return RegisterSnapshot(GetCatalogSnapshot(RelationGetRelid(plans)));
+}
+
 void damson_store_plan(int64 job, const DamsonShadowPlan *plan)
 {
     DmBuffer bytes = {.arena = damson_arena(CurrentMemoryContext)};
@@ -131,7 +137,9 @@ void damson_store_plan(int64 job, const DamsonShadowPlan *plan)
                       PointerGetDatum(cstring_to_text_with_len(bytes.data, (int) bytes.length))};
     bool nulls[lengthof(values)] = {0};
     Relation plans = open_plans(RowExclusiveLock);
+    Snapshot held = hold_snapshot_for_toast(plans);
     simple_heap_insert(plans, heap_form_tuple(RelationGetDescr(plans), values, nulls));
+    UnregisterSnapshot(held);
     table_close(plans, NoLock);
     CommandCounterIncrement();
 }
@@ -150,6 +158,7 @@ static List *find_plans(AttrNumber column, Datum wanted, bool deletes)
     bool is_null;
     Relation plans = open_plans(deletes ? RowExclusiveLock : AccessShareLock);
     TupleDesc layout = RelationGetDescr(plans);
+    Snapshot held = hold_snapshot_for_toast(plans);
     SysScanDesc scan = systable_beginscan(plans, InvalidOid, false, SnapshotSelf, 0, NULL);
     for (HeapTuple row; (row = systable_getnext(scan));) {
         if (heap_getattr(row, column, layout, &is_null) != wanted)
@@ -162,6 +171,7 @@ static List *find_plans(AttrNumber column, Datum wanted, bool deletes)
             found = lappend(found, damson_get_plan(&reader));
     }
     systable_endscan(scan);
+    UnregisterSnapshot(held);
     table_close(plans, NoLock);
     list_sort(found, compare_plans);
     return found;
