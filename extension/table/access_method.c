@@ -80,10 +80,13 @@ static void index_fetch_end(IndexFetchTableData *fetch)
     GetHeapamTableAmRoutine()->index_fetch_end(fetch);
 }
 
+/* COPY calls this for all but 32 partitions after every 1,000 rows. Their loads go on to the end of
+ * the statement, or they would be too small for stripes, and each be a round trip. */
 static void finish_bulk_insert(Relation table, int options)
 {
     damson_refuse_checked_rewrite(table);
-    damson_finish_loads_of(RelationGetRelid(table));
+    if (!table->rd_rel->relispartition)
+        damson_finish_loads_of(RelationGetRelid(table));
 }
 
 static void tuple_complete_speculative(Relation table, TupleTableSlot *slot, uint32 token,

@@ -29,6 +29,7 @@ struct DamsonCollector {
     Filling *fillings;
     DmVector *vectors;
     uint32 count;
+    uint64 row_bytes; /* in the fillings */
     uint64 flushed_bytes;
     DmArena *arena;
     MemoryContext scratch;
@@ -165,6 +166,7 @@ DamsonCollector *damson_collector(const DamsonColumns *columns, DamsonBatchSink 
         collector->fillings[at] = (Filling){.values = palloc((size_t) DM_BATCH_ROWS * value_bytes),
                                             .nulls = palloc0(DM_BATCH_ROWS),
                                             .value_bytes = value_bytes};
+        collector->row_bytes += value_bytes;
     }
     return collector;
 }
@@ -200,12 +202,11 @@ void damson_collector_flush(DamsonCollector *collector)
         return;
     for (uint32 at = 0; at < collector->columns.count; at++) {
         const Filling *filling = &collector->fillings[at];
-        collector->flushed_bytes += (uint64) collector->count * filling->value_bytes;
         collector->vectors[at] = (DmVector){.type = collector->columns.types[at],
                                             .values = filling->values,
                                             .nulls = filling->has_nulls ? filling->nulls : NULL};
     }
-    collector->flushed_bytes += collector->arena->held_bytes;
+    collector->flushed_bytes = damson_collected_bytes(collector);
     MemoryContext caller = MemoryContextSwitchTo(collector->scratch);
     collector->sink(collector->target, collector->vectors, collector->count, collector->arena);
     MemoryContextSwitchTo(caller);
@@ -226,5 +227,6 @@ void damson_collector_flush(DamsonCollector *collector)
 
 uint64 damson_collected_bytes(const DamsonCollector *collector)
 {
-    return collector->flushed_bytes + collector->arena->held_bytes;
+    return collector->flushed_bytes + collector->count * collector->row_bytes +
+           collector->arena->held_bytes;
 }

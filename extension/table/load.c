@@ -2,6 +2,7 @@
 
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
+#include "common/hashfn.h"
 #include "lib/ilist.h"
 #include "pgstat.h"
 #include "storage/predicate.h"
@@ -24,6 +25,7 @@
 
 typedef struct {
     dlist_node link;
+    dlist_node bucket_link;
     MemoryContext context; /* holds the load itself */
     Oid relid;
     SubTransactionId savepoint;
@@ -35,7 +37,18 @@ typedef struct {
     DamsonRoute *route;
 } Load;
 
-static dlist_head loads = DLIST_STATIC_INIT(loads);
+static dlist_head loads = DLIST_STATIC_INIT(loads); /* the newest first */
+static dlist_head buckets[1024];                    /* the same, by their table */
+
+static dlist_head *bucket_of(Oid relid)
+{
+    return &buckets[murmurhash32(relid) % lengthof(buckets)];
+}
+
+static Load *bucket_load_at(dlist_iter position)
+{
+    return dlist_container(Load, bucket_link, position.cur);
+}
 
 static Load *load_at(dlist_iter position)
 {
@@ -65,12 +78,14 @@ static Load *begin_load(Relation table, const DamsonPlacement *placement, Comman
         load->route = damson_route_begin(table, placement, command);
     MemoryContextSwitchTo(caller);
     dlist_push_head(&loads, &load->link);
+    dlist_push_head(bucket_of(load->relid), &load->bucket_link);
     return load;
 }
 
 static void drop_load(Load *load)
 {
     dlist_delete(&load->link);
+    dlist_delete(&load->bucket_link);
     MemoryContextDelete(load->context);
 }
 
@@ -101,36 +116,41 @@ static uint64 finish_load(Load *load)
     return rows;
 }
 
-/* InvalidOid stands for any table. Finishing one load may begin or end others. */
-static void finish_loads(Oid relid, CommandId since)
+static Load *oldest_since(CommandId command)
 {
-    for (;;) {
-        Load *found = NULL;
-        dlist_iter position;
-        dlist_foreach (position, &loads) {
-            Load *load = load_at(position);
-            if (is_ours_to_finish(load) && load->command >= since &&
-                (!OidIsValid(relid) || load->relid == relid))
-                found = load;
-        }
-        if (found == NULL)
-            return;
-        finish_load(found);
-    }
+    dlist_iter position;
+    dlist_reverse_foreach (position, &loads)
+        if (is_ours_to_finish(load_at(position)) && load_at(position)->command >= command)
+            return load_at(position);
+    return NULL;
 }
 
+static Load *oldest_of(Oid relid)
+{
+    dlist_iter position;
+    dlist_reverse_foreach (position, bucket_of(relid)) {
+        Load *load = bucket_load_at(position);
+        if (is_ours_to_finish(load) && load->relid == relid)
+            return load;
+    }
+    return NULL;
+}
+
+/* Finishing one load may begin or end others, so each is looked for anew. */
 void damson_finish_loads_since(CommandId command)
 {
-    finish_loads(InvalidOid, command);
+    for (Load *load; (load = oldest_since(command));)
+        finish_load(load);
 }
 
 void damson_finish_loads_of(Oid relid)
 {
-    finish_loads(relid, FirstCommandId);
+    for (Load *load; (load = oldest_of(relid));)
+        finish_load(load);
 }
 
 /* A lone load bounds its own memory. */
-static void finish_largest_if_crowded(void)
+static Load *largest_if_crowded(void)
 {
     Load *largest = NULL;
     uint64 largest_bytes = 0;
@@ -148,8 +168,7 @@ static void finish_largest_if_crowded(void)
             largest_bytes = bytes;
         }
     }
-    if (largest && total_bytes > OPEN_LOADS_BYTES && total_bytes > largest_bytes)
-        finish_load(largest);
+    return total_bytes > OPEN_LOADS_BYTES && total_bytes > largest_bytes ? largest : NULL;
 }
 
 /* A rewrite fills a stand-in, which has no placement and which the segments do not know. */
@@ -174,13 +193,11 @@ static Load *load_for(Relation table, CommandId command)
 {
     SubTransactionId savepoint = GetCurrentSubTransactionId();
     dlist_iter position;
-    dlist_foreach (position, &loads) {
-        Load *load = load_at(position);
+    dlist_foreach (position, bucket_of(RelationGetRelid(table))) {
+        Load *load = bucket_load_at(position);
         if (load->relid == RelationGetRelid(table) && load->command == command &&
-            load->savepoint == savepoint && load->received_number == 0 && !load->busy) {
-            dlist_move_head(&loads, &load->link);
+            load->savepoint == savepoint && load->received_number == 0 && !load->busy)
             return load;
-        }
     }
     damson_finish_loads_of(RelationGetRelid(table));
     damson_ignore_pending_rows(table);
@@ -208,7 +225,8 @@ void damson_load_rows(Relation table, TupleTableSlot **slots, int count, Command
     unweighed_rows += count;
     if (unweighed_rows >= ROWS_BETWEEN_WEIGHINGS) {
         unweighed_rows = 0;
-        finish_largest_if_crowded();
+        for (Load *largest; (largest = largest_if_crowded());)
+            finish_load(largest);
     }
 }
 
