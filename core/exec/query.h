@@ -53,9 +53,10 @@ typedef enum {
     DM_HOST_WRITE     /* `action`, with `args` as the values of `node`; gives which rows changed */
 } DmHostTask;
 
-/* The host reads as many pages as fit a batch, and advances `next`. */
+/* The host reads as many rows as fit a batch, and advances `next` and `next_item`. */
 typedef struct {
     uint32_t next;
+    uint32_t next_item; /* within that page, whose toasted values may fill many batches */
     uint32_t end;
     DmVector *vectors; /* one for each column that the scan defines */
     uint32_t row_count;

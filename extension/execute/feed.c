@@ -53,7 +53,7 @@ void damson_feed_read(DamsonFeed *feed, DmHostRequest *request)
 {
     DamsonScanBatch *batch =
         damson_scan_batch_begin(request, feed->slot->tts_tupleDescriptor, true);
-    while (damson_scan_batch_has_room(batch, 1)) {
+    while (damson_scan_batch_has_room(batch)) {
         if (!tuplestore_gettupleslot(feed->rows, true, false, feed->slot)) {
             request->pages->next = request->pages->end;
             break;

@@ -14,18 +14,19 @@ static void read_pages(Relation table, Snapshot snapshot, DmHotPages *pages, Dam
         heap_beginscan(table, snapshot, 0, NULL, NULL, SO_TYPE_SEQSCAN | SO_ALLOW_PAGEMODE);
     /* Pages that were cut off meanwhile held nothing that the snapshot sees. */
     BlockNumber end = Min(pages->end, ((HeapScanDesc) scan)->rs_nblocks);
-    BlockNumber page = InvalidBlockNumber;
+    ItemPointerData first;
+    ItemPointerSet(&first, pages->next, Max(pages->next_item, FirstOffsetNumber));
     bool has_pages = pages->next < end;
     if (has_pages)
         heap_setscanlimits(scan, pages->next, end - pages->next);
     pages->next = pages->end;
     while (has_pages && heap_getnextslot(scan, ForwardScanDirection, slot)) {
-        if (ItemPointerGetBlockNumber(&slot->tts_tid) != page) {
-            page = ItemPointerGetBlockNumber(&slot->tts_tid);
-            if (!damson_scan_batch_has_room(batch, MaxHeapTuplesPerPage)) {
-                pages->next = page;
-                break;
-            }
+        if (ItemPointerCompare(&slot->tts_tid, &first) < 0)
+            continue;
+        if (!damson_scan_batch_has_room(batch)) {
+            pages->next = ItemPointerGetBlockNumber(&slot->tts_tid);
+            pages->next_item = ItemPointerGetOffsetNumber(&slot->tts_tid);
+            break;
         }
         damson_scan_batch_add(batch, slot);
     }

@@ -50,9 +50,9 @@ DamsonScanBatch *damson_scan_batch_begin(DmHostRequest *request, TupleDesc tuple
     return batch;
 }
 
-bool damson_scan_batch_has_room(const DamsonScanBatch *batch, uint32 rows)
+bool damson_scan_batch_has_room(const DamsonScanBatch *batch)
 {
-    return batch->request->pages->row_count + rows <= DM_BATCH_ROWS &&
+    return batch->request->pages->row_count < DM_BATCH_ROWS &&
            batch->request->arena->held_bytes <= batch->byte_limit;
 }
 

@@ -10,7 +10,7 @@ typedef struct DamsonScanBatch DamsonScanBatch;
 
 /* The tuples have just the scan's columns, `in_order`, or else are a table's. palloc'd. */
 DamsonScanBatch *damson_scan_batch_begin(DmHostRequest *request, TupleDesc tuples, bool in_order);
-bool damson_scan_batch_has_room(const DamsonScanBatch *batch, uint32 rows);
+bool damson_scan_batch_has_room(const DamsonScanBatch *batch);
 void damson_scan_batch_add(DamsonScanBatch *batch, TupleTableSlot *slot);
 void damson_scan_batch_end(DamsonScanBatch *batch);
 
