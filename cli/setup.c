@@ -84,6 +84,7 @@ void setup_write_settings(const Node *node)
                "unix_socket_directories = ''\n"
                "max_connections = %d\n"
                "max_prepared_transactions = %d\n"
+               "max_locks_per_transaction = 512\n"
                "max_worker_processes = 16\n"
                "max_wal_size = 4GB\n"
                "shared_preload_libraries = 'damson'\n"
