@@ -15,7 +15,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage package test test-unit test-sql test-slow fuzz soak lint bench demo clean
+.PHONY: all configure install stage package test test-unit test-sql test-slow fuzz soak stress lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -73,9 +73,9 @@ fuzz: all
 	@export PYTHONPATH=tests && \
 		$(RUN_STAGED) fuzz.run build/fuzz --seconds $(SECONDS_EACH) --seed $(SEED) $(ARGS)
 
-soak: all
+soak stress: all
 	@scripts/install-packages test
-	@export PYTHONPATH=tests && $(RUN_STAGED) soak $(ARGS)
+	@export PYTHONPATH=tests && $(RUN_STAGED) $@ $(ARGS)
 
 lint:
 	@scripts/install-packages build lint
