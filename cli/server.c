@@ -179,8 +179,8 @@ void server_start(const Node *node)
                        "--log", format("%s.log", node->name)));
 }
 
-/* A fast shutdown during the recovery from a backend's crash never ends: the postmaster waits for a
- * checkpointer that it has not told to stop. An immediate one loses nothing then. */
+/* A fast shutdown between a backend's crash and the redo never ends: the postmaster waits for a
+ * checkpointer that it has not told to stop. An immediate one loses nothing during recovery. */
 static int stop_signal(const Node *node)
 {
     const char *status = read_head(pid_file_path(node));

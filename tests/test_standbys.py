@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import re
 import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psycopg
@@ -11,7 +14,7 @@ from psycopg import errors
 
 from harness import damson, scalar
 from jobs import Job
-from probes import Accounts, Fault, faulty_cluster, prepared, start, wait_until
+from probes import Accounts, Fault, faulty_cluster, prepared, start, stopped, wait_until
 from servers import running_server, staged
 from standbys import running_standby
 
@@ -217,6 +220,8 @@ def test_a_delegated_commit_does_not_outlive_its_sequences_values(accounts):
     """Invariant 23. One session's record covers the values that the next ones draw."""
     cluster, first, second = accounts.cluster, accounts.connect(), accounts.connect()
     first.execute("CREATE TABLE t (id serial, k int) USING damson WITH (distributed_by = 'k')")
+    second.execute("INSERT INTO t (k) VALUES (1)")  # its first use of the catalog may write WAL
+    first.execute("SELECT setval('t_id_seq', 100)")
     writer = scalar(first, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'walwriter'")
     os.kill(writer, signal.SIGSTOP)
     first.execute("BEGIN; SELECT nextval('t_id_seq')")
@@ -265,11 +270,20 @@ def test_a_rewound_primary_has_its_successors_files(private_cluster):
 def test_a_node_that_recovers_from_a_crash_can_be_stopped(private_cluster):
     cluster = private_cluster(0)
     with contextlib.closing(cluster.connect()) as db:
-        db.execute("CREATE TABLE t AS SELECT generate_series(1, 1000000) a")
+        db.execute("CREATE TABLE t AS SELECT generate_series(1, 1000) a")
         os.kill(db.info.backend_pid, signal.SIGKILL)
-    wait_until(lambda: "redo starts" in cluster.log())
-    cluster.stop()
+    deadline = time.monotonic() + 60
+    while not (startup := re.search(r"\[(\d+)\] LOG: +database system was inter", cluster.log())):
+        assert time.monotonic() < deadline
+        time.sleep(0.001)  # it must be caught before its redo begins
+    with ThreadPoolExecutor() as pool:
+        with contextlib.ExitStack() as pause:
+            with contextlib.suppress(ProcessLookupError):
+                pause.enter_context(stopped(int(startup[1])))
+            stop = pool.submit(cluster.stop)
+            wait_until(lambda: "shutdown request" in cluster.log())
+        stop.result()
     assert not cluster.node()["up"]
     cluster.start()
     with cluster.connect() as db:
-        assert scalar(db, "SELECT count(*) FROM t") == 1000000
+        assert scalar(db, "SELECT count(*) FROM t") == 1000
