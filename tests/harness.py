@@ -57,6 +57,15 @@ def open_folder():
         yield Path(name)
 
 
+def kill_server(postmaster):
+    """kill -9 of a postmaster and all its children."""
+    os.kill(postmaster, signal.SIGSTOP)
+    children = subprocess.run(["pgrep", "-P", str(postmaster)], capture_output=True).stdout
+    for pid in [*map(int, children.split()), postmaster]:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+
+
 class Cluster:
     """Methods that take `segment` mean the coordinator when it is None."""
 
@@ -87,13 +96,7 @@ class Cluster:
         damson("stop", self.folder)
 
     def kill(self, segment=None):
-        """kill -9 of one node's postmaster and all its children."""
-        postmaster = self.node(segment)["pid"]
-        os.kill(postmaster, signal.SIGSTOP)
-        children = subprocess.run(["pgrep", "-P", str(postmaster)], capture_output=True).stdout
-        for pid in [*map(int, children.split()), postmaster]:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
+        kill_server(self.node(segment)["pid"])
 
     def kill_all(self):
         for segment in [None, *range(self.segments)]:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import pwd
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -23,6 +24,19 @@ def staged(cluster):
         return (Path(scalar(db, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")),
                 dict(db.execute("SELECT name, setting FROM pg_settings WHERE name = ANY (%s)",
                                 [STAGE_SETTINGS]).fetchall()))
+
+
+def certify(folder, name, signer=None, addresses=()):
+    """Makes a key and a certificate, and returns the settings of a server that uses them."""
+    words = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
+             "-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
+    if signer:
+        words += ["-CA", f"{signer}.crt", "-CAkey", f"{signer}.key",
+                  "-addext", "subjectAltName=" + ",".join(f"IP:{ip}" for ip in addresses)]
+    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    shutil.chown(folder / f"{name}.key", OWNER.pw_uid)
+    return {"ssl": "on", "ssl_cert_file": folder / f"{name}.crt",
+            "ssl_key_file": folder / f"{name}.key"}
 
 
 class Server:

@@ -4,7 +4,6 @@ Host 0 has the coordinator and segment 0. It reaches segment 1 by IPv4, and segm
 
 import contextlib
 import os
-import shutil
 import subprocess
 import time
 import types
@@ -16,7 +15,7 @@ import pytest
 from harness import damson, open_folder, running_cluster, scalar
 from network import Network, called_port, ipv4, ipv6
 from probes import start, wait_until
-from servers import OWNER, running_server, staged
+from servers import certify, running_server, staged
 
 pytestmark = [pytest.mark.slow,
               pytest.mark.skipif(os.geteuid() != 0, reason="only root can make namespaces")]
@@ -36,16 +35,8 @@ SHUFFLE = "SELECT count(*) FROM t a JOIN t b ON a.other = b.id WHERE a.note <> b
 SPARE = 3
 
 
-def certify(folder, name, signer=None, host=None):
-    words = ["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-             "-nodes", "-subj", f"/CN={name}", "-keyout", f"{name}.key", "-out", f"{name}.crt"]
-    if signer:
-        words += ["-CA", f"{signer}.crt", "-CAkey", f"{signer}.key",
-                  "-addext", f"subjectAltName=IP:{ipv4(host)},IP:{ipv6(host)}"]
-    subprocess.run(words, cwd=folder, check=True, capture_output=True)
-    shutil.chown(folder / f"{name}.key", OWNER.pw_uid)
-    return {"ssl": "on", "ssl_cert_file": folder / f"{name}.crt",
-            "ssl_key_file": folder / f"{name}.key"}
+def addresses_of(host):
+    return [ipv4(host), ipv6(host)]
 
 
 def start_coordinator(stack, segments):
@@ -74,7 +65,7 @@ def site():
             with network.inside(host):
                 servers[host] = stack.enter_context(running_server(
                     stage, listen_addresses="*",
-                    **certify(keys, f"host{host}", "authority", host),
+                    **certify(keys, f"host{host}", "authority", addresses_of(host)),
                     **{"damson.interconnect_ports": f"{PORTS[0]}-{PORTS[-1]}"}))
 
         def address(host, form=ipv4, **options):
@@ -146,8 +137,10 @@ def test_a_wrong_certificate_is_refused(site):
     certify(site.keys, "stranger")
     server = site.servers[SPARE]
     for settings, words in [
-            (certify(site.keys, "foreign", "stranger", SPARE), "certificate verify failed"),
-            (certify(site.keys, "misnamed", "authority", 1), "does not match host name"),
+            (certify(site.keys, "foreign", "stranger", addresses_of(SPARE)),
+             "certificate verify failed"),
+            (certify(site.keys, "misnamed", "authority", addresses_of(1)),
+             "does not match host name"),
             ({"ssl": "off"}, "server does not support SSL")]:
         with site.network.inside(SPARE):
             server.restart(**settings)
