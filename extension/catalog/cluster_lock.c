@@ -6,13 +6,9 @@
 #include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 
-/* The lock is on no database. This keeps it apart from ddl/database.c's. */
-#define SUBID 2
-#define DATABASES_SUBID 3
-
 static void take(LOCKMODE mode)
 {
-    LockSharedObject(DatabaseRelationId, InvalidOid, SUBID, mode);
+    LockSharedObject(DatabaseRelationId, InvalidOid, DAMSON_LOCK_CLUSTER, mode);
 }
 
 int damson_keep_segments(void)
@@ -28,13 +24,15 @@ void damson_begin_catalog_change(void)
 
 void damson_begin_long_catalog_change(void)
 {
-    LockSharedObjectForSession(DatabaseRelationId, InvalidOid, SUBID, RowExclusiveLock);
+    LockSharedObjectForSession(DatabaseRelationId, InvalidOid, DAMSON_LOCK_CLUSTER,
+                               RowExclusiveLock);
 }
 
 void damson_end_long_catalog_change(void)
 {
     damson_begin_catalog_change();
-    UnlockSharedObjectForSession(DatabaseRelationId, InvalidOid, SUBID, RowExclusiveLock);
+    UnlockSharedObjectForSession(DatabaseRelationId, InvalidOid, DAMSON_LOCK_CLUSTER,
+                                 RowExclusiveLock);
 }
 
 void damson_hold_catalog(void)
@@ -49,11 +47,11 @@ void damson_hold_segments(void)
 
 void damson_begin_database_change(void)
 {
-    LockSharedObject(DatabaseRelationId, InvalidOid, DATABASES_SUBID, RowExclusiveLock);
+    LockSharedObject(DatabaseRelationId, InvalidOid, DAMSON_LOCK_DATABASES, RowExclusiveLock);
 }
 
 void damson_hold_databases(void)
 {
     damson_begin_catalog_change();
-    LockSharedObject(DatabaseRelationId, InvalidOid, DATABASES_SUBID, ShareLock);
+    LockSharedObject(DatabaseRelationId, InvalidOid, DAMSON_LOCK_DATABASES, ShareLock);
 }

@@ -5,6 +5,15 @@
 #ifndef DAMSON_CLUSTER_LOCK_H
 #define DAMSON_CLUSTER_LOCK_H
 
+/* Every lock of Damson's on pg_database has one of these sub-ids. PostgreSQL's own have 0. */
+typedef enum {
+    DAMSON_LOCK_DATABASE_NAME = 1,
+    DAMSON_LOCK_CLUSTER,
+    DAMSON_LOCK_DATABASES,
+    DAMSON_LOCK_GATE_DOOR,
+    DAMSON_LOCK_GATE_ROOM
+} DamsonSharedLock;
+
 /* For work on all segments that a new one can do without. Returns their number. None leaves. */
 int damson_keep_segments(void);
 

@@ -21,10 +21,7 @@
 #include "gang/gang.h"
 #include "gang/members.h"
 #include "jobs/crew.h"
-#include "txn/board.h"
-
-/* Keeps a lock on a name apart from those on a database with that number. */
-#define NAME_LOCK_SUBID 1
+#include "txn/monitor_calls.h"
 
 void damson_require_extension(void)
 {
@@ -55,7 +52,7 @@ static void claim_name(const char *name)
 {
     DamsonConnection *connections[DAMSON_MAX_SEGMENTS];
     damson_begin_database_change();
-    LockSharedObject(DatabaseRelationId, string_hash(name, NAMEDATALEN), NAME_LOCK_SUBID,
+    LockSharedObject(DatabaseRelationId, string_hash(name, NAMEDATALEN), DAMSON_LOCK_DATABASE_NAME,
                      ExclusiveLock);
     connect_to_all(connections);
 }

@@ -133,7 +133,7 @@ void damson_connection_open(DamsonConnection *connection, int segment)
         damson_connection_raise(connection);
 }
 
-void damson_connection_queue(DamsonConnection *connection, const char *command)
+static void queue(DamsonConnection *connection, const char *command)
 {
     if (connection->pg)
         close_unless(connection,
@@ -159,7 +159,7 @@ void damson_connection_queue_call(DamsonConnection *connection, const char *name
 
 void damson_connection_queue_vital(DamsonConnection *connection, const char *command)
 {
-    damson_connection_queue(connection, command);
+    queue(connection, command);
     if (connection->pg)
         connection->pending_vital++;
 }
@@ -189,7 +189,7 @@ void damson_connection_send_batch(DamsonConnection *connection)
 
 void damson_connection_send(DamsonConnection *connection, const char *command)
 {
-    damson_connection_queue(connection, command);
+    queue(connection, command);
     damson_connection_send_batch(connection);
 }
 
@@ -215,7 +215,8 @@ static void take_result(DamsonConnection *connection, PGresult *result)
     PQclear(unwanted);
 }
 
-void damson_connection_pump(DamsonConnection *connection)
+/* Sends and receives what it can without waiting. */
+static void pump(DamsonConnection *connection)
 {
     if (connection->has_unsent)
         send_unsent(connection);
@@ -234,7 +235,7 @@ void damson_connection_check(DamsonConnection *connection)
 {
     while (connection->pg &&
            poll(&(struct pollfd){.fd = PQsocket(connection->pg), .events = POLLIN}, 1, 0) > 0)
-        damson_connection_pump(connection);
+        pump(connection);
 }
 
 static bool pump_busy(DamsonConnection **connections, int count)
@@ -242,7 +243,7 @@ static bool pump_busy(DamsonConnection **connections, int count)
     bool idle = true;
     for (int i = 0; i < count; i++) {
         if (damson_connection_is_busy(connections[i]))
-            damson_connection_pump(connections[i]);
+            pump(connections[i]);
         idle &= !damson_connection_is_busy(connections[i]);
     }
     return idle;
@@ -276,7 +277,7 @@ static void sleep_for_answers(long timeout_ms)
     int count = WaitEventSetWait(kept_set, timeout_ms, events, lengthof(events), PG_WAIT_EXTENSION);
     for (int i = 0; i < count; i++)
         if (events[i].user_data)
-            damson_connection_pump(events[i].user_data);
+            pump(events[i].user_data);
 }
 
 static void sleep_for_anything(DamsonConnection **connections, int count, int descriptor,

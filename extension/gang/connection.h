@@ -28,8 +28,7 @@ typedef struct {
 void damson_connection_open(DamsonConnection *connection, int segment);
 void damson_connection_close(DamsonConnection *connection, const char *reason);
 
-/* Results are binary. */
-void damson_connection_queue(DamsonConnection *connection, const char *command);
+/* The results of all commands are binary. */
 void damson_connection_queue_prepare(DamsonConnection *connection, const char *name,
                                      const char *command);
 
@@ -47,9 +46,6 @@ void damson_connection_send_batch(DamsonConnection *connection);
 
 /* A batch of one command. */
 void damson_connection_send(DamsonConnection *connection, const char *command);
-
-/* Sends and receives what it can without waiting. */
-void damson_connection_pump(DamsonConnection *connection);
 
 /* Closes an idle connection if the segment has hung up. */
 void damson_connection_check(DamsonConnection *connection);

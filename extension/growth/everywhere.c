@@ -8,8 +8,8 @@
 #include "utils/guc.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/worker.h"
 #include "growth/everywhere.h"
-#include "txn/worker.h"
 
 typedef struct {
     NameData database;

@@ -19,7 +19,8 @@
 #include "gang/inquiry.h"
 #include "growth/candidate.h"
 #include "growth/everywhere.h"
-#include "txn/board.h"
+#include "txn/monitor_calls.h"
+#include "txn/segment_facts.h"
 
 #define PATIENCE_MS 10000
 

@@ -7,10 +7,10 @@
 #include "storage/proc.h"
 #include "utils/timestamp.h"
 
+#include "catalog/worker.h"
 #include "compat/calls.h"
 #include "compat/shared_memory.h"
 #include "jobs/crew.h"
-#include "txn/worker.h"
 
 #define MAX_WANTED 64
 #define TURN_MS 1000

@@ -12,13 +12,13 @@
 #include "utils/timestamp.h"
 
 #include "catalog/node.h"
+#include "catalog/worker.h"
 #include "jobs/control.h"
 #include "jobs/crew.h"
 #include "jobs/queue.h"
 #include "jobs/submitter.h"
 #include "jobs/waiting.h"
 #include "table/checked.h"
-#include "txn/worker.h"
 
 #define RETRY_MS 100
 #define SEARCH_PERIOD_MS 1000

@@ -9,7 +9,6 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "pgstat.h"
-#include "postmaster/interrupt.h"
 #include "storage/lock.h"
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
@@ -17,13 +16,12 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
-#include "compat/settings.h"
+#include "catalog/worker.h"
 #include "jobs/crew.h"
 #include "jobs/messages.h"
 #include "jobs/step.h"
 #include "jobs/submitter.h"
 #include "jobs/waiting.h"
-#include "txn/worker.h"
 
 #define STAY_MS 500
 #define MAX_CONFLICTS 20
@@ -320,11 +318,7 @@ static int64 claim_next(void)
 
 static void connect_to(Oid database)
 {
-    pqsignal(SIGHUP, SignalHandlerForConfigReload);
-    pqsignal(SIGTERM, die);
-    BackgroundWorkerUnblockSignals();
-    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, BGWORKER_BYPASS_ALLOWCONN);
-    damson_lift_transaction_timeout();
+    damson_start_working_by_oid(database, BGWORKER_BYPASS_ALLOWCONN);
     SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
     SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
     SetConfigOption("exit_on_error", "off", PGC_SUSET, PGC_S_OVERRIDE);

@@ -9,11 +9,7 @@
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "postmaster/autovacuum.h"
-#include "postmaster/bgworker.h"
-#include "postmaster/interrupt.h"
-#include "storage/latch.h"
 #include "storage/proc.h"
-#include "tcop/tcopprot.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -22,60 +18,22 @@
 #include "utils/timestamp.h"
 
 #include "catalog/placement.h"
+#include "catalog/worker.h"
 #include "compat/calls.h"
-#include "compat/settings.h"
 #include "table/estimate.h"
 #include "table/heap_fork.h"
 #include "table/sweep.h"
 #include "table/upkeep.h"
 #include "table/upkeep_worker.h"
 
-#define RESTART_SECONDS 5
-
 /* Autovacuum waits for a fifth of all rows to die, while every scan wades through the dead hot
  * ones. A lazy VACUUM reads the indexes in full, though, so with those it waits for a share too. */
 #define DEAD_ROWS 1000
 #define DEAD_SHARE_WITH_INDEXES 0.01
 
-static BackgroundWorker describe_worker(const char *name, const char *function)
-{
-    BackgroundWorker worker = {.bgw_flags =
-                                   BGWORKER_SHMEM_ACCESS | BGWORKER_BACKEND_DATABASE_CONNECTION,
-                               .bgw_start_time = BgWorkerStart_RecoveryFinished,
-                               .bgw_restart_time = BGW_NEVER_RESTART};
-    strlcpy(worker.bgw_name, name, BGW_MAXLEN);
-    strlcpy(worker.bgw_type, name, BGW_MAXLEN);
-    strlcpy(worker.bgw_library_name, DAMSON_NAME, BGW_MAXLEN);
-    strlcpy(worker.bgw_function_name, function, BGW_MAXLEN);
-    return worker;
-}
-
 void damson_register_upkeep_launcher(void)
 {
-    if (IsBinaryUpgrade)
-        return;
-    BackgroundWorker launcher =
-        describe_worker("damson upkeep launcher", "damson_upkeep_launcher_main");
-    launcher.bgw_restart_time = RESTART_SECONDS;
-    RegisterBackgroundWorker(&launcher);
-}
-
-static void connect_to(Oid database)
-{
-    pqsignal(SIGHUP, SignalHandlerForConfigReload);
-    pqsignal(SIGTERM, die);
-    BackgroundWorkerUnblockSignals();
-    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, 0);
-    damson_lift_transaction_timeout();
-}
-
-static void follow_settings(void)
-{
-    CHECK_FOR_INTERRUPTS();
-    if (ConfigReloadPending) {
-        ConfigReloadPending = false;
-        ProcessConfigFile(PGC_SIGHUP);
-    }
+    damson_register_permanent_worker("damson upkeep launcher", "damson_upkeep_launcher_main");
 }
 
 /* The oids, in TopMemoryContext, of a catalog's rows that pass the test. */
@@ -107,7 +65,7 @@ static Oid ordinary_database(HeapTuple row, Oid unused)
 
 static void visit_database(Oid database)
 {
-    BackgroundWorker worker = describe_worker("damson upkeep", "damson_upkeep_worker_main");
+    BackgroundWorker worker = damson_describe_worker("damson upkeep", "damson_upkeep_worker_main");
     BackgroundWorkerHandle *handle;
     worker.bgw_main_arg = ObjectIdGetDatum(database);
     worker.bgw_notify_pid = MyProcPid;
@@ -125,20 +83,17 @@ static void nap(void)
 {
     TimestampTz start = GetCurrentTimestamp();
     for (;;) {
-        follow_settings();
         long left_ms = autovacuum_naptime * 1000L -
                        TimestampDifferenceMilliseconds(start, GetCurrentTimestamp());
         if (left_ms <= 0)
             return;
-        (void) WaitLatch(MyLatch, WL_LATCH_SET | WL_TIMEOUT | WL_EXIT_ON_PM_DEATH, left_ms,
-                         PG_WAIT_EXTENSION);
-        ResetLatch(MyLatch);
+        damson_worker_rest(left_ms);
     }
 }
 
 void damson_upkeep_launcher_main(Datum unused)
 {
-    connect_to(InvalidOid);
+    damson_start_working(NULL);
     for (;;) {
         nap();
         StartTransactionCommand();
@@ -147,7 +102,7 @@ void damson_upkeep_launcher_main(Datum unused)
         CommitTransactionCommand();
         ListCell *cell;
         foreach (cell, databases) {
-            follow_settings();
+            damson_worker_serve_signals();
             if (AutoVacuumingActive())
                 visit_database(lfirst_oid(cell));
         }
@@ -278,7 +233,7 @@ static void behave_like_autovacuum(void)
 
 void damson_upkeep_worker_main(Datum database)
 {
-    connect_to(DatumGetObjectId(database));
+    damson_start_working_by_oid(DatumGetObjectId(database), 0);
     behave_like_autovacuum();
     PortalContext = AllocSetContextCreate(TopMemoryContext, "Upkeep", ALLOCSET_DEFAULT_SIZES);
 

@@ -20,7 +20,7 @@
 #include "table/upkeep.h"
 #include "table/vacuum.h"
 #include "table/vacuum_statement.h"
-#include "txn/view.h"
+#include "txn/greeting.h"
 
 /* A segment sweeps after each command, while the coordinator holds a lock for each table in it. */
 #define TABLES_PER_COMMAND 16

@@ -15,17 +15,16 @@
 #define PATIENCE_MS 3000
 #define MAX_COLUMNS 10
 
-#define PROCESSES_QUERY                                                                            \
-    "SELECT " DAMSON_SESSION_OF(                                                                   \
-        "p") ", pid, state, wait_event_type, wait_event, backend_xid, "                            \
-             "ARRAY(SELECT DISTINCT " DAMSON_SESSION_OF(                                           \
-                 "h") "::int FROM pg_stat_activity h "                                             \
-                      "WHERE p.wait_event_type = 'Lock' AND h.pid = ANY "                          \
-                      "(pg_blocking_pids(p.pid))) "                                                \
-                      "FROM pg_stat_activity p WHERE state <> 'idle' AND " DAMSON_SESSION_OF(      \
-                          "p") " IS NOT NULL"
+#define WAITER DAMSON_SESSION_OF("p")
+#define HOLDER DAMSON_SESSION_OF("h")
 
-#define PREPARED_QUERY "SELECT gid, database, transaction FROM pg_prepared_xacts"
+static const char processes_query[] =
+    "SELECT " WAITER ", pid, state, wait_event_type, wait_event, backend_xid, "
+    "  ARRAY(SELECT DISTINCT " HOLDER "::int FROM pg_stat_activity h "
+    "        WHERE p.wait_event_type = 'Lock' AND h.pid = ANY (pg_blocking_pids(p.pid))) "
+    "FROM pg_stat_activity p WHERE state <> 'idle' AND " WAITER " IS NOT NULL";
+
+static const char prepared_query[] = "SELECT gid, database, transaction FROM pg_prepared_xacts";
 
 /* Each row gets its segment as a first column. `adapt` may change it, or return false to skip it.
  */
@@ -57,7 +56,7 @@ static void return_answers(FunctionCallInfo fcinfo, const char *sql, bool (*adap
 PG_FUNCTION_INFO_V1(damson_segment_processes);
 Datum damson_segment_processes(PG_FUNCTION_ARGS)
 {
-    return_answers(fcinfo, PROCESSES_QUERY, NULL);
+    return_answers(fcinfo, processes_query, NULL);
     return (Datum) 0;
 }
 
@@ -73,7 +72,7 @@ static bool name_to_xid(char **values)
 PG_FUNCTION_INFO_V1(damson_segment_prepared);
 Datum damson_segment_prepared(PG_FUNCTION_ARGS)
 {
-    return_answers(fcinfo, PREPARED_QUERY, name_to_xid);
+    return_answers(fcinfo, prepared_query, name_to_xid);
     return (Datum) 0;
 }
 

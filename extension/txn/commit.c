@@ -13,9 +13,12 @@
 #include "txn/board.h"
 #include "txn/commit.h"
 #include "txn/decision.h"
+#include "txn/delegation.h"
 #include "txn/gate.h"
+#include "txn/monitor_calls.h"
 #include "txn/name.h"
 #include "txn/replication.h"
+#include "txn/segment_facts.h"
 #include "txn/view.h"
 
 #define COMMIT_PATIENCE_MS 5000

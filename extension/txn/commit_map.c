@@ -2,18 +2,16 @@
  * It is then *recent*, and only older views care about it. */
 #include "postgres.h"
 
-#include <signal.h>
-
 #include "access/transam.h"
 #include "access/twophase.h"
 #include "miscadmin.h"
-#include "storage/ipc.h"
 #include "storage/procarray.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/node.h"
 #include "compat/shared_memory.h"
 #include "txn/commit_map.h"
+#include "txn/guests.h"
 
 #ifdef DAMSON_FAULTS
 #define RECENT_CAPACITY 256
@@ -23,8 +21,8 @@
 
 typedef struct {
     uint64 xid;
-    uint64
-        seen_by; /* a view with a greater xmax counts it as finished; never falls along the ring */
+    /* A view with a greater xmax counts it as finished. It never falls along the ring. */
+    uint64 seen_by;
     TransactionId local_xid;
     bool has_children;
 } Recent;
@@ -52,9 +50,6 @@ typedef struct {
 static Map *map;
 static uint64 greeted_epoch;
 
-/* The process id of each backend that the map's run has greeted, or 0. Under the map's lock. */
-static pid_t *guests;
-
 /* Each enlistment first closes what it can, so only commits under way stay open. */
 static int open_capacity(void)
 {
@@ -77,19 +72,8 @@ static void initialize(void *memory)
     map->epoch = map->epoch / 2 + 1;
 }
 
-static Size guests_bytes(void)
-{
-    return MaxBackends * sizeof *guests;
-}
-
-static void initialize_guests(void *memory)
-{
-    guests = memset(memory, 0, guests_bytes());
-}
-
 void damson_reserve_commit_map(void)
 {
-    damson_reserve_shared_memory("Damson guests", guests_bytes, initialize_guests);
     damson_reserve_shared_memory("Damson commit map", map_bytes, initialize);
 }
 
@@ -131,34 +115,8 @@ void damson_map_set_keeper(PGPROC *keeper)
     LWLockRelease(&map->lock);
 }
 
-static pid_t *own_guest(void)
-{
-    return &guests[MyProc - ProcGlobal->allProcs];
-}
-
-static void leave(int code, Datum unused)
-{
-    LWLockAcquire(&map->lock, LW_EXCLUSIVE);
-    *own_guest() = 0;
-    LWLockRelease(&map->lock);
-}
-
-/* A coordinator that was cut off or replaced may never close them, and they hold locks. */
-static void dismiss_guests(void)
-{
-    for (int number = 0; number < MaxBackends; number++)
-        if (guests[number] != 0 && guests[number] != MyProcPid)
-            kill(guests[number], SIGTERM);
-    memset(guests, 0, guests_bytes());
-}
-
 uint64 damson_map_greet(uint64 run)
 {
-    static bool leaves_at_exit;
-    if (!leaves_at_exit)
-        on_shmem_exit(leave, (Datum) 0);
-    leaves_at_exit = true;
-
     LWLockAcquire(&map->lock, LW_EXCLUSIVE);
     if (damson_timeline_of(run) < damson_timeline_of(map->run))
         ereport(ERROR, errcode(ERRCODE_SQLSERVER_REJECTED_ESTABLISHMENT_OF_SQLCONNECTION),
@@ -170,9 +128,9 @@ uint64 damson_map_greet(uint64 run)
         map->run = run;
         map->fence = map->newest_passed = map->overflowed_for = 0;
         begin_epoch();
-        dismiss_guests();
+        damson_dismiss_guests();
     }
-    *own_guest() = MyProcPid;
+    damson_admit_guest();
     greeted_epoch = map->keeper ? map->epoch : 0;
     LWLockRelease(&map->lock);
     return greeted_epoch;

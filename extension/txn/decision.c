@@ -9,6 +9,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "compat/shared_memory.h"
 #include "txn/board.h"
 #include "txn/decision.h"
 #include "txn/name.h"
@@ -22,6 +23,30 @@ static struct {
     ItemPointerData row;
     bool is_retired;
 } last;
+
+/* Shared. 0 until the monitor knows. */
+static pg_atomic_uint64 *settled;
+
+static Size settled_bytes(void)
+{
+    return sizeof *settled;
+}
+
+static void initialize(void *memory)
+{
+    settled = memory;
+    pg_atomic_init_u64(settled, 0);
+}
+
+void damson_reserve_decisions(void)
+{
+    damson_reserve_shared_memory("Damson decisions", settled_bytes, initialize);
+}
+
+void damson_set_settled_below(uint64 xid)
+{
+    pg_atomic_write_u64(settled, xid);
+}
 
 static Oid decisions_table(void)
 {
@@ -75,7 +100,7 @@ void damson_record_decision(const NameData *name)
     Relation table = table_open(table_id, RowExclusiveLock);
     if (last.is_retired)
         delete_last(table);
-    uint64 settled_below = damson_settled_below();
+    uint64 settled_below = pg_atomic_read_u64(settled);
     if (settled_below > 0 && commits++ % COMMITS_PER_SWEEP == 0)
         sweep(table, settled_below);
 

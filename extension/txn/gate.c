@@ -9,12 +9,10 @@
 #include "utils/timestamp.h"
 #include "utils/wait_event.h"
 
+#include "catalog/cluster_lock.h"
 #include "txn/gate.h"
 
-/* Like those of catalog/cluster_lock.c, the locks are on no database. */
-typedef enum { DOOR = 16, ROOM } Part;
-
-static LOCKTAG tag_of(Part part)
+static LOCKTAG tag_of(DamsonSharedLock part)
 {
     LOCKTAG tag;
     SET_LOCKTAG_OBJECT(tag, InvalidOid, DatabaseRelationId, InvalidOid, part);
@@ -23,7 +21,7 @@ static LOCKTAG tag_of(Part part)
 
 void damson_pass_gate(void)
 {
-    LOCKTAG door = tag_of(DOOR), room = tag_of(ROOM);
+    LOCKTAG door = tag_of(DAMSON_LOCK_GATE_DOOR), room = tag_of(DAMSON_LOCK_GATE_ROOM);
     (void) LockAcquire(&door, RowShareLock, false, false);
     (void) LockAcquire(&room, RowShareLock, false, false);
     LockRelease(&door, RowShareLock, false);
@@ -31,7 +29,7 @@ void damson_pass_gate(void)
 
 bool damson_close_gate(int patience_ms)
 {
-    LOCKTAG door = tag_of(DOOR), room = tag_of(ROOM);
+    LOCKTAG door = tag_of(DAMSON_LOCK_GATE_DOOR), room = tag_of(DAMSON_LOCK_GATE_ROOM);
     (void) LockAcquire(&door, ExclusiveLock, false, false);
     TimestampTz start = GetCurrentTimestamp();
     while (LockAcquire(&room, ExclusiveLock, false, true) == LOCKACQUIRE_NOT_AVAIL) {
@@ -50,6 +48,6 @@ bool damson_close_gate(int patience_ms)
 
 void damson_open_gate(void)
 {
-    LOCKTAG door = tag_of(DOOR);
+    LOCKTAG door = tag_of(DAMSON_LOCK_GATE_DOOR);
     LockRelease(&door, ExclusiveLock, false);
 }

@@ -1,12 +1,11 @@
-/* keeper.c: a process on each segment that does nothing but lend its xmin to the commit map. A
- * replication slot would do the same, but tools that manage standbys drop the slots they find. */
 #include "postgres.h"
 
 #include "storage/ipc.h"
 #include "storage/proc.h"
 
+#include "catalog/worker.h"
 #include "txn/commit_map.h"
-#include "txn/worker.h"
+#include "txn/keeper.h"
 
 static void resign(int code, Datum unused)
 {

@@ -1,5 +1,4 @@
-/* messages.h: what the coordinator tells a segment about its transactions. Its xids have 64 bits.
- */
+/* messages.h: what the coordinator tells a segment about its transactions, with 64-bit xids. */
 #ifndef DAMSON_MESSAGES_H
 #define DAMSON_MESSAGES_H
 
@@ -31,6 +30,9 @@ typedef struct {
     uint64 xid;
     uint64 is_delegated;
 } DamsonEnlistment;
+
+/* The prepared statement that takes a DamsonView and a DamsonEnlistment. */
+#define DAMSON_ENLIST_STATEMENT "enlist"
 
 static inline size_t damson_view_bytes(const DamsonView *view)
 {

@@ -11,12 +11,14 @@
 #include "utils/timestamp.h"
 
 #include "catalog/node.h"
+#include "catalog/worker.h"
 #include "gang/roster.h"
-#include "txn/board.h"
 #include "txn/deadlock.h"
+#include "txn/greeting.h"
+#include "txn/keeper.h"
+#include "txn/monitor_calls.h"
 #include "txn/recovery.h"
 #include "txn/view.h"
-#include "txn/worker.h"
 
 #define TICK_MS 200
 #define URGENT_PERIOD_MS 400
@@ -27,6 +29,8 @@
 /* CREATE DATABASE waits 5 seconds for others to leave its template. */
 #define HURRIED_LIFE_MS 2000
 #define INQUIRY_LIFE_MS 60000
+
+PGDLLEXPORT void damson_monitor_main(Datum unused);
 
 static struct {
     MemoryContext memory;

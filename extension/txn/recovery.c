@@ -9,13 +9,15 @@
 #include "utils/memutils.h"
 
 #include "catalog/node.h"
+#include "catalog/worker.h"
 #include "compat/standby.h"
 #include "txn/board.h"
 #include "txn/decision.h"
+#include "txn/greeting.h"
 #include "txn/name.h"
 #include "txn/recovery.h"
+#include "txn/segment_facts.h"
 #include "txn/view.h"
-#include "txn/worker.h"
 
 #define RESOLVER_PATIENCE_MS 3000
 

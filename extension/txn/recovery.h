@@ -9,4 +9,6 @@
  * whether there is one. `view` is from before the call. */
 bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view);
 
+PGDLLEXPORT void damson_resolver_main(Datum unused);
+
 #endif

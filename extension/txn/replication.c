@@ -2,7 +2,6 @@
 
 #include "access/xact.h"
 #include "access/xlog.h"
-#include "access/xlog_internal.h"
 #include "access/xloginsert.h"
 #include "catalog/pg_control.h"
 #include "fmgr.h"
@@ -14,7 +13,6 @@
 
 #include "compat/standby.h"
 #include "gang/dispatch.h"
-#include "txn/board.h"
 #include "txn/replication.h"
 
 /* A standby tries to connect every 5 seconds. */
@@ -74,27 +72,4 @@ Datum damson_replicated_timeline(PG_FUNCTION_ARGS)
     TimeLineID timeline;
     PG_RETURN_INT64(damson_await_standby(GetFlushRecPtr(&timeline), MONITOR_PATIENCE_MS) ? timeline
                                                                                          : 0);
-}
-
-/* The end of the record before the one that starts here. A page's header may lie between them. */
-static XLogRecPtr end_before(XLogRecPtr start)
-{
-    if (XLogSegmentOffset(start, wal_segment_size) == SizeOfXLogLongPHD)
-        return start - SizeOfXLogLongPHD;
-    return start % XLOG_BLCKSZ == SizeOfXLogShortPHD ? start - SizeOfXLogShortPHD : start;
-}
-
-void damson_secure_past(void)
-{
-    XLogRecPtr end = end_before(GetXLogInsertRecPtr());
-    if (end <= damson_secured_end())
-        return;
-    damson_await_standby(end, -1);
-    damson_extend_secured(end);
-}
-
-void damson_excuse_last_commit(void)
-{
-    if (end_before(ProcLastRecPtr) <= damson_secured_end())
-        damson_extend_secured(XactLastCommitEnd);
 }

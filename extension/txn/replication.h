@@ -1,5 +1,5 @@
 /* replication.h: keeps a node from acting on what its synchronous standby may never get.
- * Invariants 18 to 23. Without such a standby nothing here waits for more than the disk. */
+ * Invariants 18 to 22. Without such a standby nothing here waits for more than the disk. */
 #ifndef DAMSON_REPLICATION_H
 #define DAMSON_REPLICATION_H
 
@@ -15,9 +15,5 @@ void damson_insist_on_standby(XLogRecPtr end);
 
 /* For a segment. Raises an error unless its standby is still following it. */
 void damson_require_following_standby(void);
-
-/* For the coordinator, before it delegates a commit, and after its own record of that one. */
-void damson_secure_past(void);
-void damson_excuse_last_commit(void);
 
 #endif

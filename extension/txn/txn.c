@@ -3,17 +3,23 @@
 #include "nodes/parsenodes.h"
 
 #include "catalog/node.h"
+#include "catalog/worker.h"
 #include "gang/dispatch.h"
 #include "gang/isolation.h"
 #include "gang/roster.h"
 #include "txn/board.h"
 #include "txn/commit.h"
 #include "txn/commit_map.h"
+#include "txn/decision.h"
+#include "txn/delegation.h"
+#include "txn/greeting.h"
+#include "txn/guests.h"
+#include "txn/monitor_calls.h"
 #include "txn/participant.h"
+#include "txn/segment_facts.h"
 #include "txn/txn.h"
 #include "txn/view.h"
 #include "txn/visibility.h"
-#include "txn/worker.h"
 
 void damson_txn_init(void)
 {
@@ -25,11 +31,16 @@ void damson_txn_init(void)
                                          .report = damson_report_request};
     if (damson_node_segment_id() >= 0 || damson_node_is_unattached()) {
         damson_reserve_commit_map();
+        damson_reserve_guests();
         damson_take_part_in_transactions();
     }
     if (damson_node_segment_id() < 0) {
         damson_reserve_roster();
         damson_reserve_board();
+        damson_reserve_segment_facts();
+        damson_reserve_decisions();
+        damson_reserve_delegation();
+        damson_reserve_monitor_calls();
         damson_follow_transactions();
         damson_register_permanent_worker("damson monitor", "damson_monitor_main");
     } else {

@@ -7,8 +7,8 @@
 #include "utils/guc.h"
 #include "utils/wait_event.h"
 
+#include "catalog/worker.h"
 #include "compat/settings.h"
-#include "txn/worker.h"
 
 BackgroundWorker damson_describe_worker(const char *name, const char *function)
 {
@@ -31,13 +31,34 @@ void damson_register_permanent_worker(const char *name, const char *function)
         RegisterBackgroundWorker(&worker);
 }
 
-void damson_start_working(const char *database)
+static void handle_signals(void)
 {
     pqsignal(SIGHUP, SignalHandlerForConfigReload);
     pqsignal(SIGTERM, die);
     BackgroundWorkerUnblockSignals();
+}
+
+void damson_start_working(const char *database)
+{
+    handle_signals();
     BackgroundWorkerInitializeConnection(database, NULL, BGWORKER_BYPASS_ALLOWCONN);
     damson_lift_transaction_timeout();
+}
+
+void damson_start_working_by_oid(Oid database, uint32 flags)
+{
+    handle_signals();
+    BackgroundWorkerInitializeConnectionByOid(database, InvalidOid, flags);
+    damson_lift_transaction_timeout();
+}
+
+void damson_worker_serve_signals(void)
+{
+    CHECK_FOR_INTERRUPTS();
+    if (ConfigReloadPending) {
+        ConfigReloadPending = false;
+        ProcessConfigFile(PGC_SIGHUP);
+    }
 }
 
 void damson_worker_rest(long timeout_ms)
@@ -46,9 +67,5 @@ void damson_worker_rest(long timeout_ms)
                      WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (timeout_ms < 0 ? 0 : WL_TIMEOUT),
                      timeout_ms, PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);
-    CHECK_FOR_INTERRUPTS();
-    if (ConfigReloadPending) {
-        ConfigReloadPending = false;
-        ProcessConfigFile(PGC_SIGHUP);
-    }
+    damson_worker_serve_signals();
 }
