@@ -202,6 +202,10 @@ def test_a_replaced_segment_is_not_read(accounts, standby_of):
     cluster, standby, early = accounts.cluster, standby_of(1), accounts.connect()
     assert accounts.balances(early) == [0, 0]
     standby.promote()
+    with cluster.connect(segment=1) as old, standby.connect() as new:
+        old.execute("CHECKPOINT")  # a record that no standby confirms, so the monitor looks around
+        wait_until(lambda: scalar(new, "SELECT count(*) FROM pg_stat_activity"
+                                       " WHERE application_name = 'damson inquiry'"))
     accounts.connect().execute(accounts.add(1))
     with pytest.raises(errors.ConnectionFailure, match="has been replaced"):
         accounts.balances(early)
@@ -210,6 +214,14 @@ def test_a_replaced_segment_is_not_read(accounts, standby_of):
     standby.stop()
     with pytest.raises(errors.ConnectionFailure, match="has been replaced"):
         accounts.balances(accounts.connect())
+    standby.start()
+
+    def reads_successor():
+        with contextlib.suppress(errors.ConnectionFailure):
+            return accounts.balances(early) == [0, 1]
+
+    wait_until(reads_successor)
+    standby.stop()
     cluster.kill()
     cluster.start()
     with pytest.raises(errors.CannotConnectNow, match="standby does not answer"):

@@ -17,6 +17,7 @@ typedef struct {
     int segment;
     uint32 serial;
     short awaited; /* the socket's events, or 0 if it has nothing to do */
+    bool redials;
     PGresult *answer;
     char fault[256];
 } Line;
@@ -38,6 +39,7 @@ static void drop(Line *line, const char *fault)
     line->pg = NULL;
     line->answer = NULL;
     line->awaited = 0;
+    line->redials = false;
 }
 
 static void drop_all(void *inquiry)
@@ -119,7 +121,7 @@ void damson_inquiry_connect(DamsonInquiry *inquiry)
     inquiry->line_count = count;
     for (int segment = 0; segment < count; segment++) {
         Line *line = &inquiry->lines[segment];
-        if (line->serial != damson_node_serial(segment))
+        if (line->redials || line->serial != damson_node_serial(segment))
             drop(line, "");
         if (line->pg)
             continue;
@@ -163,6 +165,13 @@ void damson_inquiry_ask(DamsonInquiry *inquiry, int segment, const char *sql)
             drop(line, PQerrorMessage(line->pg));
     }
     drive(inquiry, step_answer);
+}
+
+void damson_inquiry_doubt_host(DamsonInquiry *inquiry, int segment)
+{
+    Line *line = &inquiry->lines[segment];
+    damson_pass_over_host(segment, line->pg);
+    line->redials = true;
 }
 
 const PGresult *damson_inquiry_answer(const DamsonInquiry *inquiry, int segment)

@@ -25,6 +25,10 @@ void damson_inquiry_ask(DamsonInquiry *inquiry, int segment, const char *sql);
  * cluster since the inquiry connected. */
 const PGresult *damson_inquiry_answer(const DamsonInquiry *inquiry, int segment);
 
+/* For a segment that has answered. All new connections try its other hosts first, and so does the
+ * next damson_inquiry_connect. */
+void damson_inquiry_doubt_host(DamsonInquiry *inquiry, int segment);
+
 /* Why a segment was dropped. */
 const char *damson_inquiry_fault(const DamsonInquiry *inquiry, int segment);
 

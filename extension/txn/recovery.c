@@ -103,17 +103,22 @@ static void start_resolver(const char *database)
     MemoryContextSwitchTo(caller);
 }
 
-/* Invariants 20 and 22: whether what the segments have not listed is gone for good. */
+/* Invariants 20 and 22: whether what the segments have not listed is gone for good. A standby that
+ * is behind may have been promoted, while its old primary still answers. */
 static bool are_replicated(DamsonInquiry *inquiry)
 {
+    bool all_are = true;
     damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, "SELECT damson._replicated_timeline()");
     for (int segment = 0; segment < damson_node_segment_count(); segment++) {
         const PGresult *answer = damson_inquiry_answer(inquiry, segment);
-        if (answer == NULL || strtoul(PQgetvalue(answer, 0, 0), NULL, 10) <
-                                  Max(1, damson_segment_facts(segment).timeline))
-            return false;
+        if (answer && strtoul(PQgetvalue(answer, 0, 0), NULL, 10) >=
+                          Max(1, damson_segment_facts(segment).timeline))
+            continue;
+        all_are = false;
+        if (answer)
+            damson_inquiry_doubt_host(inquiry, segment);
     }
-    return true;
+    return all_are;
 }
 
 /* Invariant 5. */
@@ -136,7 +141,8 @@ bool damson_start_recovery(DamsonInquiry *inquiry, const DamsonView *view)
 {
     List *list;
     bool found = false;
-    if (list_prepared(inquiry, &list) && are_replicated(inquiry))
+    bool is_complete = list_prepared(inquiry, &list);
+    if (are_replicated(inquiry) && is_complete)
         note_settled(list, view);
     ListCell *cell;
     foreach (cell, list) {

@@ -4,6 +4,7 @@
 
 #include "catalog/node.h"
 #include "compat/shared_memory.h"
+#include "gang/dial.h"
 #include "gang/members.h"
 #include "txn/messages.h"
 #include "txn/monitor_calls.h"
@@ -95,6 +96,8 @@ void damson_refuse_replaced_server(int segment)
     if (connected_timelines[segment] >= latest)
         return;
     DamsonConnection *connection = &damson_member(segment)->connection;
+    if (connection->pg)
+        damson_pass_over_host(segment, connection->pg);
     damson_connection_close(
         connection, psprintf("Its server is on timeline %u, and has been replaced by one on %u.",
                              connected_timelines[segment], latest));
