@@ -13,72 +13,23 @@
 #include "compat/calls.h"
 #include "gang/connection.h"
 #include "gang/dial.h"
+#include "gang/reports.h"
 
 /* Making a set costs more than a short wait, so one that has all open connections is kept. */
 static DamsonConnection *open_connections[DAMSON_MAX_SEGMENTS];
 static WaitEventSet *kept_set;
 static bool kept_set_is_current;
 
-static int error_code(const PGresult *result)
+static void forward_notice(void *connection, const PGresult *notice)
 {
-    const char *state = PQresultErrorField(result, PG_DIAG_SQLSTATE);
-    if (state == NULL || strlen(state) != 5)
-        return ERRCODE_CONNECTION_FAILURE;
-    return MAKE_SQLSTATE(state[0], state[1], state[2], state[3], state[4]);
-}
-
-static bool has_severity(const PGresult *result, const char *severity)
-{
-    const char *actual = PQresultErrorField(result, PG_DIAG_SEVERITY_NONLOCALIZED);
-    return actual && strcmp(actual, severity) == 0;
-}
-
-static const char *primary_message(const PGresult *result)
-{
-    const char *message = PQresultErrorField(result, PG_DIAG_MESSAGE_PRIMARY);
-    return message ? message : PQresultErrorMessage(result);
-}
-
-/* For use inside ereport. */
-static int copy_report(const PGresult *result)
-{
-    static const int names[] = {PG_DIAG_SCHEMA_NAME, PG_DIAG_TABLE_NAME, PG_DIAG_COLUMN_NAME,
-                                PG_DIAG_DATATYPE_NAME, PG_DIAG_CONSTRAINT_NAME};
-    const char *field;
-    errcode(error_code(result));
-    errmsg_internal("%s", primary_message(result));
-    if ((field = PQresultErrorField(result, PG_DIAG_MESSAGE_DETAIL)))
-        errdetail_internal("%s", field);
-    if ((field = PQresultErrorField(result, PG_DIAG_MESSAGE_HINT)))
-        errhint("%s", field);
-    if ((field = PQresultErrorField(result, PG_DIAG_CONTEXT)))
-        errcontext("%s", field);
-    for (size_t i = 0; i < lengthof(names); i++)
-        if ((field = PQresultErrorField(result, names[i])))
-            err_generic_string(names[i], field);
-    return 0;
-}
-
-static void forward_notice(void *argument, const PGresult *notice)
-{
-    DamsonConnection *connection = argument;
-    int level = has_severity(notice, "WARNING")  ? WARNING
-                : has_severity(notice, "NOTICE") ? NOTICE
-                : has_severity(notice, "INFO")   ? INFO
-                                                 : DEBUG1;
-    if (!connection->forwards_notices ||
-        ERRCODE_TO_CATEGORY(error_code(notice)) == ERRCODE_OPERATOR_INTERVENTION)
-        return;
-    HOLD_INTERRUPTS(); /* libpq is on the stack */
-    ereport(level, copy_report(notice));
-    RESUME_INTERRUPTS();
+    if (((const DamsonConnection *) connection)->forwards_notices)
+        damson_hold_notice(notice);
 }
 
 void damson_connection_raise(const DamsonConnection *connection)
 {
     if (connection->failure)
-        ereport(ERROR, copy_report(connection->failure),
-                errcontext("on segment %d", connection->segment));
+        damson_raise_report(connection->failure, connection->segment);
     ereport(ERROR, errcode(ERRCODE_CONNECTION_FAILURE),
             errmsg("lost the connection to segment %d", connection->segment),
             errdetail_internal("%s", connection->loss),
@@ -206,8 +157,9 @@ static void take_result(DamsonConnection *connection, PGresult *result)
     } else if (succeeded) {
         unwanted = connection->result;
         connection->result = result;
-    } else if (vital || (status != PGRES_PIPELINE_ABORTED && !has_severity(result, "ERROR"))) {
-        damson_connection_close(connection, primary_message(result));
+    } else if (vital ||
+               (status != PGRES_PIPELINE_ABORTED && !damson_has_severity(result, "ERROR"))) {
+        damson_connection_close(connection, damson_primary_message(result));
     } else if (status != PGRES_PIPELINE_ABORTED && connection->failure == NULL) {
         connection->failure = result;
         unwanted = NULL;
@@ -246,6 +198,13 @@ static bool pump_busy(DamsonConnection **connections, int count)
             pump(connections[i]);
         idle &= !damson_connection_is_busy(connections[i]);
     }
+    return idle;
+}
+
+static bool pump_quietly(DamsonConnection **connections, int count)
+{
+    bool idle = pump_busy(connections, count);
+    damson_drop_notices();
     return idle;
 }
 
@@ -316,6 +275,7 @@ void damson_connections_sleep(DamsonConnection **connections, int count, int des
     else
         sleep_for_anything(connections, count, descriptor, timeout_ms);
     ResetLatch(MyLatch);
+    damson_give_notices();
     CHECK_FOR_INTERRUPTS();
 }
 
@@ -329,7 +289,7 @@ void damson_connections_wait(DamsonConnection **connections, int count)
 bool damson_connections_wait_quietly(DamsonConnection **connections, int count, int timeout_ms)
 {
     TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), timeout_ms);
-    while (!pump_busy(connections, count)) {
+    while (!pump_quietly(connections, count)) {
         long left_ms = TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline);
         if (left_ms == 0)
             return false;

@@ -79,7 +79,7 @@ void damson_connections_sleep(DamsonConnection **connections, int count, int des
 /* Sleeps until none is busy. Raises errors, though not the segments', and serves interrupts. */
 void damson_connections_wait(DamsonConnection **connections, int count);
 
-/* Returns whether all became idle in time. */
+/* Returns whether all became idle in time. Drops their notices. */
 bool damson_connections_wait_quietly(DamsonConnection **connections, int count, int timeout_ms);
 
 #endif
