@@ -75,3 +75,79 @@ def test_workers_can_open_files_when_postgres_has_its_fill(private_cluster):
         for number in range(30):
             db.execute(f"DECLARE c{number} CURSOR FOR SELECT a FROM t")
             assert db.execute(f"FETCH c{number}").fetchone()
+
+
+def test_a_notice_that_the_client_cannot_read_is_only_an_error(twins):
+    """libpq calls back with a notice, and must not be left by a jump."""
+    twins.execute("""CREATE TABLE t /*by a*/ AS SELECT generate_series(1, 9) AS a;
+        CREATE FUNCTION talk(a int) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS $$ BEGIN RAISE NOTICE '%', chr(8364); RETURN a; END $$""")
+    twins.execute("SET client_encoding = LATIN1")
+    notices = []
+    twins.db.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    twins.execute("BEGIN; SAVEPOINT before")
+    assert twins.check_error("SELECT sum(talk(a)) FROM t") == "22P05"
+    twins.execute("ROLLBACK TO before")
+    assert twins.check("SELECT sum(a) FROM t") == [("45",)] and notices == []
+    twins.execute("ROLLBACK")
+    twins.execute("RESET client_encoding")
+    twins.check("SELECT sum(talk(a)) FROM t")
+    assert notices == ["€"] * 9
+
+
+@pytest.mark.parametrize("replacement", [
+    "DROP FUNCTION f; CREATE FUNCTION f(a int, b d) RETURNS int {body}",
+    "ALTER DOMAIN d RENAME TO old; CREATE DOMAIN d AS text[];"
+    "CREATE FUNCTION f(a int, b d) RETURNS text {body}",
+], ids=["result", "domain"])
+def test_a_replaced_object_does_not_pass_for_the_old_one(db3, replacement):
+    """Nothing locks a function or a type, so an open transaction need not hear of the change."""
+    body = "IMMUTABLE LANGUAGE plpgsql AS 'BEGIN RETURN a + length(b::text); END'"
+    db3.execute(with_storage(f"""
+        CREATE TABLE t /*by a*/ AS SELECT generate_series(1, 9) AS a; CREATE DOMAIN d AS bigint;
+        CREATE FUNCTION f(a int, b d) RETURNS text {body};
+        PREPARE q AS SELECT max(f(a, 1)) FROM t"""))
+    with contextlib.closing(connect_like(db3)) as admin, db3.transaction(force_rollback=True):
+        assert scalar(db3, "EXECUTE q") == "9"
+        admin.execute(replacement.format(body=body))
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            db3.execute("EXECUTE q")
+
+
+def test_a_value_keeps_its_type_when_another_takes_the_name(db3):
+    db3.execute(with_storage("""
+        CREATE TYPE pair AS (n bigint); CREATE TYPE other AS (n text[]);
+        CREATE TABLE t (a int, p pair, list pair[]) /*by a*/;
+        PREPARE add AS INSERT INTO t VALUES (1, ROW(7), ARRAY[ROW(8)::pair])"""))
+    with contextlib.closing(connect_like(db3)) as admin, db3.transaction():
+        db3.execute("EXECUTE add")
+        admin.execute("ALTER TYPE pair RENAME TO old; ALTER TYPE other RENAME TO pair")
+        db3.execute("EXECUTE add")
+    assert db3.execute("SELECT p::text, list::text FROM t").fetchall() == [("(7)", "{(8)}")] * 2
+
+
+def test_a_value_is_not_read_by_other_fields(db3):
+    db3.execute(with_storage("""
+        CREATE TYPE pair AS (n bigint); CREATE TABLE t (a int, p pair) /*by a*/;
+        PREPARE add AS INSERT INTO t VALUES (1, ROW(7))"""))
+    with contextlib.closing(connect_like(db3)) as admin, db3.transaction(force_rollback=True):
+        db3.execute("EXECUTE add")
+        admin.execute("ALTER TYPE pair DROP ATTRIBUTE n, ADD ATTRIBUTE n text[]")
+        with pytest.raises(psycopg.errors.SerializationFailure):
+            db3.execute("EXECUTE add")
+
+
+def test_a_column_is_not_read_as_the_type_that_took_its_types_name(db3):
+    """The check's constant holds the statement after the coordinator has looked up the type."""
+    db3.execute("""CREATE DOMAIN d AS bytea; CREATE DOMAIN other AS jsonb;
+        CREATE DOMAIN gate AS int CHECK (pg_advisory_xact_lock_shared(1) IS NOT NULL)""")
+    with contextlib.closing(connect_like(db3)) as admin:
+        admin.execute("SELECT pg_advisory_lock(1)")
+        creation = start(db3, with_storage(
+            "CREATE TABLE t (a int, b d, CHECK ('{1}'::gate[] IS NOT NULL)) /*by a*/"))
+        wait_until(lambda: scalar(admin, "SELECT pg_blocking_pids(%s)", [db3.info.backend_pid]))
+        admin.execute("ALTER DOMAIN d RENAME TO old; ALTER DOMAIN other RENAME TO d")
+    assert not isinstance(creation.result(), psycopg.Error)
+    with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="another type"):
+        db3.execute("INSERT INTO t VALUES (1, 'not jsonb')")
+    db3.execute("ALTER TABLE t DROP b; INSERT INTO t VALUES (1)")

@@ -48,6 +48,12 @@ bool damson_type_hashes_alike(Oid type);
 /* Whether it is a composite type, or has one in it. */
 bool damson_type_has_fields(Oid type);
 
+/* A number that is the same on every node, and differs between types that are laid out differently,
+ * leaving aside the parts of containers. Nothing locks a type or a function, so another may have
+ * taken its name by the time that a second node looks. That node compares, and refuses. */
+uint64 damson_type_layout(Oid type, int32 typmod);
+_Noreturn void damson_refuse_replaced(const char *kind, const char *name);
+
 /* Turn `count` values of a type that is not portable into strings that are, and back, whatever
  * the session's settings. The results live in `arena`. */
 DmVector damson_export(const DamsonCodec *codec, const DmVector *values, uint32 count,

@@ -1,7 +1,8 @@
 /* codec_portable.c: values that hold OIDs, in a form that any node can read.
  *
  * Containers are taken apart rather than printed, so no setting plays a part and no domain's
- * constraint runs again. Only what names a catalog object becomes text. */
+ * constraint runs again. Only what names a catalog object becomes text. Each part comes with its
+ * layout, so that no bytes are taken for another type's. */
 #include "postgres.h"
 
 #include "access/htup_details.h"
@@ -10,6 +11,7 @@
 #include "catalog/pg_authid.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -151,6 +153,42 @@ bool damson_type_has_fields(Oid type)
     }
 }
 
+/* The OIDs of types begin above the shapes. Only a superuser can make or rename a base type. */
+static uint32 base_layout(Oid type)
+{
+    if (is_built_in(type))
+        return type;
+    Shape shape = shape_of(type);
+    if (shape != SHAPE_PLAIN)
+        return shape;
+    HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
+    if (!HeapTupleIsValid(tuple))
+        elog(ERROR, "cache lookup failed for type %u", type);
+    uint32 hash = string_hash(NameStr(((Form_pg_type) GETSTRUCT(tuple))->typname), NAMEDATALEN);
+    ReleaseSysCache(tuple);
+    return hash;
+}
+
+/* The modifier, which may be a domain's, decides how the engine holds the values. */
+uint64 damson_type_layout(Oid type, int32 typmod)
+{
+    uint64 layout = base_layout(is_built_in(type) ? type : getBaseTypeAndTypmod(type, &typmod));
+    return layout << 32 | (uint32) typmod;
+}
+
+void damson_refuse_replaced(const char *kind, const char *name)
+{
+    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+            errmsg("%s \"%s\" was changed by a concurrent transaction", kind, name),
+            errhint("Retry the transaction."));
+}
+
+static void expect(DmReader *in, uint32 number, Oid type)
+{
+    if (dm_get_u32(in) != number)
+        damson_refuse_replaced("type", format_type_be(type));
+}
+
 /* Names are looked up directly, as a value's type may be in a schema that its user cannot use. */
 static void put_type(DmBuffer *out, Oid type)
 {
@@ -261,10 +299,18 @@ static Datum get_nullable(DmReader *in, Oid type, bool *is_null)
     return *is_null ? (Datum) 0 : get_value(in, type);
 }
 
-static void put_array(DmBuffer *out, Datum datum)
+/* Only such a value has to name its type. */
+static bool is_open(Oid declared)
+{
+    return declared == RECORDOID || declared == RECORDARRAYOID || declared == ANYARRAYOID;
+}
+
+static void put_array(DmBuffer *out, Oid declared, Datum datum)
 {
     ArrayType *array = DatumGetArrayTypeP(datum);
-    put_type(out, ARR_ELEMTYPE(array));
+    Oid element_type = is_open(declared) ? ARR_ELEMTYPE(array) : get_element_type(declared);
+    if (is_open(declared))
+        put_type(out, element_type);
     dm_put_u32(out, ARR_NDIM(array));
     for (int at = 0; at < ARR_NDIM(array); at++) {
         dm_put_u32(out, ARR_DIMS(array)[at]);
@@ -274,12 +320,13 @@ static void put_array(DmBuffer *out, Datum datum)
     Datum element;
     bool is_null;
     while (array_iterate(elements, &element, &is_null))
-        put_nullable(out, ARR_ELEMTYPE(array), element, is_null);
+        put_nullable(out, element_type, element, is_null);
 }
 
-static Datum get_array(DmReader *in)
+static Datum get_array(DmReader *in, Oid declared)
 {
-    TypeCacheEntry *element = lookup_type_cache(get_type(in), 0);
+    TypeCacheEntry *element =
+        lookup_type_cache(is_open(declared) ? get_type(in) : get_element_type(declared), 0);
     int sizes[MAXDIM];
     int lower_bounds[MAXDIM];
     uint32 dimensions = dm_get_u32(in);
@@ -299,13 +346,18 @@ static Datum get_array(DmReader *in)
                                               element->typalign));
 }
 
-/* An anonymous record's fields are known only to the backend that made it. */
-static void put_fields(DmBuffer *out, TupleDesc fields)
+static uint32 count_fields(TupleDesc fields)
 {
     uint32 count = 0;
     for (int at = 0; at < fields->natts; at++)
         count += !TupleDescAttr(fields, at)->attisdropped;
-    dm_put_u32(out, count);
+    return count;
+}
+
+/* An anonymous record's fields are known only to the backend that made it. */
+static void put_fields(DmBuffer *out, TupleDesc fields)
+{
+    dm_put_u32(out, count_fields(fields));
     for (int at = 0; at < fields->natts; at++) {
         Form_pg_attribute field = TupleDescAttr(fields, at);
         if (field->attisdropped)
@@ -336,7 +388,7 @@ static TupleDesc get_fields(DmReader *in)
     return BlessTupleDesc(fields);
 }
 
-static void put_row(DmBuffer *out, Datum datum)
+static void put_row(DmBuffer *out, Oid declared, Datum datum)
 {
     HeapTupleHeader row = DatumGetHeapTupleHeader(datum);
     Oid type = HeapTupleHeaderGetTypeId(row);
@@ -346,19 +398,22 @@ static void put_row(DmBuffer *out, Datum datum)
     bool *nulls = palloc(fields->natts * sizeof *nulls);
     heap_deform_tuple(&tuple, fields, datums, nulls);
 
-    put_type(out, type);
-    if (type == RECORDOID)
+    if (is_open(declared))
+        put_type(out, type);
+    if (is_open(declared) && type == RECORDOID)
         put_fields(out, fields);
+    dm_put_u32(out, count_fields(fields));
     for (int at = 0; at < fields->natts; at++)
         if (!TupleDescAttr(fields, at)->attisdropped)
             put_nullable(out, TupleDescAttr(fields, at)->atttypid, datums[at], nulls[at]);
     ReleaseTupleDesc(fields);
 }
 
-static Datum get_row(DmReader *in)
+static Datum get_row(DmReader *in, Oid declared)
 {
-    Oid type = get_type(in);
+    Oid type = is_open(declared) ? get_type(in) : declared;
     TupleDesc fields = type == RECORDOID ? get_fields(in) : lookup_rowtype_tupdesc(type, -1);
+    expect(in, count_fields(fields), type);
     Datum *datums = palloc0(fields->natts * sizeof *datums);
     bool *nulls = palloc(fields->natts * sizeof *nulls);
     for (int at = 0; at < fields->natts; at++) {
@@ -425,6 +480,7 @@ static void put_value(DmBuffer *out, Oid type, Datum datum)
 {
     check_stack_depth();
     type = getBaseType(type);
+    dm_put_u32(out, base_layout(type));
     switch (shape_of(type)) {
     case SHAPE_PLAIN:
         put_plain(out, type, datum);
@@ -436,10 +492,10 @@ static void put_value(DmBuffer *out, Oid type, Datum datum)
         put_reference(out, type, datum);
         break;
     case SHAPE_ARRAY:
-        put_array(out, datum);
+        put_array(out, type, datum);
         break;
     case SHAPE_ROW:
-        put_row(out, datum);
+        put_row(out, type, datum);
         break;
     case SHAPE_RANGE:
         put_range(out, lookup_type_cache(type, TYPECACHE_RANGE_INFO), DatumGetRangeTypeP(datum));
@@ -454,6 +510,7 @@ static Datum get_value(DmReader *in, Oid type)
 {
     check_stack_depth();
     type = getBaseType(type);
+    expect(in, base_layout(type), type);
     switch (shape_of(type)) {
     case SHAPE_PLAIN:
         return get_plain(in, type);
@@ -462,9 +519,9 @@ static Datum get_value(DmReader *in, Oid type)
     case SHAPE_REFERENCE:
         return get_reference(in, type);
     case SHAPE_ARRAY:
-        return get_array(in);
+        return get_array(in, type);
     case SHAPE_ROW:
-        return get_row(in);
+        return get_row(in, type);
     case SHAPE_RANGE:
         return PointerGetDatum(get_range(in, lookup_type_cache(type, TYPECACHE_RANGE_INFO)));
     case SHAPE_MULTIRANGE:

@@ -3,6 +3,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "parser/parse_relation.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -59,12 +60,40 @@ DamsonColumns damson_columns(Relation table)
     return columns_of(RelationGetDescr(table));
 }
 
+/* Zero if it is dropped. */
+static uint64 layout_of(Relation table, uint32 at)
+{
+    const FormData_pg_attribute *column = TupleDescAttr(RelationGetDescr(table), (int) at);
+    return column->attisdropped ? 0 : damson_type_layout(column->atttypid, column->atttypmod);
+}
+
+/* Each node looked up the columns' types for itself, while others could still rename them. */
+static void check_layouts(DmReader *reader, Relation table)
+{
+    uint64 count = dm_get_u64(reader);
+    for (uint32 at = 0; at < count; at++) {
+        uint64 theirs = dm_get_u64(reader);
+        uint64 ours = at < (uint32) RelationGetNumberOfAttributes(table) ? layout_of(table, at) : 0;
+        if (theirs != 0 && ours != 0 && theirs != ours)
+            ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+                    errmsg("column \"%s\" of table \"%s\" has another type on this segment",
+                           NameStr(*attnumAttName(table, (int) at + 1)),
+                           RelationGetRelationName(table)),
+                    errdetail("A type may have taken another's name while the column was made."),
+                    errhint("Drop the column or the table, and create it again."));
+    }
+}
+
 void damson_put_table(DmBuffer *buffer, Relation table)
 {
     char names[2][NAMEDATALEN] = {0};
     strlcpy(names[0], get_namespace_name(RelationGetNamespace(table)), NAMEDATALEN);
     strlcpy(names[1], RelationGetRelationName(table), NAMEDATALEN);
     dm_put_bytes(buffer, names, sizeof names);
+    uint32 count = RelationGetNumberOfAttributes(table);
+    dm_put_u64(buffer, count);
+    for (uint32 at = 0; at < count; at++)
+        dm_put_u64(buffer, layout_of(table, at));
 }
 
 Relation damson_open_table(DmReader *reader, LOCKMODE lock)
@@ -75,7 +104,9 @@ Relation damson_open_table(DmReader *reader, LOCKMODE lock)
     if (!damson_is_table(relid))
         ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
                 errmsg("Damson table \"%s.%s\" does not exist on this segment", schema, name));
-    return table_open(relid, lock);
+    Relation table = table_open(relid, lock);
+    check_layouts(reader, table);
+    return table;
 }
 
 void damson_export_columns(const DamsonColumns *columns, DmVector *vectors, uint32 count,

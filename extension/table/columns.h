@@ -27,8 +27,8 @@ typedef struct {
 
 DamsonColumns damson_columns(Relation table);
 
-/* Between nodes, a table goes by its name and its columns by their order. The name takes a multiple
- * of 8 bytes. Opening checks no privilege. */
+/* Between nodes, a table goes by its name and its columns by their order. This takes a multiple of
+ * 8 bytes. Opening checks that the columns are laid out alike on both nodes, and no privilege. */
 void damson_put_table(DmBuffer *buffer, Relation table);
 Relation damson_open_table(DmReader *reader, LOCKMODE lock);
 

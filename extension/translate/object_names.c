@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/codec.h"
 #include "compat/planner.h"
 #include "translate/object_names.h"
 
@@ -211,6 +212,7 @@ void damson_put_type(DmBuffer *buffer, Oid type)
     Form_pg_type entry = type_entry(OidIsValid(element) ? element : type);
     dm_put_u32(buffer, OidIsValid(element));
     put_name(buffer, entry->typnamespace, NameStr(entry->typname));
+    dm_put_u64(buffer, damson_type_layout(entry->oid, -1));
 }
 
 Oid damson_get_type(DmReader *reader)
@@ -224,18 +226,27 @@ Oid damson_get_type(DmReader *reader)
     type = found(GetSysCacheOid2(TYPENAMENSP, Anum_pg_type_oid, PointerGetDatum(name),
                                  ObjectIdGetDatum(schema)),
                  "type", name);
+    if (dm_get_u64(reader) != damson_type_layout(type, -1))
+        damson_refuse_replaced("type", name);
     return is_array ? get_array_type(type) : type;
+}
+
+static uint32 kind_of(Oid function)
+{
+    return (uint32) get_func_prokind(function) << 1 | get_func_retset(function);
 }
 
 static void put_function(DmBuffer *buffer, Oid function)
 {
     Oid *types;
     int count;
-    get_func_signature(function, &types, &count);
+    Oid result = get_func_signature(function, &types, &count);
     put_name(buffer, get_func_namespace(function), get_func_name(function));
     dm_put_u32(buffer, count);
     for (int at = 0; at < count; at++)
         damson_put_type(buffer, types[at]);
+    damson_put_type(buffer, result);
+    dm_put_u32(buffer, kind_of(function));
 }
 
 static Oid get_function(DmReader *reader)
@@ -248,10 +259,14 @@ static Oid get_function(DmReader *reader)
         dm_reader_refuse(reader, "a function has too many arguments");
     for (uint32 at = 0; at < count; at++)
         types[at] = damson_get_type(reader);
-    return found(GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, PointerGetDatum(name),
-                                 PointerGetDatum(buildoidvector(types, (int) count)),
-                                 ObjectIdGetDatum(schema)),
-                 "function", name);
+    Oid function = found(GetSysCacheOid3(PROCNAMEARGSNSP, Anum_pg_proc_oid, PointerGetDatum(name),
+                                         PointerGetDatum(buildoidvector(types, (int) count)),
+                                         ObjectIdGetDatum(schema)),
+                         "function", name);
+    if (damson_get_type(reader) != get_func_rettype(function) ||
+        dm_get_u32(reader) != kind_of(function))
+        damson_refuse_replaced("function", name);
+    return function;
 }
 
 static void put_collation(DmBuffer *buffer, Oid collation)
