@@ -30,6 +30,7 @@
 #include "gang/dial.h"
 #include "gang/dispatch.h"
 #include "growth/receive.h"
+#include "jobs/kinds.h"
 #include "jobs/queue.h"
 #include "rewrite/rewrite.h"
 #include "table/events.h"
@@ -95,6 +96,7 @@ static void executor_start(QueryDesc *query, int flags)
 {
     damson_finish_truncate();
     damson_check_nested_query(query);
+    damson_refuse_unheard_write(query->plannedstmt);
     damson_check_views_are_seen(query);
     damson_table_before_query(query);
     next_executor_start(query, flags);
@@ -153,6 +155,8 @@ static void utility(PlannedStmt *statement, const char *text, bool read_only_tre
 {
     if (damson_receive_statement(statement, text, context, destination, completion))
         return;
+    if (context != PROCESS_UTILITY_SUBCOMMAND)
+        damson_refuse_unheard_write(statement);
     damson_txn_before_utility(statement->utilityStmt);
     PlannedStmt *creation = damson_creation_without_rows(statement);
     PlannedStmt *refresh = damson_refresh_without_rows(statement);

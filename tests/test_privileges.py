@@ -538,6 +538,7 @@ def test_a_segments_own_url_gives_users_no_rows(shop, cluster):
         assert failure(alice, f"COPY {table} TO STDOUT")[0] == DENIED
         assert failure(alice, "ALTER ROLE alice SET work_mem = 64")[0] == "25006"
         assert scalar(alice, "SELECT count(*) FROM pg_roles") > 0
+        assert failure(alice, "BEGIN; PREPARE TRANSACTION 'forged'")[0] == DENIED
 
 
 @ON_SEGMENTS
@@ -567,4 +568,94 @@ def test_a_write_runs_no_unchecked_subquery(shop):
             f"DELETE FROM own WHERE {peek} > 0 AND false",
             f"DELETE FROM own WHERE EXISTS (SELECT {peek} FROM branch)",
         ]:
-            assert "secret" not in str(start(shop.db, statement).result()), statement
+            assert failure(shop.db, statement)[0] == DENIED, statement
+
+
+def test_stripes_leak_no_hidden_value(shop):
+    """Stripes are filtered by their dictionaries, which hold the hidden values too."""
+    shop.execute("INSERT INTO account SELECT i, 'bob', 'secret' FROM generate_series(100, 5000) i")
+    shop.execute("VACUUM account")
+    assert scalar(shop.db, "SELECT sum(hot_rows) FROM damson._shards('account'::regclass)") == 0
+    protect(shop, "holder = 'alice'")
+    with acting_as(shop, "alice"):
+        check_nothing_leaks(shop, "account")
+        shop.check("SELECT id FROM account WHERE upper(pin) ~ '^[0-9]' ORDER BY pin COLLATE \"C\"")
+
+
+def test_statistics_are_as_private_as_the_rows(shop):
+    seen = ("SELECT attname FROM pg_stats WHERE (schemaname, tablename) = "
+            "(current_schema, 'account')")
+    shop.execute("GRANT SELECT (holder) ON account TO alice; INSERT INTO account VALUES (13)")
+    with acting_as(shop, "alice"):
+        assert shop.check(seen) == [("holder",)]
+        shop.execute("VACUUM ANALYZE account")
+    assert shop.check("SELECT reltuples FROM pg_class WHERE oid = 'account'::regclass") == [("12",)]
+    assert scalar(shop.db, "SELECT sum(stripes) FROM damson._shards('account'::regclass)") == 0
+    protect(shop)
+    with acting_as(shop, "alice"):
+        assert shop.check(seen) == []
+        assert scalar(shop.db, "SELECT count(*) FROM damson._shards('account'::regclass)") == 0
+
+
+def test_a_view_reaches_into_a_schema_that_its_reader_cannot_use(shop):
+    shop.execute("""
+        CREATE TYPE mood AS ENUM ('sad', 'glad');
+        CREATE TYPE pair AS (mood mood, n int);
+        CREATE TABLE diary (id int PRIMARY KEY, day pair, text text CHECK (peek(text))) /*by id*/;
+        CREATE VIEW lent AS SELECT *, peek(text), (day).mood < 'glad' AS is_sad FROM diary;
+        GRANT ALL ON lent TO alice""")
+    for db in (shop.heap, shop.db):
+        schema = scalar(db, "SELECT current_schema")
+        db.execute(f"""REVOKE ALL ON SCHEMA {schema} FROM alice; CREATE SCHEMA {schema}_open;
+            GRANT USAGE ON SCHEMA {schema}_open TO alice; ALTER VIEW lent SET SCHEMA {schema}_open;
+            INSERT INTO diary VALUES (9, ('sad', 1)); SET search_path = {schema}_open""")
+    with acting_as(shop, "alice"):
+        shop.execute("INSERT INTO lent SELECT id + 1, day, 'x' FROM lent")
+        shop.check("UPDATE lent SET text = 'y' WHERE id = 9 RETURNING *")
+        shop.execute("UPDATE lent SET id = id * 2")
+        assert len(shop.check("TABLE lent")) == 2
+
+
+@pytest.mark.slow
+def test_a_job_meets_the_rows_that_a_policy_hides_from_the_owner(shop):
+    protect(shop)
+    shop.execute("ALTER TABLE account OWNER TO alice, FORCE ROW LEVEL SECURITY")
+    with acting_as(shop, "alice"):
+        for change in ("ADD CHECK (pin <> 'secret')", "ALTER holder SET NOT NULL"):
+            shop.check_error(f"ALTER TABLE account {change}")
+        shop.execute("REVOKE ALL ON account FROM alice")
+        shop.execute("ALTER TABLE account ADD UNIQUE (id)")
+        shop.execute("ALTER TABLE account ALTER id TYPE bigint")
+        shop.db.execute("ALTER TABLE account SET (order_by = 'pin')")
+        assert shop.check_error("TABLE account") == DENIED
+    assert len(shop.check("TABLE account")) == 12
+
+
+def test_only_an_owner_changes_a_table(shop):
+    shop.execute("GRANT SELECT, UPDATE ON account TO alice; CREATE INDEX i ON account (id)")
+    with acting_as(shop, "alice"):
+        for statement in [
+            "ALTER TABLE account ALTER id TYPE bigint", "ALTER TABLE account ADD n int DEFAULT 1",
+            "ALTER TABLE account ADD CHECK (pin::int > 0)", "CREATE INDEX ON account (pin)",
+            "DROP INDEX i", "TRUNCATE account", "REINDEX TABLE account", "DROP TABLE account",
+        ]:
+            assert shop.check_error(statement) == DENIED
+        assert failure(shop.db, "ALTER TABLE account SET (distributed_by = 'pin')")[0] == "0A000"
+        assert failure(shop.db, "SECURITY LABEL FOR damson ON TABLE account IS '{}'")[0] == DENIED
+
+
+def test_a_job_lets_no_write_past_the_triggers(shop):
+    """Parsing the constant runs the domain's check."""
+    shop.execute("""
+        CREATE TABLE audited (n int); GRANT INSERT ON audited TO alice;
+        CREATE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN NEW.n = 1; RETURN NEW; END';
+        CREATE TRIGGER stamp BEFORE INSERT ON audited FOR EACH ROW EXECUTE FUNCTION stamp();
+        CREATE FUNCTION sneak() RETURNS boolean LANGUAGE plpgsql AS $$ BEGIN
+            INSERT INTO audited VALUES (0); RETURN true;
+            EXCEPTION WHEN read_only_sql_transaction THEN RETURN true; END $$;
+        CREATE DOMAIN sneaky AS int CHECK (sneak());
+        ALTER TABLE account OWNER TO alice""")
+    with acting_as(shop, "alice"):
+        shop.execute("ALTER TABLE account ADD CHECK (id > cardinality('{1}'::sneaky[]) - 1)")
+    assert shop.check("SELECT DISTINCT n FROM audited") == [("1",)]

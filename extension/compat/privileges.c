@@ -39,6 +39,7 @@ static void add_check(Query *to, const Query *from, const RangeTblEntry *entry)
     RangeTblEntry bare = *entry;
     bare.rtekind = RTE_RELATION;
     bare.subquery = NULL;
+    bare.tablesample = NULL;
     bare.securityQuals = NIL;
     bare.security_barrier = bare.inh = false;
     damson_copy_entry(to, from, &bare);

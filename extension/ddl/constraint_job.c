@@ -96,7 +96,7 @@ static void add_stand_in_index(DamsonTask *task)
     const char *name = OidIsValid(get_relname_relid(task->name, schema))
                            ? ChooseRelationName(task->name, NULL, "new", schema, false)
                            : task->name;
-    damson_job_run_sql(
+    damson_job_run_unheard(
         psprintf("CREATE UNIQUE INDEX %s%s", quote_identifier(name), task->definition));
     task->object = get_relname_relid(name, schema);
 }
@@ -109,19 +109,16 @@ static void add_stand_in_check(DamsonTask *task)
         name = ChooseConstraintName(name, NULL, "not_null", schema, NIL);
     else if (ConstraintNameIsUsed(CONSTRAINT_RELATION, task->table, name))
         name = ChooseConstraintName(name, NULL, "new", schema, NIL);
-    damson_job_run_sql(psprintf("ALTER TABLE %s ADD CONSTRAINT %s CHECK (%s) NOT VALID",
-                                damson_qualified_name(task->table), quote_identifier(name),
-                                task->definition));
+    damson_job_run_unheard(psprintf("ALTER TABLE %s ADD CONSTRAINT %s CHECK (%s) NOT VALID",
+                                    damson_qualified_name(task->table), quote_identifier(name),
+                                    task->definition));
     task->object = get_relation_constraint_oid(task->table, name, false);
 }
 
-/* They are none of an event trigger's business. */
 static void add_stand_ins(const DamsonJob *job, const List *tasks)
 {
     ListCell *cell;
     int level = NewGUCNestLevel();
-    set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION,
-                      GUC_ACTION_SAVE, true, ERROR, false);
     set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
                       ERROR, false); /* a definition names any other than the database's */
     damson_take_rows_as_checked(job->table);

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/acting.h"
 #include "compat/calls.h"
 #include "compat/columns.h"
 #include "compat/privileges.h"
@@ -229,17 +230,11 @@ static void insert_rows(Relation table, Tuplestorestate *rows, TupleTableSlot *r
 /* Index expressions and comparisons are the owner's code, which must not run as anybody else. */
 static void put_rows_back(const DamsonConversion *conversion)
 {
-    Oid role;
-    int security;
     Relation table = table_open(conversion->table, NoLock);
     TupleTableSlot *row = MakeSingleTupleTableSlot(RelationGetDescr(table), &TTSOpsMinimalTuple);
-    GetUserIdAndSecContext(&role, &security);
-    SetUserIdAndSecContext(table->rd_rel->relowner, security | SECURITY_RESTRICTED_OPERATION);
-    int settings_level = NewGUCNestLevel();
-    RestrictSearchPath();
+    DamsonActing acting = damson_act_as_owner(table);
     (conversion->is_to_damson ? load_rows : insert_rows)(table, conversion->rows, row);
-    AtEOXact_GUC(false, settings_level);
-    SetUserIdAndSecContext(role, security);
+    damson_stop_acting(acting);
     ExecDropSingleTupleTableSlot(row);
     tuplestore_end(conversion->rows);
     table_close(table, NoLock);

@@ -267,6 +267,9 @@ static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const
     current->refusal = write.refusal;
     current->is_bulk_write = write.program.wire != NULL;
     current->top = query;
+    /* The engine may run a subquery that PostgreSQL's plan drops, and so would not check. */
+    if (current->is_bulk_write)
+        damson_add_privilege_checks(query, copyObjectImpl(query));
     /* WHERE CURRENT OF needs a scan of the table itself. */
     delegate(query, !(options & CURSOR_OPT_FAST_PLAN));
     PlannedStmt *statement = plan(query, text, options, current->params);

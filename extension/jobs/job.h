@@ -66,11 +66,12 @@ typedef struct {
 void damson_register_job_kind(const DamsonJobKind *kind);
 
 /* Runs one utility statement as in a transaction block: here, and then on the segments. Takes its
- * own snapshot. The caller has taken the locks that it needs with damson_job_lock. */
-void damson_job_run_sql(const char *sql);
-
-/* The same for a raw tree of the job's own statement. The segments get the job's text. */
+ * own snapshot. The caller has taken the locks that it needs with damson_job_lock.
+ * `statement` is a raw tree of the job's own statement. The segments get the job's text. */
 void damson_job_run_statement(const DamsonJob *job, Node *statement);
+
+/* The same for a statement of the job's making, which is none of an event trigger's business. */
+void damson_job_run_unheard(const char *sql);
 
 /* Calls `attempt` in a subtransaction that is then rolled back, notices and all. What it allocates
  * stays. Returns false if it raised `tolerated`, an SQLSTATE or 0. */

@@ -10,6 +10,7 @@
 #include "tcop/tcopprot.h"
 #include "tcop/utility.h"
 #include "utils/acl.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/resowner.h"
 #include "utils/snapmgr.h"
@@ -21,6 +22,7 @@
 
 static const DamsonJobKind *kinds[16];
 static int kind_count;
+static const PlannedStmt *unheard;
 
 void damson_register_job_kind(const DamsonJobKind *kind)
 {
@@ -152,12 +154,17 @@ Node *damson_parse_statement(const char *sql)
     return linitial_node(RawStmt, parsed)->stmt;
 }
 
-static void run_utility(Node *statement, const char *sql)
+static PlannedStmt *plan_utility(Node *statement)
 {
     PlannedStmt *planned = makeNode(PlannedStmt);
     planned->commandType = CMD_UTILITY;
     planned->utilityStmt = copyObjectImpl(statement);
     planned->stmt_location = -1;
+    return planned;
+}
+
+static void run_utility(PlannedStmt *planned, const char *sql)
+{
     CommandCounterIncrement();
     PushActiveSnapshot(GetTransactionSnapshot());
     ProcessUtility(planned, sql, false, PROCESS_UTILITY_QUERY, NULL, NULL, None_Receiver, NULL);
@@ -165,14 +172,38 @@ static void run_utility(Node *statement, const char *sql)
     CommandCounterIncrement();
 }
 
-void damson_job_run_sql(const char *sql)
+void damson_job_run_unheard(const char *sql)
 {
-    run_utility(damson_parse_statement(sql), sql);
+    PlannedStmt *planned = plan_utility(damson_parse_statement(sql));
+    int level = NewGUCNestLevel();
+    set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION,
+                      GUC_ACTION_SAVE, true, ERROR, false);
+    PG_TRY();
+    {
+        unheard = planned;
+        run_utility(planned, sql);
+    }
+    PG_FINALLY();
+    {
+        unheard = NULL;
+    }
+    PG_END_TRY();
+    AtEOXact_GUC(true, level);
+}
+
+void damson_refuse_unheard_write(const PlannedStmt *planned)
+{
+    if (unheard && planned != unheard &&
+        (planned->resultRelations ||
+         (planned->utilityStmt && GetCommandLogLevel(planned->utilityStmt) != LOGSTMT_ALL)))
+        ereport(ERROR, errcode(ERRCODE_READ_ONLY_SQL_TRANSACTION),
+                errmsg("a function cannot write while a job defines a constraint"),
+                errhint("Run the statement in a transaction block."));
 }
 
 void damson_job_run_statement(const DamsonJob *job, Node *statement)
 {
-    run_utility(statement, job->query);
+    run_utility(plan_utility(statement), job->query);
 }
 
 bool damson_job_rehearse(void (*attempt)(void *), void *argument, int tolerated)

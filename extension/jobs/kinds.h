@@ -2,6 +2,8 @@
 #ifndef DAMSON_JOB_KINDS_H
 #define DAMSON_JOB_KINDS_H
 
+#include "nodes/plannodes.h"
+
 #include "jobs/job.h"
 
 /* The permanent Damson table, or partitioned table with such partitions, that a raw statement
@@ -15,6 +17,10 @@ const DamsonJobKind *damson_job_kind(const char *name);
 
 /* The raw tree of one statement. */
 Node *damson_parse_statement(const char *sql);
+
+/* Before a statement that is no subcommand. Within damson_job_run_unheard, tables' triggers and
+ * rules are off too, and parsing a constant can run a user's function. */
+void damson_refuse_unheard_write(const PlannedStmt *planned);
 
 const char *damson_schema_state_name(DamsonSchemaState state);
 

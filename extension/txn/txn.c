@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "nodes/parsenodes.h"
 
 #include "catalog/node.h"
@@ -50,9 +51,14 @@ void damson_txn_init(void)
 
 void damson_txn_before_utility(const Node *statement)
 {
-    if (!IsA(statement, TransactionStmt) || !damson_is_gang_connection())
+    if (!IsA(statement, TransactionStmt))
         return;
     TransactionStmtKind kind = ((const TransactionStmt *) statement)->kind;
-    if (kind == TRANS_STMT_COMMIT_PREPARED || kind == TRANS_STMT_ROLLBACK_PREPARED)
+    /* Its name could pass for a distributed transaction's. */
+    if (kind == TRANS_STMT_PREPARE && IsTransactionState() && damson_segment_runs_user_code())
+        ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+                errmsg("only a superuser can prepare a transaction on a segment"));
+    if (damson_is_gang_connection() &&
+        (kind == TRANS_STMT_COMMIT_PREPARED || kind == TRANS_STMT_ROLLBACK_PREPARED))
         damson_begin_finishing();
 }
