@@ -53,9 +53,14 @@ static const char *read_password(const Cluster *cluster)
     return password;
 }
 
+static const char *listing_path(const Cluster *cluster)
+{
+    return format("%s/damson.cluster", cluster_node(cluster, COORDINATOR_ID).data_dir);
+}
+
 static int count_listed_segments(const Cluster *cluster)
 {
-    const char *path = format("%s/damson.cluster", cluster_node(cluster, COORDINATOR_ID).data_dir);
+    const char *path = listing_path(cluster);
     FILE *file = fopen(path, "re");
     if (!file)
         fail("could not read \"%s\": %s", path, strerror(errno));
@@ -66,6 +71,14 @@ static int count_listed_segments(const Cluster *cluster)
         fail("could not read \"%s\": %s", path, strerror(errno));
     fclose(file);
     return count;
+}
+
+/* A folder that is being resized has no other segments. */
+int cluster_count_with_remote(const Cluster *cluster)
+{
+    return cluster->target == NO_TARGET && path_exists(listing_path(cluster))
+               ? count_listed_segments(cluster)
+               : cluster->segment_count;
 }
 
 static void note_target(Cluster *cluster, int target)

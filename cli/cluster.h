@@ -54,6 +54,9 @@ void cluster_write_layout(const Cluster *cluster);
 /* Stores it. No segment may exist beyond segment_count. */
 void cluster_set_target(Cluster *cluster, int target);
 
+/* The folder's segments, and those that the coordinator's file lists after them. */
+int cluster_count_with_remote(const Cluster *cluster);
+
 const char *cluster_password_path(const Cluster *cluster);
 
 /* Gives the cluster its id too. */

@@ -46,57 +46,6 @@ void command_stop(const Options *options)
     puts("Damson is stopped.");
 }
 
-static void print_json_string(const char *text)
-{
-    putchar('"');
-    for (const unsigned char *next = (const unsigned char *) text; *next; next++) {
-        if (*next == '"' || *next == '\\')
-            printf("\\%c", *next);
-        else if (*next < ' ')
-            printf("\\u%04x", *next);
-        else
-            putchar(*next);
-    }
-    putchar('"');
-}
-
-static void print_json_node(const Node *node, pid_t pid, bool up)
-{
-    bool is_segment = node->segment_id != COORDINATOR_ID;
-    printf("%s\n  {\"role\": \"%s\", \"segment_id\": %s, \"url\": \"%s\", \"data_dir\": ",
-           is_segment ? "," : "", is_segment ? "segment" : "coordinator",
-           is_segment ? format("%d", node->segment_id) : "null", node_url(node));
-    print_json_string(node->data_dir);
-    printf(", \"pid\": %s, \"up\": %s}", pid ? format("%d", pid) : "null", up ? "true" : "false");
-}
-
-#define STATUS_ROW "%-12s %-10s %-6s %-8s %s\n"
-
-static void print_text_node(const Node *node, pid_t pid, bool up)
-{
-    const char *running = up ? "up" : "not ready";
-    printf(STATUS_ROW, node->name, pid ? running : "down", format("%d", node->port),
-           pid ? format("%d", pid) : "-", node->data_dir);
-}
-
-void command_status(const Options *options)
-{
-    Cluster cluster = open_finished_cluster(options->folder);
-    owner_become(cluster.folder);
-    if (options->json)
-        printf("{\"nodes\": [");
-    else
-        printf(STATUS_ROW, "NODE", "STATE", "PORT", "PID", "DATA DIRECTORY");
-    for (int id = COORDINATOR_ID; id < cluster.segment_count; id++) {
-        Node node = cluster_node(&cluster, id);
-        pid_t pid = server_pid(&node);
-        bool up = pid != 0 && server_accepts_connections(&node);
-        (options->json ? print_json_node : print_text_node)(&node, pid, up);
-    }
-    if (options->json)
-        puts("\n]}");
-}
-
 void command_url(const Options *options)
 {
     Cluster cluster = open_finished_cluster(options->folder);

@@ -84,6 +84,10 @@ CREATE FUNCTION damson._segments(OUT segment_id integer, OUT host text, OUT port
     RETURNS SETOF record LANGUAGE c STABLE ROWS 8 AS 'MODULE_PATHNAME', 'damson_segments';
 CREATE VIEW damson.segments AS SELECT * FROM damson._segments();
 GRANT SELECT ON damson.segments TO PUBLIC;
+CREATE FUNCTION damson._probe_segments(OUT segment_id integer, OUT host text, OUT port integer,
+                                       OUT fault text)
+    RETURNS SETOF record LANGUAGE c ROWS 8 AS 'MODULE_PATHNAME', 'damson_probe_segments';
+REVOKE ALL ON FUNCTION damson._probe_segments FROM PUBLIC;
 
 -- The planner replaces each call of the first by the second, applied to the row's ctid.
 CREATE FUNCTION damson.segment_id() RETURNS integer

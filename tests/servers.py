@@ -40,17 +40,24 @@ def certify(folder, name, signer=None, addresses=()):
 
 
 class Server:
-    def __init__(self, folder, stage, initdb, settings):
+    def __init__(self, folder, stage, initdb, settings, primary):
         self.folder, self.programs, self.port = folder, stage[0], free_ports(1)
         os.chown(folder, OWNER.pw_uid, OWNER.pw_gid)
-        (folder / "password").write_text(PASSWORD)
-        self.run("initdb", "--no-sync", "--locale=C.UTF-8", "--encoding=UTF8",
-                 "--username=postgres", "--auth=scram-sha-256", "--pwfile=password", *initdb)
-        with (folder / "data/pg_hba.conf").open("a") as rules:
-            rules.write("host all all samenet scram-sha-256\n")
+        if primary:
+            self.run("pg_basebackup", "--no-sync", "--checkpoint=fast", "--write-recovery-conf",
+                     "--dbname", primary)
+        else:
+            self._create(initdb)
         self.configure(**{"listen_addresses": "127.0.0.1", "unix_socket_directories": folder,
                           "shared_preload_libraries": "damson", "max_prepared_transactions": 100,
                           "port": self.port, "damson.threads": 1, **stage[1], **settings})
+
+    def _create(self, initdb):
+        (self.folder / "password").write_text(PASSWORD)
+        self.run("initdb", "--no-sync", "--locale=C.UTF-8", "--encoding=UTF8",
+                 "--username=postgres", "--auth=scram-sha-256", "--pwfile=password", *initdb)
+        with (self.folder / "data/pg_hba.conf").open("a") as rules:
+            rules.write("host all,replication all samenet scram-sha-256\n")
 
     def run(self, program, *arguments, check=True):
         done = subprocess.run([self.programs / program, "--pgdata=data", *arguments], text=True,
@@ -89,9 +96,10 @@ class Server:
 
 
 @contextlib.contextmanager
-def running_server(stage, *initdb, **settings):
+def running_server(stage, *initdb, primary=None, **settings):
+    """With the address of a `primary`, a standby of that."""
     with open_folder() as folder:
-        server = Server(folder, stage, initdb, settings)
+        server = Server(folder, stage, initdb, settings, primary)
         try:
             server.restart()
             yield server

@@ -3,6 +3,7 @@
 Host 0 has the coordinator and segment 0. It reaches segment 1 by IPv4, and segment 2 by IPv6."""
 
 import contextlib
+import json
 import os
 import subprocess
 import time
@@ -16,6 +17,7 @@ from harness import damson, open_folder, running_cluster, scalar
 from network import Network, called_port, ipv4, ipv6
 from probes import start, wait_until
 from servers import certify, running_server, staged
+from test_backup import restored
 
 pytestmark = [pytest.mark.slow,
               pytest.mark.skipif(os.geteuid() != 0, reason="only root can make namespaces")]
@@ -74,7 +76,7 @@ def site():
 
         damson("expand", cluster.folder, address(1), address(2, ipv6))
         yield types.SimpleNamespace(network=network, cluster=cluster, servers=servers, keys=keys,
-                                    address=address)
+                                    address=address, stage=stage)
         cluster.assert_no_new_crash()
 
 
@@ -170,6 +172,22 @@ def test_a_partition_is_an_error_that_names_the_segment(site, db, statement):
     assert scalar(db, SHUFFLE) == ROWS
 
 
+@pytest.mark.parametrize("alone", [False, True], ids=["two phases", "one segment"])
+def test_a_commit_into_a_partition_fails_whole(site, db, alone):
+    row = scalar(db, "SELECT min(id) FROM t WHERE damson.segment_id() = 1")
+    db.execute("BEGIN")
+    db.execute(f"DELETE FROM t WHERE id = {row}" if alone else "DELETE FROM t")
+    with site.network.partition(1):
+        with failing_soon("segment 1"):
+            db.execute("COMMIT")
+        # Until then, the commit could still arrive.
+        wait_until(lambda: not site.servers[1].ask(
+            "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass"))
+    with site.cluster.connect() as later:
+        assert scalar(later, "SELECT count(*) FROM t") == ROWS
+    assert site.servers[1].ask("SELECT count(*) FROM pg_prepared_xacts") == 0
+
+
 def test_a_partition_between_two_segments(site, db):
     with site.network.partition(1, 2), failing_soon("lost the interconnect to segment 1"):
         db.execute(SHUFFLE)
@@ -191,6 +209,43 @@ def test_a_partition_while_all_is_silent(site, db):
             wait_until(lambda: not site.servers[2].ask(
                 "SELECT count(*) FROM pg_locks WHERE relation = 't'::regclass"))
             assert time.monotonic() - began < PATIENCE_SECONDS
+
+
+def test_a_slow_reader_is_not_a_lost_peer(site, db):
+    with db.transaction():
+        db.execute("DECLARE slow CURSOR FOR SELECT note || g FROM t, generate_series(1, 20) g")
+        db.execute("FETCH slow")
+        time.sleep(2 * TIMEOUT_SECONDS)
+        assert db.execute("MOVE ALL slow").statusmessage == f"MOVE {20 * ROWS - 1}"
+
+
+def test_status_shows_the_segments_elsewhere(site):
+    def states(target):
+        nodes = json.loads(damson("status", target, "--json").stdout)["nodes"]
+        return [(node["up"], node["data_dir"] is not None) for node in nodes]
+
+    assert states(site.cluster.node()["url"]) == 4 * [(True, False)]
+    with site.network.partition(1):
+        assert states(site.cluster.folder) == [
+            (True, True), (True, True), (False, False), (True, False)]
+        lines = damson("status", site.cluster.folder).stdout.splitlines()
+    assert lines[3].split() == ["segment1", "down", str(site.servers[1].port), "-", "on", ipv4(1)]
+    assert lines[4].startswith("  ")
+
+
+def test_a_backup_verifies_its_peers_too(site):
+    with open_folder() as folder:
+        authority = site.keys / "authority.crt"
+        with contextlib.ExitStack() as stack:
+            authority.rename(folder / "aside")
+            stack.callback((folder / "aside").rename, authority)
+            assert "root certificate" in damson("backup", site.cluster.folder, folder / "failed",
+                                                check=False).stderr
+        with captured(site.network) as packets:
+            damson("backup", site.cluster.folder, folder / "backup")
+        assert not shows_secret(packets)
+        with restored(folder / "backup", 3) as copy, copy.connect() as db:
+            assert scalar(db, SHUFFLE) == ROWS
 
 
 def test_a_cancel_does_not_wait_for_a_lost_host(site, db):
@@ -224,3 +279,35 @@ def test_segments_leave_in_turn(site, db):
     damson("shrink", site.cluster.folder)
     damson("expand", url, site.address(2), site.address(1))
     assert scalar(db, SHUFFLE) == ROWS
+
+
+def test_a_promoted_standby_takes_the_place_of_a_lost_host(site, db):
+    """Last, since segment 1 stays on the spare host."""
+    primary = site.servers[1]
+    with contextlib.ExitStack() as stack:
+        with site.network.inside(SPARE):
+            standby = stack.enter_context(running_server(
+                site.stage, primary=site.address(1), listen_addresses="*",
+                **certify(site.keys, "standby", "authority", [ipv4(SPARE)])))
+        damson("readdress", site.cluster.folder, 1,
+               site.address(1, lambda host: f"{ipv4(SPARE)},{ipv4(host)}",
+                            port=f"{standby.port},{primary.port}"))
+        with primary.connect() as node:
+            node.execute("ALTER SYSTEM SET synchronous_standby_names = '*'")
+            node.execute("SELECT pg_reload_conf()")
+            wait_until(lambda: scalar(node, "SELECT count(*) FROM pg_stat_replication"
+                                            " WHERE sync_state = 'sync'"))
+            node.execute("CHECKPOINT")  # the checkpointer passes the setting on
+        db.execute("UPDATE t SET note = note || '!'")
+        host = "SELECT host FROM damson.segments WHERE segment_id = 1"
+        assert scalar(db, host) == ipv4(1)
+
+        with site.network.partition(1):
+            standby.run("pg_ctl", "promote")
+            began = time.monotonic()
+            write = "UPDATE t SET note = note || '?' WHERE note LIKE '%!'"
+            wait_until(lambda: not isinstance(start(db, write).result(), Exception))
+            assert time.monotonic() - began < 30
+            assert scalar(db, "SELECT count(*) FROM t WHERE note LIKE '%!?'") == ROWS
+            assert scalar(db, host) == ipv4(SPARE)
+            assert db.execute("SELECT * FROM damson.check()").fetchall() == []

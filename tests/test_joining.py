@@ -199,6 +199,8 @@ def test_an_unfit_server_is_refused_and_told_why(new_server, private_cluster):
 
     damson("expand", cluster.folder, server.address())
     assert "another cluster" in refusal("expand", url(new_server()), server.address())
+    cluster.stop()
+    assert [node["up"] for node in cluster.nodes()] == [False, False, None]
 
 
 def test_a_segment_that_holds_rows_is_never_made_anew(new_server):

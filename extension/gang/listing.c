@@ -1,12 +1,35 @@
 /* listing.c: the SQL functions that say where the segments are. */
 #include "postgres.h"
 
+#include "commands/dbcommands.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
 #include "catalog/node.h"
 #include "gang/dial.h"
+#include "gang/inquiry.h"
+
+#define PROBE_PATIENCE_MS 5000
+
+/* Sets the first three columns: the segment's number, and the host and port that it is sought at.
+ */
+static void describe(int segment, Datum *values, bool *nulls)
+{
+    DamsonAddress address = damson_parse_address(damson_node_conninfo(segment));
+    const char *host = "", *port = "";
+    if (address.fault == NULL) {
+        int at = damson_first_host(segment, &address);
+        host = list_nth(address.hosts, at);
+        host = host[0] ? host : list_nth(address.numeric_hosts, at);
+        port = list_nth(address.ports, at);
+    }
+    values[0] = Int32GetDatum(segment);
+    values[1] = CStringGetTextDatum(host);
+    values[2] = Int32GetDatum(strtol(port, NULL, 10));
+    nulls[1] = host[0] == '\0';
+    nulls[2] = port[0] == '\0';
+}
 
 PG_FUNCTION_INFO_V1(damson_segments);
 Datum damson_segments(PG_FUNCTION_ARGS)
@@ -14,15 +37,28 @@ Datum damson_segments(PG_FUNCTION_ARGS)
     ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
     InitMaterializedSRF(fcinfo, 0);
     for (int id = 0; id < damson_node_segment_count(); id++) {
-        DamsonAddress address = damson_parse_address(damson_node_conninfo(id));
-        int at = address.fault ? 0 : damson_first_host(id, &address);
-        const char *host = address.fault ? "" : list_nth(address.hosts, at);
-        const char *port = address.fault ? "" : list_nth(address.ports, at);
-        if (!address.fault && host[0] == '\0')
-            host = list_nth(address.numeric_hosts, at);
-        Datum values[] = {Int32GetDatum(id), CStringGetTextDatum(host),
-                          Int32GetDatum(strtol(port, NULL, 10))};
-        bool nulls[] = {false, host[0] == '\0', port[0] == '\0'};
+        Datum values[3];
+        bool nulls[3] = {0};
+        describe(id, values, nulls);
+        tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+    }
+    return (Datum) 0;
+}
+
+/* For "damson status". The last column says why a segment is down. */
+PG_FUNCTION_INFO_V1(damson_probe_segments);
+Datum damson_probe_segments(PG_FUNCTION_ARGS)
+{
+    ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+    InitMaterializedSRF(fcinfo, 0);
+    DamsonInquiry *inquiry =
+        damson_inquiry_begin(get_database_name(MyDatabaseId), PROBE_PATIENCE_MS);
+    damson_inquiry_connect(inquiry);
+    damson_inquiry_ask(inquiry, DAMSON_ALL_SEGMENTS, "SELECT");
+    for (int id = 0; id < damson_node_segment_count(); id++) {
+        Datum values[4] = {[3] = CStringGetTextDatum(damson_inquiry_fault(inquiry, id))};
+        bool nulls[4] = {[3] = damson_inquiry_answer(inquiry, id) != NULL};
+        describe(id, values, nulls);
         tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
     }
     return (Datum) 0;
