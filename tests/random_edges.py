@@ -113,7 +113,7 @@ class EdgeTables:
         if earlier and rng.random() < 0.4:
             low, high = rng.choice(earlier)[:2]
         pool = [low, high, low + 1, high - 1, 0, -1, (low + high) // 2, rng.randint(low, high)]
-        pool = [min(max(value, low, column.least), high, column.most) for value in pool]
+        pool = [max(min(max(value, low), high, column.most), column.least) for value in pool]
         self.pools[table, name] = pool
         cells = [column.spell(value) for value in pool[:rng.choice([2, 4, 8])]]
         cells += rng.choice([[], [], [], ["NULL"], [cells[1]] * 30])
