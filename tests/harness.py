@@ -39,6 +39,12 @@ def damson(*arguments, check=True, **options):
     return done
 
 
+def postgres_program(name):
+    """The one of the version under test, which the PATH may not lead to."""
+    pg_config = os.environ.get("PG_CONFIG", "pg_config")
+    return Path(subprocess.check_output([pg_config, "--bindir"], text=True).strip()) / name
+
+
 def free_ports(count):
     """The first of `count` consecutive free ports, below the range that clients draw from."""
     for first in random.SystemRandom().sample(range(10000, 20000, 16), 100):

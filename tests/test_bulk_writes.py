@@ -64,6 +64,8 @@ def test_the_engine_finds_the_matches_of_other_writes(twins, placement):
         "UPDATE t SET k = k + 1 WHERE id IN (SELECT id FROM s WHERE k > 2600) RETURNING *",
         "UPDATE t SET note = (SELECT count(*) FROM s WHERE s.id < t.id) FROM (SELECT * FROM s a"
         " JOIN s b USING (k) WHERE k < 9) j (k, x, y) WHERE t.id = j.k + 50 RETURNING note, j.k",
+        "UPDATE t SET k = coalesce(b.id, -1) FROM s a LEFT JOIN s b ON b.k = a.id AND b.k < 30"
+        " WHERE t.id = a.id AND a.k < 40 RETURNING t.id, t.k, b.k",
         "WITH gone AS (DELETE FROM t USING s WHERE s.k = t.id AND s.id < 99 RETURNING t.id)"
         " SELECT * FROM gone",
     ]:

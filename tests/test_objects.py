@@ -6,7 +6,7 @@ import subprocess
 import psycopg
 import pytest
 
-from harness import connect_like, scalar, text_rows, with_storage
+from harness import connect_like, postgres_program, scalar, text_rows, with_storage
 
 SALE = with_storage("""
     CREATE TABLE sale (id int, month int, region text) PARTITION BY RANGE (month) /*by id*/;
@@ -103,9 +103,10 @@ def test_a_dump_restores_them(cluster3):
                 AS SELECT sum(id), month FROM sale GROUP BY 2;
             CREATE UNIQUE INDEX ON total (month)"""))
         url = cluster3.node()["url"]
-        dump = subprocess.run(["pg_dump", psycopg.conninfo.make_conninfo(url, dbname=source)],
+        dump = subprocess.run([postgres_program("pg_dump"),
+                               psycopg.conninfo.make_conninfo(url, dbname=source)],
                               check=True, capture_output=True).stdout
-        subprocess.run(["psql", "-Xq", "--set=ON_ERROR_STOP=1",
+        subprocess.run([postgres_program("psql"), "-Xq", "--set=ON_ERROR_STOP=1",
                         psycopg.conninfo.make_conninfo(url, dbname=target)], input=dump, check=True)
         assert contents(new) == contents(old)
         assert new.execute("SELECT * FROM damson.check()").fetchall() == []

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from harness import Twins, connect_like, scalar, text_rows, with_storage
+from harness import Twins, connect_like, postgres_program, scalar, text_rows, with_storage
 from jobs import Job
 
 STATES = ["delete only", "write only", "reorganization", "public"]
@@ -338,7 +338,8 @@ def test_vacuum_dump_and_cancel_in_the_middle(twins, cluster):
     before = scalar(db, hot_rows)
     db.execute("VACUUM t")
     assert scalar(db, hot_rows) == before
-    dump = subprocess.run(["pg_dump", "-s", cluster.node()["url"]], capture_output=True, check=True)
+    dump = subprocess.run([postgres_program("pg_dump"), "-s", cluster.node()["url"]],
+                          capture_output=True, check=True)
     assert b"pg_damson" not in dump.stdout
     assert job.control("cancel")
     with pytest.raises(psycopg.errors.QueryCanceled):

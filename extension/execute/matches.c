@@ -165,6 +165,15 @@ static void read_new_values(Splitter *splitter, Query *write, Expr *is_matched)
     }
 }
 
+/* The planner looks in the join tree for each outer join of the range table. */
+static void forget_outer_joins(Query *write)
+{
+    ListCell *cell;
+    foreach (cell, write->rtable)
+        if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_JOIN)
+            lfirst_node(RangeTblEntry, cell)->jointype = JOIN_INNER;
+}
+
 static void add_source(Query *write, Query *matches)
 {
     ParseState *parser = make_parsestate(NULL);
@@ -202,6 +211,7 @@ Query *damson_split_off_matches(const Query *original, bool *is_complete)
     write->returningList = (List *) rewritten(&splitter, write, write->returningList);
     write->mergeActionList = (List *) rewritten(&splitter, write, write->mergeActionList);
     add_source(write, splitter.matches);
+    forget_outer_joins(write);
     *is_complete =
         !checkExprHasSubLink((Node *) list_make4(write->returningList, write->mergeActionList,
                                                  write->withCheckOptions, target->securityQuals));

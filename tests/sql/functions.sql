@@ -4,7 +4,8 @@ INSERT INTO word (w) VALUES (''), (' '), ('a'), ('aaa'), ('  Ab Zz@[`{ '), ('éa
 SELECT a.id, b.id, btrim(a.w, b.w), ltrim(a.w, b.w), rtrim(a.w, b.w), position(b.w IN a.w), strpos(a.w, b.w),
        starts_with(a.w, b.w), replace(a.w, b.w, 'é, and long'), replace(a.w, 'a', b.w), greatest(a.w, b.w), least(a.w, b.w, 'b')
 FROM word a, word b ORDER BY 1, 2;
-SELECT id, n, left(w, n), right(w, n) FROM word, unnest(ARRAY[0, 1, 3, 40, -1, -3, -40, 2147483647, -2147483648, NULL]) n ORDER BY 1, 2;
+-- In some releases of PostgreSQL, right() overflows on the least integer.
+SELECT id, n, left(w, n), right(w, nullif(n, -2147483648)) FROM word, unnest(ARRAY[0, 1, 3, 40, -1, -3, -40, 2147483647, -2147483648, NULL]) n ORDER BY 1, 2;
 SELECT trim(w), ltrim(w), rtrim(w), upper(w), lower(w), upper(w COLLATE "C"), upper(w COLLATE "de-x-icu"), lower(w COLLATE "tr-x-icu"),
        w ILIKE '%AB%', w NOT ILIKE 'É_é', w COLLATE "C" ILIKE 'É%', w::char(2) ILIKE 'A_', w COLLATE "tr-x-icu" ILIKE 'i'
 FROM word ORDER BY id;

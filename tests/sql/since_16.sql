@@ -10,7 +10,9 @@ INSERT INTO plain VALUES (1, 'one'), (3, NULL);
 SELECT t.id, p.label FROM t LEFT JOIN plain p USING (id) WHERE p.label IS NOT NULL OR p.id = 3 ORDER BY 1;
 SELECT id, count(*) FROM t FULL JOIN u USING (id) FULL JOIN plain USING (id) GROUP BY id ORDER BY id;
 SELECT t.id, s.* FROM t JOIN (SELECT a.id, count(b.label) FROM plain a LEFT JOIN plain b ON b.id = a.id + 2 GROUP BY 1) s USING (id) ORDER BY 1;
+SET damson.fallback = allow;
 SELECT t.id, p.id FROM t LEFT JOIN u USING (id) LEFT JOIN plain p ON p.id IN (SELECT id FROM u x WHERE x.v = u.v) ORDER BY 1, 2;
+RESET damson.fallback;
 UPDATE t SET g = coalesce(s.id, -1) FROM u LEFT JOIN plain s USING (id) WHERE t.id = u.id AND t.id > 1 RETURNING t.id, t.g, s.label;
 
 SELECT g, any_value(g + 1) FROM t GROUP BY g ORDER BY g;

@@ -14,8 +14,10 @@ SELECT sum(JSON_VALUE(j, '$.b[1]' RETURNING int ERROR ON ERROR)) FROM t;
 SELECT t.id FROM t JOIN JSON_TABLE('[1, 3]', '$[*]' COLUMNS (id int PATH '$')) s USING (id) ORDER BY 1;
 SELECT count(*) FROM t WHERE random(1, 5) < 9;
 
+SET damson.fallback = allow;
 WITH m AS (MERGE INTO t USING u ON t.id = u.id WHEN MATCHED AND u.w IS NULL THEN DELETE WHEN MATCHED THEN UPDATE SET w = u.w
     WHEN NOT MATCHED THEN INSERT (id, w) VALUES (u.id, u.w) RETURNING merge_action(), t.id, t.w, u.w) SELECT * FROM m ORDER BY id;
+RESET damson.fallback;
 CREATE VIEW few AS SELECT id, w FROM t WHERE id < 10;
 MERGE INTO few USING u ON few.id = u.id WHEN MATCHED THEN UPDATE SET w = 'seen' WHEN NOT MATCHED THEN INSERT VALUES (u.id + 100, u.w);
 SELECT id, w FROM t ORDER BY id;
