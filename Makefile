@@ -15,7 +15,8 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON=$$damson TPCH_GENERATE=$(abspath $(BUILD))/bench/tpch-generate \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
-.PHONY: all configure install stage package test test-unit test-sql test-slow fuzz soak stress lint bench demo clean
+.PHONY: all configure install stage package test test-unit test-sql test-slow test-asan fuzz soak \
+	stress lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -52,7 +53,7 @@ test-unit:
 	$(call unit_tests,build/tsan,thread)
 
 # The tests kill processes, never the machine, so waiting for the disk would prove nothing.
-test-sql: PYTHON := eatmydata $(PYTHON)
+test-sql: PYTHON := eatmydata $(RUN_UNDER) $(PYTHON)
 test-sql: all
 	@scripts/install-packages test
 	@cmake --build $(BUILD) --target damson_faults >&2
@@ -61,6 +62,15 @@ test-sql: all
 test-slow:
 	@$(MAKE) test-unit UNIT_TESTS='--label-regex slow'
 	@$(MAKE) test-sql ARGS='-m slow --numprocesses 2 --dist loadfile'
+
+ASAN_BUILD = build/asan-sql
+ASAN_TESTS = tests/test_scripts.py tests/test_conversion.py tests/test_bulk_writes.py
+test-asan:
+	@scripts/install-packages build
+	@$(CONFIGURE) -B $(ASAN_BUILD) -DPG_CONFIG=$(PG_CONFIG) -DDAMSON_SANITIZE_ALL=ON \
+		-DDAMSON_SANITIZE=address$(comma)undefined >/dev/null
+	@$(MAKE) test-sql BUILD=$(ASAN_BUILD) RUN_UNDER=scripts/under-asan \
+		$(if $(ARGS),,ARGS='$(ASAN_TESTS) --numprocesses 2')
 
 SECONDS_EACH ?= 10
 SEED ?= 1
