@@ -1,4 +1,4 @@
-"""Servers as a user makes them with initdb, to become segments."""
+"""Servers as a user makes them with initdb."""
 
 import contextlib
 import os

@@ -104,6 +104,8 @@ def test_options_become_the_label(cluster, db):
 
 
 def test_bad_options_name_their_cause(db):
+    if not scalar(db, "SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
+        pytest.skip("this PostgreSQL has no ICU")
     db.execute("CREATE COLLATION loose (provider = icu, locale = 'und', deterministic = false)")
     cases = {
         "distributed_by = 'nope'": '42703 column "nope" named in distributed_by does not exist',

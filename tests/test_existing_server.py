@@ -1,64 +1,20 @@
-"""Damson in a server that initdb made, which has default settings and data of its own."""
-
-import os
-import subprocess
-from pathlib import Path
+"""Damson in a server that initdb made, which has data of its own and no cluster file."""
 
 import psycopg
 import pytest
 
-from harness import Twins, free_ports, open_folder, scalar, text_rows
+from harness import Twins, scalar, text_rows
+from servers import running_server, staged
 
 pytestmark = pytest.mark.slow
 
 
-class Server:
-    def __init__(self, folder, staged):
-        self.data = folder / "data"
-        self.log = folder / "log"
-        self.port = free_ports(1)
-        self.programs = Path(scalar(staged, "SELECT setting FROM pg_config WHERE name = 'BINDIR'"))
-        self.user = "postgres" if os.getuid() == 0 else None
-        folder.chmod(0o777)
-        # Only what leads to the staged files.
-        self.settings = staged.execute(
-            "SELECT name, current_setting(name, true) FROM unnest(ARRAY['dynamic_library_path', "
-            "'extension_destdir', 'extension_control_path']) name").fetchall()
-
-    def run(self, program, *arguments):
-        subprocess.run([self.programs / program, "-D", self.data, *arguments], user=self.user,
-                       cwd="/", check=True, stdout=subprocess.DEVNULL)
-
-    def create(self):
-        self.run("initdb", "--no-sync", "--auth=trust", "--username=postgres", "--locale=C",
-                 "--encoding=LATIN1")
-        with open(self.data / "postgresql.conf", "a") as file:
-            file.write(f"port = {self.port}\nunix_socket_directories = ''\n")
-            file.writelines(f"{name} = '{value}'\n" for name, value in self.settings if value)
-        self.run("pg_ctl", "start", "--log", self.log)
-
-    def restart(self, mode="fast"):
-        self.run("pg_ctl", "restart", "--mode", mode, "--log", self.log)
-
-    def connect(self, dbname="postgres", **options):
-        return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", dbname=dbname,
-                               autocommit=True, client_encoding="UTF8", **options)
-
-    def preload(self, libraries):
-        with self.connect() as db:
-            db.execute(f"ALTER SYSTEM SET shared_preload_libraries = {libraries}")
-        self.restart()
-
-
 @pytest.fixture
-def server(db0):
-    with open_folder() as folder:
-        server = Server(folder, db0)
-        server.create()
-        try:
-            yield server
-        finally:
-            server.run("pg_ctl", "stop", "--mode", "immediate")
+def server(cluster0):
+    with running_server(staged(cluster0), "--locale=C", "--encoding=LATIN1", client_encoding="UTF8",
+                        shared_preload_libraries="", max_prepared_transactions=0,
+                        **{"damson.threads": 0}) as server:
+        yield server
 
 
 FILL = """
@@ -71,7 +27,7 @@ QUERIES = [
     "SELECT DISTINCT upper(word), lower(word), length(word), substr(word, 2, 2) FROM t "
     "ORDER BY 1, 2",
     r"SELECT count(*) FROM t WHERE word LIKE 'Zo__' OR word ~ '^\w{6}1' OR word ILIKE 'ÄP%'",
-    "SELECT count(*) FROM t a JOIN t b ON a.word = b.word AND b.id < 9"]
+    "SELECT count(*) FROM t a JOIN t b ON a.word = b.word AND b.id BETWEEN 1 AND 8"]
 
 
 def test_damson_comes_and_goes(server):
@@ -82,7 +38,7 @@ def test_damson_comes_and_goes(server):
             db.execute("CREATE EXTENSION damson")
         assert "shared_preload_libraries" in refusal.value.diag.message_hint
 
-    server.preload("pg_stat_statements, damson")
+    server.restart(shared_preload_libraries="pg_stat_statements, damson")
     with server.connect() as db, server.connect("plain") as plain:
         plain.execute(FILL)
         db.execute("CREATE EXTENSION damson")
@@ -97,28 +53,28 @@ def test_damson_comes_and_goes(server):
         assert scalar(plain, "SELECT count(*) FROM pg_namespace WHERE nspname ~ 'damson'") == 0
         assert scalar(plain, "SELECT pg_total_relation_size('t')") > 0
 
-    server.restart("immediate")
+    server.run("pg_ctl", "restart", "--mode=immediate", "--log=log")
     with server.connect() as db:
         assert [text_rows(db, query) for query in QUERIES] == answers
-        assert list(server.data.glob("damson/*/*"))
+        assert list(server.folder.glob("data/damson/*/*"))
         with pytest.raises(psycopg.errors.DependentObjectsStillExist):
             db.execute("DROP EXTENSION damson")
         db.execute("ALTER TABLE t SET ACCESS METHOD heap")
         db.execute("DROP EXTENSION damson")
         db.execute("DROP SCHEMA damson")
-        assert not list(server.data.glob("damson/*/*"))
+        assert not list(server.folder.glob("data/damson/*/*"))
 
-    server.preload("DEFAULT")
+    server.restart(shared_preload_libraries="")
     with server.connect() as db:
         assert [text_rows(db, query) for query in QUERIES] == answers
-    assert "WARNING" not in server.log.read_text(errors="replace")
+    assert "WARNING" not in server.log()
 
 
 def test_a_table_is_unreadable_without_the_library(server):
-    server.preload("damson")
+    server.restart(shared_preload_libraries="damson")
     with server.connect() as db:
         db.execute("CREATE EXTENSION damson; CREATE TABLE t USING damson AS SELECT 1 AS id")
-    server.preload("DEFAULT")
+    server.restart(shared_preload_libraries="")
     with server.connect() as db:
         for _ in range(2):
             with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState):
@@ -126,9 +82,9 @@ def test_a_table_is_unreadable_without_the_library(server):
 
 
 def test_a_database_sorts_by_its_own_locale(server):
-    server.preload("damson")
+    server.restart(shared_preload_libraries="damson")
     with server.connect() as admin:
-        if not scalar(admin, "SELECT count(*) FROM pg_collation WHERE collprovider = 'i'"):
+        if not scalar(admin, "SELECT count(*) FROM pg_collation WHERE collname = 'und-x-icu'"):
             pytest.skip("this PostgreSQL has no ICU")
         admin.execute("CREATE DATABASE german TEMPLATE template0 ENCODING UTF8 LOCALE 'C.UTF-8' "
                       "LOCALE_PROVIDER icu ICU_LOCALE 'de-DE'")

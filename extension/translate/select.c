@@ -288,9 +288,9 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
                                    List **targets, List **results)
 {
     check_stack_depth();
+    damson_flatten_or_decline(t, query); /* first, since it writes out the keys of groups */
     if (missing_feature(query))
         damson_decline(t, "%s", missing_feature(query));
-    damson_flatten_or_decline(t, query);
     DamsonLevel *caller = t->level;
     DamsonLevel *level = DM_NEW(t->plan->arena, DamsonLevel);
     *level = (DamsonLevel){.query = query, .outer = outer};
