@@ -27,8 +27,8 @@ INSERT INTO sale SELECT i, i % {SHOPS}, i % {ACCOUNTS} + 1, 'note ' || i % 1000
 FROM generate_series(1, {SALES}) i;
 INSERT INTO shop SELECT generate_series(0, {SHOPS - 1}), 0;
 ANALYZE""")
-# Transfers lock two rows in any order, and some run at REPEATABLE READ. Nothing else may fail.
-CONFLICTS = {"transfer": ["40001", "40P01"]}
+# Transfers lock two rows in any order. Nothing else may fail.
+CONFLICTS = {"transfer": ["40P01"], "repeatable_transfer": ["40001", "40P01"]}
 HANG_SECONDS = 300
 # How much a figure may grow from the middle third of the run to the last: a share, and a constant.
 SLACK = {"memory MB": (0.1, 32), "threads": (0.25, 32), "files": (0.1, 64), "sockets": (0.25, 64)}
@@ -71,13 +71,16 @@ class Client:
         with contextlib.suppress(psycopg.errors.DivisionByZero):
             self.expect("SELECT sum(1 / (id - 7)) FROM sale GROUP BY note", "an error")
 
-    def transfer(self):
+    def transfer(self, is_repeatable=False):
         with self.db.transaction():
-            if random.random() < 0.2:
+            if is_repeatable:
                 self.db.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             for account, change in zip(random.sample(range(1, ACCOUNTS + 1), 2), [-5, 5]):
                 self.db.execute("UPDATE account SET balance = balance + %s WHERE id = %s",
                                 [change, account])
+
+    def repeatable_transfer(self):
+        self.transfer(is_repeatable=True)
 
     def count(self):
         self.db.execute("INSERT INTO tally (key, n) VALUES (%s, 1) ON CONFLICT (key) "
@@ -107,9 +110,12 @@ class Client:
             "VACUUM batch, account", "ANALYZE account"]))
 
     def run(self, is_closing):
+        """Does each kind of work once, however short the run, and then picks by weight."""
+        kinds = list(WEIGHTS)
+        untried = random.sample(kinds, len(kinds))
         with contextlib.closing(self.db):
-            while not is_closing.is_set():
-                work, = random.choices(list(WEIGHTS), list(WEIGHTS.values()))
+            while not self.faults and (untried or not is_closing.is_set()):
+                work = untried.pop() if untried else random.choices(kinds, WEIGHTS.values())[0]
                 start = time.monotonic()
                 try:
                     getattr(self, work)()
@@ -126,8 +132,8 @@ class Client:
 
 
 WEIGHTS = {"look_up": 200, "audit": 60, "join": 80, "rank": 40, "abandon": 30, "fail": 20,
-           "transfer": 300, "count": 150, "visit": 20, "reload": 20, "make_table": 8,
-           "change_busy_table": 3}
+           "transfer": 240, "repeatable_transfer": 60, "count": 150, "visit": 20, "reload": 20,
+           "make_table": 8, "change_busy_table": 3}
 
 
 def output_of(*command):
@@ -162,7 +168,7 @@ def stress(cluster, client_count, seconds):
     for thread in threads:
         thread.start()
     try:
-        while time.monotonic() < end and not is_closing.wait(seconds / 30):
+        while (time.monotonic() < end or len(samples) < 3) and not is_closing.wait(seconds / 30):
             samples.append(measure(postmasters))
             print(f"{sum(client.done.total() for client in clients)} done;",
                   ", ".join(f"{samples[-1][figure]:.0f} {figure}" for figure in SLACK), flush=True)
@@ -178,8 +184,6 @@ def stress(cluster, client_count, seconds):
     print("longest, in seconds:",
           {work: max(client.longest[work] for client in clients) for work in WEIGHTS})
     third = len(samples) // 3
-    if not third:
-        faults.append("the run was too short to judge growth")
     for figure, (share, constant) in SLACK.items() if third else []:
         first, middle, last = (statistics.median(sample[figure] for sample in part) for part in
                                [samples[:third], samples[third:-third], samples[-third:]])

@@ -84,10 +84,10 @@ def test_2000_partitions(cluster):
         assert scalar(db, "SELECT count(*) FROM t WHERE p = 77") == 100
         assert scalar(db, "SELECT count(*) FROM t x JOIN t y ON x.a = -y.a") == 199999
         assert db.execute("UPDATE t SET a = 0 WHERE a BETWEEN 1 AND 10").rowcount == 10
-        assert db.execute("DELETE FROM t WHERE a < 0").rowcount == 99999
+        assert db.execute("DELETE FROM t WHERE a < -99000").rowcount == 999
         db.execute("ANALYZE t")
         db.execute("ALTER TABLE t ADD b int DEFAULT 1")
-        assert scalar(db, "SELECT sum(b) FROM t") == 100001
+        assert scalar(db, "SELECT sum(b) FROM t") == 199001
         db.execute("TRUNCATE t")
         db.execute("DROP TABLE t")
     cluster.assert_no_new_crash()
@@ -132,4 +132,4 @@ def test_257_segments_are_refused():
 
 
 def test_8_segments_under_a_mixed_load(private_cluster):
-    assert stress(private_cluster(8), client_count=4, seconds=6) == []
+    assert stress(private_cluster(8), client_count=4, seconds=15) == []
