@@ -229,7 +229,8 @@ DmExpr *dm_expr_unwidened(DmExpr *expr)
     return widens ? dm_arg(expr, 0) : expr;
 }
 
-DmOp dm_op_mirrored(DmOp comparison)
+/* The comparison that holds with the arguments swapped. */
+static DmOp mirrored(DmOp comparison)
 {
     switch (comparison) {
     case DM_OP_LESS:
@@ -258,6 +259,6 @@ bool dm_expr_compares_to_constant(const DmExpr *condition, DmExpr **subject, DmO
     bool swapped = !is_fixed(dm_expr_unwidened(dm_arg(condition, 1)));
     *subject = dm_arg(condition, swapped);
     *bound = dm_arg(condition, !swapped);
-    *op = swapped ? dm_op_mirrored(condition->op) : condition->op;
+    *op = swapped ? mirrored(condition->op) : condition->op;
     return is_fixed(dm_expr_unwidened(*bound));
 }

@@ -37,9 +37,6 @@ bool dm_expr_rejects_nulls(const DmExpr *condition, DmColumnList columns);
 /* Looks through casts that change neither a value nor the segment that it hashes to. */
 DmExpr *dm_expr_unwidened(DmExpr *expr);
 
-/* The comparison that holds with the arguments swapped. */
-DmOp dm_op_mirrored(DmOp comparison);
-
 /* Whether the condition compares something with a constant or a parameter. If so, gives it in the
  * form `*subject *op *bound`. */
 bool dm_expr_compares_to_constant(const DmExpr *condition, DmExpr **subject, DmOp *op,
