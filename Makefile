@@ -16,7 +16,7 @@ RUN_STAGED = damson=$$(scripts/stage $(BUILD) $(STAGE)) && \
 	DAMSON_FAULTS=$(abspath $(BUILD))/extension/faults/damson.so $(PYTHON) -m
 
 .PHONY: all configure install stage package test test-unit test-sql test-slow test-asan fuzz soak \
-	stress lint bench demo clean
+	stress stored-cluster lint bench demo clean
 .NOTPARALLEL:
 
 all: configure
@@ -86,6 +86,11 @@ fuzz: all
 soak stress: all
 	@scripts/install-packages test
 	@export PYTHONPATH=tests && $(RUN_STAGED) $@ $(ARGS)
+
+stored-cluster: all
+	@scripts/install-packages test
+	@cmake --build $(BUILD) --target damson_faults >&2
+	@export PYTHONPATH=tests && $(RUN_STAGED) stored.store tests/stored/$(NAME).tar.xz
 
 lint:
 	@scripts/install-packages build lint

@@ -2,6 +2,7 @@
 
 #include "access/xlog_internal.h"
 
+#include "catalog/format_version.h"
 #include "catalog/wal.h"
 
 /* The low four bits of a record's info are PostgreSQL's. */
@@ -13,7 +14,9 @@ static void redo(XLogReaderState *reader)
 {
     const DamsonWalMethods *kind = &kinds[XLogRecGetInfo(reader) >> KIND_SHIFT];
     if (kind->redo == NULL)
-        elog(PANIC, "unknown kind of Damson WAL record: %u", XLogRecGetInfo(reader));
+        ereport(FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("a Damson WAL record is of unknown kind %u", XLogRecGetInfo(reader)),
+                errhint(DAMSON_FORMAT_HINT));
     kind->redo(reader);
 }
 

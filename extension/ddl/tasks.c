@@ -14,6 +14,7 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
+#include "catalog/format_version.h"
 #include "catalog/placement.h"
 #include "compat/columns.h"
 #include "ddl/tasks.h"
@@ -94,9 +95,7 @@ List *damson_read_tasks(DamsonJob *job)
 {
     StringInfo in = &job->progress;
     List *tasks = NIL;
-    if (pq_getmsgbyte(in) != TASKS_VERSION)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("the job is from another version of Damson"));
+    damson_check_format("the job", pq_getmsgbyte(in), TASKS_VERSION);
     while (in->cursor < in->len) {
         DamsonTask *task = palloc0(sizeof *task);
         task->kind = pq_getmsgbyte(in);

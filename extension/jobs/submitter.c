@@ -13,6 +13,7 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "catalog/format_version.h"
 #include "compat/settings.h"
 #include "jobs/submitter.h"
 
@@ -94,9 +95,7 @@ void damson_describe_submitter(DamsonRecord *record)
 /* One that is no longer valid, such as a dropped tablespace, is left out. */
 static void apply_settings(StringInfoData in)
 {
-    if (pq_getmsgbyte(&in) != SETTINGS_VERSION)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("the job is from another version of Damson"));
+    damson_check_format("the job", pq_getmsgbyte(&in), SETTINGS_VERSION);
     while (in.cursor < in.len) {
         const char *name = pq_getmsgrawstring(&in);
         const char *value = pq_getmsgrawstring(&in);

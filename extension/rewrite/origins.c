@@ -7,6 +7,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/format_version.h"
 #include "compat/calls.h"
 #include "rewrite/origins.h"
 #include "table/bulk_change.h"
@@ -145,10 +146,12 @@ static void doom(Doomed *doomed, int64 copy)
 static const Row *next_row(DamsonSideScan *scan)
 {
     const Row *row = damson_side_next(scan);
-    if (row && (row->version != ORIGIN_VERSION || VARSIZE_ANY_EXHDR(row->rows) > sizeof(Shared)))
-        ereport(
-            ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-            errmsg("a shadow copy's origin is damaged, or has unknown version %d", row->version));
+    if (row == NULL)
+        return NULL;
+    damson_check_format("a shadow copy's origin", row->version, ORIGIN_VERSION);
+    if (VARSIZE_ANY_EXHDR(row->rows) > sizeof(Shared))
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
+                errmsg("a shadow copy's origin is damaged"));
     return row;
 }
 

@@ -96,7 +96,7 @@ DamsonShadowPlan *damson_get_plan(DmReader *reader)
 {
     DamsonShadowPlan *plan = palloc0(sizeof *plan);
     if (dm_get_u32(reader) != PLAN_VERSION)
-        dm_reader_refuse(reader, "its version is unknown");
+        dm_reader_refuse(reader, "its format version is unknown");
     plan->schema = dm_get_text(reader);
     plan->name = dm_get_text(reader);
     plan->label = dm_get_text(reader);

@@ -8,6 +8,7 @@
 #include "utils/snapmgr.h"
 
 #include "catalog/cluster_lock.h"
+#include "catalog/format_version.h"
 #include "catalog/placement.h"
 #include "jobs/wait.h"
 #include "rewrite/alter.h"
@@ -367,9 +368,9 @@ static void read_progress(Rewrite *rewrite)
     reset_progress(rewrite, 0);
     if (stored->len > 0)
         memcpy(&rewrite->progress, stored->data, Min((size_t) stored->len, sizeof(Progress)));
-    if (rewrite->progress.version != PROGRESS_VERSION || rewrite->job->phase >= PHASE_COUNT)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("the job is from another version of Damson"));
+    damson_check_format("the job", (int) rewrite->progress.version, PROGRESS_VERSION);
+    if (rewrite->job->phase >= PHASE_COUNT)
+        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("the job's phase is unknown"));
 }
 
 static void write_progress(const Rewrite *rewrite)

@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/format_version.h"
 #include "catalog/node.h"
 #include "compat/calls.h"
 #include "table/capture.h"
@@ -64,9 +65,8 @@ static void forget_level(Datum unused, Oid relid)
 static const Row *next_row(DamsonSideScan *scan)
 {
     const Row *row = damson_side_next(scan);
-    if (row && row->version != CHANGE_VERSION)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("logged change has unknown version %d", row->version));
+    if (row)
+        damson_check_format("a logged change", row->version, CHANGE_VERSION);
     return row;
 }
 

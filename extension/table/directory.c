@@ -11,6 +11,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/format_version.h"
 #include "compat/calls.h"
 #include "table/directory.h"
 #include "table/marks.h"
@@ -56,9 +57,8 @@ Oid damson_directory_relid(void)
 static const Row *checked(const void *stored)
 {
     const Row *row = stored;
-    if (row && row->version != ENTRY_VERSION)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("stripe directory entry has unknown version %d", row->version));
+    if (row)
+        damson_check_format("a stripe directory entry", row->version, ENTRY_VERSION);
     return row;
 }
 

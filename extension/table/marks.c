@@ -5,6 +5,7 @@
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/format_version.h"
 #include "compat/calls.h"
 #include "table/marks.h"
 
@@ -90,9 +91,8 @@ void damson_add_batch_mark(Relation table, uint64 number, const uint64 *rows,
 static const Row *next_row(DamsonSideScan *scan)
 {
     const Row *row = damson_side_next(scan);
-    if (row && row->version != MARK_VERSION)
-        ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED),
-                errmsg("row mark has unknown version %d", row->version));
+    if (row)
+        damson_check_format("a row mark", row->version, MARK_VERSION);
     return row;
 }
 
