@@ -24,6 +24,7 @@ FUNCTIONS = """
 CREATE TABLE turn AS SELECT 0 AS base;
 CREATE FUNCTION next_turn() RETURNS void LANGUAGE sql AS 'UPDATE turn SET base = base + 10';
 CREATE FUNCTION own(int) RETURNS int STABLE LANGUAGE sql AS 'SELECT base + $1 FROM turn';
+CREATE FUNCTION run(text) RETURNS bool LANGUAGE plpgsql AS 'BEGIN EXECUTE $1; RETURN true; END';
 CREATE FUNCTION pass_gate() RETURNS bool LANGUAGE sql
     AS 'SELECT pg_advisory_xact_lock(own(0)); SELECT true';
 """

@@ -1,6 +1,8 @@
 #include "postgres.h"
 
+#include "access/heapam.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 
 #include "compat/calls.h"
 #include "gang/dispatch.h"
@@ -145,6 +147,44 @@ TM_Result damson_local_update(Relation table, ItemPointer tid, TupleTableSlot *s
     return result;
 }
 
+static void refuse_moved_row(ItemPointer successor)
+{
+    if (ItemPointerIndicatesMovedPartitions(successor))
+        ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+                errmsg("tuple to be locked was already moved to another partition due to "
+                       "concurrent update"));
+}
+
+/* Another's update has led to a version that we have ended since. As the heap does, this reports
+ * what became of the row in the end: the command that made its last version, or its deletion. */
+static TM_Result follow_own_changes(Relation table, ItemPointerData tid, TM_FailureData *failure)
+{
+    for (DamsonColdRow row; damson_is_cold(&tid); tid = row.ending.successor) {
+        if (!damson_find_cold_row(table, &tid, &row, NULL) ||
+            row.ending.stamp.fate == DAMSON_NOBODY)
+            return TM_SelfModified;
+        if (row.ending.kind != DAMSON_MARK_UPDATE)
+            return TM_Deleted;
+        failure->cmax = row.ending.stamp.command;
+    }
+    for (;;) {
+        Buffer buffer;
+        HeapTupleData version = {.t_self = tid};
+        bool is_last = heap_fetch(table, SnapshotSelf, &version, &buffer, true);
+        if (version.t_data == NULL)
+            return TM_Deleted;
+        if (is_last)
+            failure->cmax = HeapTupleHeaderGetCmin(version.t_data);
+        tid = version.t_data->t_ctid;
+        ReleaseBuffer(buffer);
+        if (is_last)
+            return TM_SelfModified;
+        refuse_moved_row(&tid);
+        if (ItemPointerEquals(&tid, &version.t_self))
+            return TM_Deleted;
+    }
+}
+
 /* A chain of versions is cold and then hot: no hot row has a cold successor. Our snapshot keeps the
  * successors of what it sees from being pruned. */
 TM_Result damson_local_lock(Relation table, ItemPointer tid, Snapshot snapshot,
@@ -159,15 +199,15 @@ TM_Result damson_local_lock(Relation table, ItemPointer tid, Snapshot snapshot,
             damson_lock_cold(table, tid, slot, command, mode, policy,
                              flags & TUPLE_LOCK_FLAG_LOCK_UPDATE_IN_PROGRESS, failure);
         failure->traversed = traversed;
+        if (result == TM_SelfModified && traversed)
+            return follow_own_changes(table, *tid, failure);
         if (result != TM_Updated || !(flags & TUPLE_LOCK_FLAG_FIND_LAST_VERSION))
             return result;
-        if (ItemPointerIndicatesMovedPartitions(&failure->ctid))
-            ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-                    errmsg("tuple to be locked was already moved to another partition due to "
-                           "concurrent update"));
+        refuse_moved_row(&failure->ctid);
     }
     TM_Result result = GetHeapamTableAmRoutine()->tuple_lock(table, tid, snapshot, slot, command,
                                                              mode, policy, flags, failure);
     failure->traversed |= traversed;
-    return result;
+    return result == TM_SelfModified && traversed ? follow_own_changes(table, *tid, failure)
+                                                  : result;
 }

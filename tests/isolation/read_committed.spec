@@ -27,6 +27,20 @@ step merge {
     WHEN MATCHED THEN UPDATE SET amount = amount * 3
     WHEN NOT MATCHED THEN INSERT VALUES (s.id, s.id, -1)
 }
+step change_twice {
+    WITH changed AS (UPDATE account SET amount = 1 WHERE id = own(1) RETURNING id)
+    UPDATE account SET amount = 2 FROM changed WHERE account.id = changed.id
+}
+step change_by_function {
+    WITH changed AS (UPDATE account SET amount = 1 WHERE id = own(1)
+                     RETURNING id, run('UPDATE account SET amount = 3 WHERE id = own(1)'))
+    UPDATE account SET amount = 2 FROM changed WHERE account.id = changed.id
+}
+step remove_by_function {
+    WITH changed AS (UPDATE account SET amount = 1 WHERE id = own(1)
+                     RETURNING id, run('DELETE FROM account WHERE id = own(1)'))
+    UPDATE account SET amount = 2 FROM changed WHERE account.id = changed.id
+}
 step show { SELECT * FROM own_rows }
 
 permutation {add,drain,remove} {double,double_by_scan,double_by_join,delete,merge} commit show
@@ -34,3 +48,4 @@ permutation {add_by_scan,remove} {double,double_by_scan} rollback show
 permutation add_by_scan add_again {double,double_by_scan} commit show
 permutation add remove double commit show
 permutation savepoint add double undo commit show
+permutation {add,add_by_scan} {change_twice,change_by_function,remove_by_function} commit show
