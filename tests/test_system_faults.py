@@ -255,6 +255,20 @@ def test_links_that_break_in_a_motion(subject):
     assert broken > ROUNDS / 4
 
 
+def test_an_answer_that_comes_as_soon_as_a_request_has_left(subject):
+    """libpq sends in several of its calls, and any of them may be the one that finds room."""
+    if subject.cluster.segments == 0:
+        pytest.skip("there are no requests")
+    for refusals in range(1, 8):
+        subject.db.execute("BEGIN; SET LOCAL statement_timeout = '20s'")
+        subject.check()
+        order = f"{subject.db.info.backend_pid} {refusals}"
+        with Fault(subject.cluster, None, "send", order) as fault:
+            subject.write("INSERT INTO {} VALUES (0, 0, 'late')")
+            subject.db.execute("COMMIT")
+            fault.wait()
+
+
 def check_against_heap(subject, statement, cursor):
     expected = subject.db.execute(statement.format("heap"))
     assert cursor.statusmessage == expected.statusmessage

@@ -167,13 +167,14 @@ static void take_result(DamsonConnection *connection, PGresult *result)
     PQclear(unwanted);
 }
 
-/* Sends and receives what it can without waiting. */
+/* Sends and receives what it can without waiting. PQconsumeInput sends too, and does not say how
+ * much, so only a flush after it knows whether anything is left. */
 static void pump(DamsonConnection *connection)
 {
-    if (connection->has_unsent)
-        send_unsent(connection);
     if (connection->pg)
         close_unless(connection, PQconsumeInput(connection->pg));
+    if (connection->has_unsent)
+        send_unsent(connection);
     while (damson_connection_is_busy(connection) && !PQisBusy(connection->pg)) {
         PGresult *result = PQgetResult(connection->pg); /* NULL ends each command's results */
         if (result)

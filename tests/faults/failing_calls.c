@@ -4,7 +4,9 @@
  * acts on it renames to "fault reached".
  *   "fault sync"  holds a pattern. The next sync of a file whose path matches it fails with EIO.
  *   "fault link"  holds a number. After that many writes by the interconnect, one finds its
- *                 connection broken. */
+ *                 connection broken.
+ *   "fault send"  holds a process's id and a number. So many of its sends by libpq find no room.
+ *                 After the next, it does not run for long enough that the answer comes. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -64,6 +66,25 @@ ssize_t sendmsg(int descriptor, const struct msghdr *message, int flags)
     }
     ssize_t (*real)(int, const struct msghdr *, int) = dlsym(RTLD_NEXT, "sendmsg");
     return real(descriptor, message, flags);
+}
+
+/* The server's own sends have no flags. */
+ssize_t send(int descriptor, const void *data, size_t bytes, int flags)
+{
+    static long refused_count;
+    char order[PATH_MAX];
+    char *number;
+    if (!flags || !read_order("fault send", order) || strtol(order, &number, 10) != getpid())
+        return sendto(descriptor, data, bytes, flags, NULL, 0);
+    if (refused_count++ < strtol(number, NULL, 10)) {
+        errno = EAGAIN;
+        return -1;
+    }
+    refused_count = 0;
+    (void) rename("fault send", REACHED);
+    ssize_t sent = sendto(descriptor, data, bytes, flags, NULL, 0);
+    usleep(200000);
+    return sent;
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
