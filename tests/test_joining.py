@@ -99,6 +99,23 @@ def test_servers_join_move_and_leave(new_server, closed_port, monkeypatch, tmp_p
     watcher.close()
 
 
+def test_a_host_that_turns_callers_away_is_passed_over(new_server):
+    """libpq itself tries no further host after one that has answered with an error."""
+    coordinator, segment, unfit = new_server(), new_server(), new_server()
+    address = segment.address("127.0.0.1,127.0.0.1", port=f"{unfit.port},{segment.port}")
+    with unfit.connect() as db:
+        db.execute("ALTER ROLE postgres PASSWORD 'another'")
+    with coordinator.connect() as db:
+        db.execute("CREATE EXTENSION damson")
+        db.execute("SELECT damson.add_segment(%s)", [address])
+        db.execute(BANK)
+        assert_whole(db, 1)
+        assert scalar(db, "SELECT port FROM damson.segments") == segment.port
+    segment.stop()
+    with coordinator.connect() as db, pytest.raises(psycopg.Error, match="password authentication"):
+        db.execute(TOTALS)
+
+
 def test_functions_do_it_for_an_empty_cluster(new_server):
     coordinator, segment = new_server(), new_server()
     add = "SELECT damson.add_segment(%s)", [segment.address()]

@@ -147,24 +147,37 @@ static bool drive_or_hang_up(const DamsonAddress *address, PGconn *pg)
     return has_answered;
 }
 
+static const char *describe_failure(const DamsonAddress *address, PGconn *pg, bool has_answered)
+{
+    return has_answered ? pchomp(PQerrorMessage(pg))
+                        : psprintf("Host \"%s\" did not answer within %d seconds.", PQhost(pg),
+                                   timeout_ms(address) / 1000);
+}
+
+/* libpq stops at a host that answers with an error or hangs up. The error may concern only this
+ * connection, so others still begin with that host, and it is the one to report. */
 static PGconn *dial(const char *conninfo, int *first_host, const char *database, const char *name,
                     const char **fault)
 {
     DamsonAddress address = damson_parse_address(conninfo);
     *fault = address.fault;
+    int from = *first_host;
+    bool any_has_answered = false;
     for (int tries = address.fault ? 0 : address.host_count; tries > 0; tries--) {
-        PGconn *pg = start(&address, *first_host, database, name);
+        PGconn *pg = start(&address, from, database, name);
         bool has_answered = drive_or_hang_up(&address, pg);
         if (PQstatus(pg) == CONNECTION_OK)
             return pg;
-        *fault = has_answered ? pchomp(PQerrorMessage(pg))
-                              : psprintf("Host \"%s\" did not answer within %d seconds.",
-                                         PQhost(pg), timeout_ms(&address) / 1000);
-        if (!has_answered)
-            *first_host = next_host(&address, pg);
+        if (!any_has_answered)
+            *fault = describe_failure(&address, pg, has_answered);
+        any_has_answered |= has_answered;
+        int next = next_host(&address, pg);
         damson_hang_up(pg);
-        if (has_answered)
+        if (!has_answered)
+            *first_host = next;
+        else if (next == from % address.host_count)
             break;
+        from = next;
     }
     return NULL;
 }

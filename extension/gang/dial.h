@@ -1,7 +1,8 @@
 /* dial.h: the one place where the coordinator opens connections, under the rules of address.h.
  *
  * Of a segment's hosts, all processes begin with the one that last answered. One that stays silent
- * is passed over, which libpq itself does only for callers that block.
+ * is passed over, which libpq itself does only for callers that block. The two functions that wait
+ * also pass over one that turns them away, which libpq never does.
  *
  * Ownership: damson_hang_up closes what these return. */
 #ifndef DAMSON_DIAL_H
