@@ -33,13 +33,18 @@ static void list_allowed_threads(Survey *survey)
     }
 }
 
+/* NULL if it is not known. Caches may lie between the two. */
+static hwloc_obj_t physical_core(const Survey *survey, uint32_t at)
+{
+    return hwloc_get_ancestor_obj_by_type(survey->machine, HWLOC_OBJ_CORE, survey->threads[at]);
+}
+
 /* How many of its physical core's threads come before it. */
 static uint32_t rank_in_core(const Survey *survey, uint32_t at)
 {
-    hwloc_obj_t core = survey->threads[at]->parent;
+    hwloc_obj_t core = physical_core(survey, at);
     uint32_t rank = 0;
-    while (core->type == HWLOC_OBJ_CORE && rank < at &&
-           survey->threads[at - rank - 1]->parent == core)
+    while (core && rank < at && physical_core(survey, at - rank - 1) == core)
         rank++;
     return rank;
 }

@@ -44,6 +44,24 @@ static void test_segments_get_disjoint_cores(void)
     }
 }
 
+static void test_cores_that_hold_caches(void)
+{
+    static DmTopology part;
+    dm_topology_read(&part, "core:2 l2:2 pu:2", 0, 1);
+    CHECK(part.core_count == 8 && part.cores[0].cpu == 0 && part.cores[1].cpu == 4);
+    dm_topology_read(&part, "core:3 l2:2 pu:2", 0, 2);
+    CHECK(part.core_count == 4);
+}
+
+/* Memory that hangs on the whole machine, as CXL's does, covers every core too. */
+static void test_home_is_the_nearest_memory(void)
+{
+    static DmTopology found;
+    dm_topology_read(&found, "[numa] package:2 [numa] core:2 pu:1", 0, 1);
+    CHECK(found.core_count == 4 && found.home_count == 2);
+    CHECK(found.cores[0].home == found.cores[1].home && found.cores[1].home != found.cores[2].home);
+}
+
 static void test_real_and_unknown_machines(void)
 {
     static DmTopology found;
@@ -124,6 +142,8 @@ int main(void)
     dm_topology_read(&machine, TWO_SOCKETS, 0, 1);
     test_machine_is_described();
     test_segments_get_disjoint_cores();
+    test_cores_that_hold_caches();
+    test_home_is_the_nearest_memory();
     test_real_and_unknown_machines();
     test_nearest_free_core_is_taken();
     test_local_tasks_come_first();
