@@ -1,6 +1,6 @@
 #include "plan/plan.h"
 
-static DmColumn add_column(DmPlan *plan, DmType type, const char *name)
+DmColumn dm_plan_add_column(DmPlan *plan, DmType type, const char *name)
 {
     DmColumnInfo info = {.type = type,
                          .name = name ? dm_copy_text(plan->arena, name) : NULL,
@@ -44,7 +44,7 @@ DmNode *dm_node_join(DmPlan *plan, DmJoinKind kind, DmNode *left, DmNode *right,
 DmColumn dm_node_define(DmPlan *plan, DmNode *node, DmType type, const char *name, uint32_t source,
                         DmExpr *arg)
 {
-    DmDefinition definition = {.column = add_column(plan, type, name), .source = source};
+    DmDefinition definition = {.column = dm_plan_add_column(plan, type, name), .source = source};
     if (arg)
         DM_APPEND(plan->arena, definition.args, arg);
     DM_APPEND(plan->arena, node->defines, definition);

@@ -194,6 +194,8 @@ typedef struct {
     uint64_t broadcast_limit_bytes;
 } DmPlan;
 
+DmColumn dm_plan_add_column(DmPlan *plan, DmType type, const char *name);
+
 static inline DmType dm_column_type(const DmPlan *plan, DmColumn column)
 {
     return plan->columns.items[column].type;
