@@ -78,5 +78,5 @@ def test_the_reference_names_exactly_what_is_public(db0):
         UNION SELECT name FROM pg_settings WHERE name LIKE 'damson.%'""").fetchall()
     page = (ROOT / "docs/reference.md").read_text()
     assert set(re.findall(r"`(damson\.[a-z]\w*)", page)) == {name for name, in public}
-    commands = re.findall(r"^  damson ([a-z-]+)", damson("--help").stdout, re.MULTILINE)
+    commands = re.findall(r"^  damson ([a-z][a-z-]*)", damson("--help").stdout, re.MULTILINE)
     assert set(re.findall(r"`damson ([a-z][a-z-]*)", page)) == set(commands)

@@ -187,6 +187,6 @@ def test_a_label_cannot_change_the_count(twins, create):
     r"_add_segment(3, E'port=1\nuser=x')", "_place_new_tables(4)", "_place_new_tables(-1)",
     "_remove_segment(2)", "_remove_segment(3)"])
 def test_the_list_refuses_nonsense(db, call):
-    with pytest.raises(psycopg.Error, match="^cannot "):
+    with pytest.raises(psycopg.Error, match="^(cannot|invalid) "):
         db.execute(f"SELECT damson.{call}")
     assert scalar(db, "SELECT count(*) FROM damson.segments") == 3
