@@ -538,3 +538,11 @@ def test_the_views_and_vacuum_respect_privileges(db):
         assert figures(db) == (11, 0, 0, 1)
     finally:
         db.execute(f"DROP OWNED BY {role}; DROP ROLE {role}")
+
+
+def test_sealing_in_order_keeps_the_default_of_an_added_column(quiet):
+    db, _ = quiet
+    create(db, 30, options=", order_by = 'v'")
+    db.execute("ALTER TABLE t ADD COLUMN n int NOT NULL DEFAULT 7, ADD COLUMN w text DEFAULT 'old'")
+    vacuum_to(db, (30, 0, 0, 1))
+    assert db.execute("SELECT n, w, count(*) FROM t GROUP BY n, w").fetchall() == [(7, "old", 30)]

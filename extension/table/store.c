@@ -31,7 +31,7 @@ struct DamsonStore {
     CommandId command;
     DamsonPlacement placement;
     DamsonColumns columns;
-    TupleDesc row_type;
+    TupleDesc row_type; /* with the values of added columns, which a sorted tuple may lack */
     bool counts_rows;
     bool has_checked_keys;
     bool indexes_as_owner;
@@ -148,7 +148,7 @@ DamsonStore *damson_store_begin(Relation table, const DamsonPlacement *placement
                            .command = command,
                            .placement = placement ? *placement : (DamsonPlacement){0},
                            .columns = damson_columns(table),
-                           .row_type = CreateTupleDescCopy(RelationGetDescr(table)),
+                           .row_type = CreateTupleDescCopyConstr(RelationGetDescr(table)),
                            .counts_rows = true,
                            .sort_owner = CurTransactionResourceOwner,
                            .on_delete = {.func = free_writer, .arg = store}};
