@@ -128,6 +128,23 @@ void damson_side_lock_for_index(Relation table)
     locked_under = GetCurrentSubTransactionId();
 }
 
+/* REINDEX CONCURRENTLY keeps copies of the index, under its name with a suffix. */
+static void add_entries(DamsonSideTable side, Relation relation, Datum *values, bool *nulls,
+                        ItemPointer tid)
+{
+    const char *name = sides[side].index_name;
+    List *indexes = RelationGetIndexList(relation);
+    ListCell *cell;
+    foreach (cell, indexes) {
+        Relation index = index_open(lfirst_oid(cell), RowExclusiveLock);
+        if (index->rd_index->indisready &&
+            strncmp(RelationGetRelationName(index), name, strlen(name)) == 0)
+            index_insert(index, values, nulls, tid, relation, UNIQUE_CHECK_NO, false, NULL);
+        index_close(index, NoLock);
+    }
+    list_free(indexes);
+}
+
 static void insert(DamsonSideTable side, DamsonStorage storage, Datum *values, CommandId command,
                    bool transient)
 {
@@ -135,17 +152,15 @@ static void insert(DamsonSideTable side, DamsonStorage storage, Datum *values, C
     values[0] = ObjectIdGetDatum(storage.filenode);
     values[1] = ObjectIdGetDatum(storage.tablespace);
     Relation relation = damson_side_open(side, RowExclusiveLock);
-    Relation index = open_index(side, RowExclusiveLock);
     HeapTuple tuple = heap_form_tuple(RelationGetDescr(relation), values, nulls);
     heap_insert(relation, tuple, command, command == DAMSON_FROZEN_COMMAND ? HEAP_INSERT_FROZEN : 0,
                 NULL);
-    index_insert(index, values, nulls, &tuple->t_self, relation, UNIQUE_CHECK_NO, false, NULL);
+    add_entries(side, relation, values, nulls, &tuple->t_self);
     TM_FailureData failure;
     if (transient && heap_delete(relation, &tuple->t_self, command + 1, InvalidSnapshot, true,
                                  &failure, false) != TM_Ok)
         elog(ERROR, "could not delete a new row of \"%s\"", RelationGetRelationName(relation));
     heap_freetuple(tuple);
-    index_close(index, NoLock);
     table_close(relation, NoLock);
 }
 
