@@ -31,13 +31,19 @@ static bool has_system_column(Node *node, void *unused)
     return expression_tree_walker(node, has_system_column, NULL);
 }
 
+/* An UPDATE inserts the rows that change partition. */
+static bool may_insert(const ModifyTable *plan)
+{
+    return plan->operation == CMD_UPDATE ? plan->rootRelation > 0 : plan->operation != CMD_DELETE;
+}
+
 /* Its rows would come with the same command id, and it may want their TIDs or keys. */
 static bool inserts_in_with(const PlannedStmt *statement)
 {
     ListCell *cell;
     foreach (cell, statement->subplans) {
         const Plan *plan = lfirst(cell);
-        if (plan && IsA(plan, ModifyTable) && ((const ModifyTable *) plan)->operation == CMD_INSERT)
+        if (plan && IsA(plan, ModifyTable) && may_insert((const ModifyTable *) plan))
             return true;
     }
     return false;
