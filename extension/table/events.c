@@ -84,8 +84,10 @@ void damson_table_after_query(const QueryDesc *query)
     }
 }
 
-/* The copy would get the directory, but not the files. */
-static void check_template(const CreatedbStmt *statement)
+/* Of the last CREATE DATABASE. */
+static Oid template_id;
+
+static void note_template(const CreatedbStmt *statement)
 {
     const char *name = "template1";
     ListCell *cell;
@@ -94,19 +96,26 @@ static void check_template(const CreatedbStmt *statement)
         if (strcmp(option->defname, "template") == 0 && option->arg)
             name = defGetString(option);
     }
-    Oid database = get_database_oid(name, true);
-    if (OidIsValid(database) && damson_list_stripe_files(database).count > 0)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("copying database \"%s\" is not supported yet", name),
-                errdetail("It has Damson tables that hold rows."),
-                errhint("Use pg_dump, or another template."));
+    template_id = get_database_oid(name, true);
+}
+
+/* The copy would get the directory, but not the files. PostgreSQL has by now seen the template's
+ * last session leave, and has copied nothing. */
+static void check_template(void)
+{
+    if (OidIsValid(template_id) && damson_list_stripe_files(template_id).count > 0)
+        ereport(
+            ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+            errmsg("copying database \"%s\" is not supported yet", get_database_name(template_id)),
+            errdetail("It has Damson tables that hold rows."),
+            errhint("Use pg_dump, or another template."));
 }
 
 void damson_table_around_utility(Node *statement, void (*run)(void *call), void *call)
 {
     CommandId first_command = GetCurrentCommandId(false);
     if (IsA(statement, CreatedbStmt))
-        check_template((CreatedbStmt *) statement);
+        note_template((CreatedbStmt *) statement);
     if (IsA(statement, VacuumStmt))
         damson_run_vacuum((VacuumStmt *) statement, run, call);
     else
@@ -133,6 +142,8 @@ static void drop_relation(Oid relid)
 
 void damson_table_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id)
 {
+    if (access == OAT_POST_CREATE && class_id == DatabaseRelationId)
+        check_template();
     if (access != OAT_DROP || sub_id != 0)
         return;
     if (class_id == RelationRelationId)
