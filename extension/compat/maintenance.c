@@ -34,6 +34,13 @@ bool damson_vacuum_is_urgent(Relation table)
 #endif
 }
 
+void damson_name_vacuumed_table(IndexVacuumInfo *info, Relation table)
+{
+#if PG_VERSION_NUM >= 160000
+    info->heaprel = table;
+#endif
+}
+
 /* Since 17 several relations may share an open file, and the invalidation is enough. */
 void damson_forget_files(Oid relid)
 {

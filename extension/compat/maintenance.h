@@ -2,6 +2,7 @@
 #ifndef DAMSON_MAINTENANCE_H
 #define DAMSON_MAINTENANCE_H
 
+#include "access/genam.h"
 #include "access/tableam.h"
 #include "commands/vacuum.h"
 
@@ -10,6 +11,9 @@ void damson_run_lazy_vacuum(Oid relid, VacuumParams *parameters);
 
 /* Whether the table is so near wraparound that VACUUM leaves its indexes alone. */
 bool damson_vacuum_is_urgent(Relation table);
+
+/* Since 16 a B-tree needs its table to free pages. */
+void damson_name_vacuumed_table(IndexVacuumInfo *info, Relation table);
 
 /* How ANALYZE names the next block to the access method. The macro is false if there is none. */
 #if PG_VERSION_NUM >= 170000

@@ -22,6 +22,8 @@
 #define DAMSON_HOT_OFFSET_BITS 9
 #define DAMSON_SHELL_OFFSET_BITS 15
 
+StaticAssertDecl(BLCKSZ == 8192, "the offsets of hot and cold rows fit only the usual block size");
+
 static inline bool damson_is_cold(const ItemPointerData *tid)
 {
     return (ItemPointerGetBlockNumberNoCheck(tid) & DAMSON_COLD_BLOCK_BIT) != 0;

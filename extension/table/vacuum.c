@@ -64,6 +64,7 @@ static void remove_cold_entries(Relation table, double rows, BufferAccessStrateg
                                 .message_level = DEBUG2,
                                 .num_heap_tuples = rows,
                                 .strategy = strategy};
+        damson_name_vacuumed_table(&info, table);
         IndexBulkDeleteResult *result = index_bulk_delete(&info, NULL, is_dead_cold_entry, census);
         result = index_vacuum_cleanup(&info, result);
         if (result && !result->estimated_count)
