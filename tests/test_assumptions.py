@@ -151,3 +151,47 @@ def test_a_column_is_not_read_as_the_type_that_took_its_types_name(db3):
     with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="another type"):
         db3.execute("INSERT INTO t VALUES (1, 'not jsonb')")
     db3.execute("ALTER TABLE t DROP b; INSERT INTO t VALUES (1)")
+
+
+@pytest.mark.parametrize("side_table", ["_marks", "_stripes"])
+def test_no_write_is_lost_while_a_side_table_is_reindexed(cluster0, side_table):
+    """As `reindexdb --concurrently` does it. The writes come after the new index was validated."""
+    waits = "SELECT phase = 'waiting for old snapshots' FROM pg_stat_progress_create_index"
+    with (cluster0.database() as name, cluster0.connect(name) as db, cluster0.connect(name) as old,
+          cluster0.connect(name) as admin):
+        db.execute("CREATE TABLE t USING damson AS SELECT generate_series(1, 5000) AS a")
+        old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        reindexing = start(admin, f"REINDEX TABLE CONCURRENTLY damson.{side_table}")
+        wait_until(lambda: db.execute(waits).fetchone() == (True,))
+        db.execute("DELETE FROM t WHERE a <= 100")
+        db.execute("INSERT INTO t SELECT generate_series(5001, 10000)")
+        old.execute("COMMIT")
+        assert not isinstance(reindexing.result(), psycopg.Error)
+        assert db.execute("SELECT min(a), count(*) FROM t").fetchone() == (101, 9900)
+
+
+def test_a_row_that_changes_partition_under_an_insert_has_its_place_at_once(db0):
+    db0.execute("""
+        CREATE TABLE parent (id int PRIMARY KEY) PARTITION BY RANGE (id);
+        CREATE TABLE low PARTITION OF parent FOR VALUES FROM (0) TO (5000) USING damson;
+        CREATE TABLE high PARTITION OF parent FOR VALUES FROM (5000) TO (10000) USING damson;
+        CREATE TABLE child (id int REFERENCES parent ON UPDATE CASCADE);
+        CREATE TABLE moves (id int, place tid);
+        INSERT INTO parent SELECT generate_series(1, 1500);
+        INSERT INTO child VALUES (1500)""")
+    db0.execute("""WITH moved AS (UPDATE parent SET id = id + 5000 RETURNING id, ctid)
+                   INSERT INTO moves TABLE moved""")
+    assert scalar(db0, "TABLE child") == 6500
+    assert scalar(db0, "SELECT count(*) FROM moves JOIN high h ON h.ctid = place") == 1500
+
+
+def test_a_template_that_gets_stripes_while_it_is_awaited_is_refused(cluster0, db0):
+    """CREATE DATABASE gives the template's sessions 5 seconds to leave."""
+    waits = "SELECT count(*) FROM pg_locks WHERE classid = 'pg_database'::regclass " \
+            "AND mode = 'ShareLock' AND pid = %s"
+    with cluster0.database() as name:
+        with cluster0.connect(name) as inside:
+            copying = start(db0, f"CREATE DATABASE late_copy TEMPLATE {name}")
+            wait_until(lambda: scalar(inside, waits, [db0.info.backend_pid]))
+            inside.execute("CREATE TABLE t USING damson AS SELECT generate_series(1, 5000) AS a")
+        assert isinstance(copying.result(), psycopg.errors.FeatureNotSupported)
