@@ -16,6 +16,9 @@
 /* How long an echo waits for the error that caused it. */
 #define ECHO_PATIENCE_MS 1000
 
+/* A server hangs up on a message of MaxAllocSize, and the envelope shares the payload's. */
+#define MOST_PAYLOAD_BYTES (MaxAllocSize - ((size_t) 1 << 20))
+
 DamsonIsolation damson_isolation;
 
 static struct {
@@ -188,7 +191,7 @@ void damson_gang_send(int segment, const DamsonRequest *request)
                 errmsg("distributed tables are not supported yet in SERIALIZABLE transactions"),
                 errdetail("Conflicts between transactions are not tracked across segments."),
                 errhint("Use REPEATABLE READ or READ COMMITTED."));
-    if (request->payload_bytes >= MaxAllocSize)
+    if (request->payload_bytes > MOST_PAYLOAD_BYTES)
         ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
                 errmsg("request of %zu bytes is too large for a segment", request->payload_bytes));
 
