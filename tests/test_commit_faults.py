@@ -102,6 +102,14 @@ def test_only_what_must_be_is_prepared(accounts):
     assert scalar(db, "SELECT count(*) FROM note") == 1
 
 
+def test_a_delegated_commit_keeps_exit_on_error(accounts):
+    db = accounts.connect()
+    for value in ("on", "off"):
+        db.execute(f"SET exit_on_error = {value}")
+        db.execute(accounts.add(0))
+        assert scalar(db, "SHOW exit_on_error") == value
+
+
 def test_recovery_leaves_a_running_commit_alone(accounts):
     """Invariant 4. One resolver's pass meets a transaction in doubt, and one yet to decide."""
     cluster, slow, other = accounts.cluster, accounts.connect(), accounts.connect()

@@ -109,7 +109,10 @@ static bool await_delegate(DamsonConnection *connection)
 /* Invariant 7. From here on a cancel goes only to the segment, and an error ends the session. */
 static void set_past_return(bool is_past)
 {
-    ExitOnAnyError = is_past;
+    static bool exit_on_error; /* the setting, whose variable this borrows */
+    if (is_past)
+        exit_on_error = ExitOnAnyError;
+    ExitOnAnyError = is_past || exit_on_error;
     if (is_past)
         HOLD_CANCEL_INTERRUPTS();
     else if (QueryCancelHoldoffCount > 0)
