@@ -99,6 +99,7 @@ static void executor_start(QueryDesc *query, int flags)
     damson_refuse_unheard_write(query->plannedstmt);
     damson_check_views_are_seen(query);
     damson_table_before_query(query);
+    damson_txn_before_query(query);
     next_executor_start(query, flags);
     damson_narrow_lookup(query);
 }

@@ -206,6 +206,27 @@ def test_a_restart_of_the_coordinator_hides_no_commit(accounts):
     assert accounts.balances(accounts.connect()) == [0, 20]
 
 
+@pytest.mark.slow
+def test_a_snapshot_that_hides_many_commits_reaches_no_parallel_worker(private_cluster):
+    """A worker has room for as many xids as its server has processes."""
+    cluster = private_cluster(1)
+    force = "force_parallel_mode" if cluster.major_version() < 16 else "debug_parallel_query"
+    with cluster.connect() as writer, cluster.connect() as reader:
+        writer.execute(f"""
+            CREATE TABLE t (id int) USING damson;
+            INSERT INTO t VALUES (0);
+            CREATE FUNCTION on_segment(id int) RETURNS bool IMMUTABLE LANGUAGE plpgsql
+            SET {force} = on AS $$ BEGIN
+                PERFORM FROM pg_am WHERE oid > id;
+                RETURN FOUND AND current_setting('damson.gang_connection')::bool;
+            END $$""")
+        reader.execute("BEGIN; DECLARE old CURSOR FOR SELECT id FROM t WHERE on_segment(id)")
+        writer.execute("DO $$ BEGIN FOR i IN 1..3000 LOOP INSERT INTO t VALUES (i); COMMIT; "
+                       "END LOOP; END $$")
+        assert reader.execute("FETCH ALL old").fetchall() == [(0,)]
+    cluster.assert_no_new_crash()
+
+
 def test_a_full_map_refuses_only_the_snapshots_that_need_it(accounts):
     """Invariant 14. The map has 256 entries here. `long` keeps every snapshot's xmin low."""
     writer, early, late, long = (accounts.connect() for _ in range(4))

@@ -2,6 +2,7 @@
 
 #include "access/xact.h"
 #include "nodes/parsenodes.h"
+#include "storage/procarray.h"
 
 #include "catalog/node.h"
 #include "catalog/worker.h"
@@ -47,6 +48,18 @@ void damson_txn_init(void)
     } else {
         damson_register_permanent_worker("damson keeper", "damson_keeper_main");
     }
+}
+
+/* A view can hide more xids than the server has processes, and a parallel worker would copy them
+ * into an array of that size. Out of parallel mode, the leader runs the whole plan. */
+void damson_txn_before_query(QueryDesc *query)
+{
+    if (!query->plannedstmt->parallelModeNeeded || query->snapshot == NULL ||
+        query->snapshot->xcnt <= (uint32) GetMaxSnapshotXidCount())
+        return;
+    query->plannedstmt =
+        memcpy(palloc(sizeof(PlannedStmt)), query->plannedstmt, sizeof(PlannedStmt));
+    query->plannedstmt->parallelModeNeeded = false;
 }
 
 void damson_txn_before_utility(const Node *statement)
