@@ -57,6 +57,21 @@ def assert_waits(future):
         future.result(timeout=0.5)
 
 
+def test_a_vacuum_with_nothing_to_truncate_waits_for_no_reader_on_a_standby(cluster0):
+    stage = staged(cluster0)
+    with running_server(stage, autovacuum="off") as primary, primary.connect() as db:
+        db.execute("CREATE EXTENSION damson;"
+                   "CREATE TABLE t USING damson AS SELECT generate_series(1, 5000) AS id")
+        db.execute("VACUUM t")
+        with running_server(stage, primary=primary.address(),
+                            max_standby_streaming_delay=0) as standby, standby.connect() as reader:
+            reader.execute("BEGIN; SELECT count(*) FROM t")
+            db.execute("VACUUM t")
+            end = scalar(db, "SELECT pg_switch_wal()")
+            wait_until(lambda: standby.ask(f"SELECT pg_last_wal_replay_lsn() >= '{end}'"))
+            assert scalar(reader, "SELECT count(*) FROM t") == 5000
+
+
 def test_a_standby_follows_the_list_of_segments(private_cluster):
     cluster = private_cluster(1)
     with running_standby(cluster) as standby, cluster.connect() as db:

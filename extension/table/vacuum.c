@@ -10,6 +10,7 @@
 #include "storage/lmgr.h"
 #include "utils/pgstat_internal.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "table/analyze.h"
 #include "table/census.h"
@@ -100,18 +101,28 @@ void damson_vacuum_table(Relation table, VacuumParams *parameters, BufferAccessS
         damson_sweep();
 }
 
+/* Trying the lock instead would log it, and standbys would end the queries that hold the table. */
+static bool is_in_use(Oid relid)
+{
+    LOCKTAG tag;
+    int holders;
+    SET_LOCKTAG_RELATION(tag, MyDatabaseId, relid);
+    pfree(GetLockConflicts(&tag, AccessExclusiveLock, &holders));
+    return holders > 0;
+}
+
 /* Every query on a Damson table uses these, so truncation must not wait around for its lock. */
 static void vacuum_side_table(Oid relid, VacuumParams parameters)
 {
     if (!OidIsValid(relid) || !ConditionalLockRelationOid(relid, ShareUpdateExclusiveLock))
         return;
-    if (ConditionalLockRelationOid(relid, AccessExclusiveLock))
-        UnlockRelationOid(relid, AccessExclusiveLock);
-    else
+    if (is_in_use(relid))
         parameters.truncate = VACOPTVALUE_DISABLED;
+    PushActiveSnapshot(GetTransactionSnapshot()); /* its xmin keeps pg_subtrans from being cut */
     Relation side = table_open(relid, NoLock);
     table_relation_vacuum(side, &parameters, GetAccessStrategy(BAS_VACUUM));
     table_close(side, NoLock);
+    PopActiveSnapshot();
 }
 
 void damson_vacuum_side_tables(const VacuumParams *parameters)
