@@ -81,6 +81,14 @@ def test_a_table_is_unreadable_without_the_library(server):
                 db.execute("TABLE t")
 
 
+def test_old_snapshot_threshold_is_refused(server):
+    if server.ask("SELECT current_setting('old_snapshot_threshold', true)") is None:
+        pytest.skip("PostgreSQL 17 removed the setting")
+    with pytest.raises(AssertionError, match='cannot be used with "old_snapshot_threshold"'):
+        server.restart(shared_preload_libraries="damson", old_snapshot_threshold="1h")
+    server.restart(old_snapshot_threshold=-1)
+
+
 def test_a_database_sorts_by_its_own_locale(server):
     server.restart(shared_preload_libraries="damson")
     with server.connect() as admin:

@@ -77,8 +77,21 @@ static void assign_hot_keys(bool value, void *extra)
     replan_if(value != damson_hot_keys);
 }
 
+/* Up to PostgreSQL 16 it prunes rows above the horizon, and trusts each reader to test its
+ * snapshot's age. A segment's snapshot is new, however old the coordinator's is. */
+static void refuse_early_pruning(void)
+{
+    const char *threshold = GetConfigOption("old_snapshot_threshold", true, false);
+    if (threshold && strcmp(threshold, "-1") != 0)
+        ereport(FATAL, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("damson cannot be used with \"old_snapshot_threshold\""),
+                errdetail("A query with an old snapshot could miss rows, and get no error."),
+                errhint("Set \"old_snapshot_threshold\" to -1."));
+}
+
 void damson_define_settings(void)
 {
+    refuse_early_pruning();
     DefineCustomIntVariable("damson.threads", "Sets the worker threads of a query on each node.",
                             "0 means one for each usable core.", &threads, 0, 0, MAX_THREADS,
                             PGC_USERSET, 0, NULL, NULL, NULL);
