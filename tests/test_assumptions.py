@@ -195,3 +195,32 @@ def test_a_template_that_gets_stripes_while_it_is_awaited_is_refused(cluster0, d
             wait_until(lambda: scalar(inside, waits, [db0.info.backend_pid]))
             inside.execute("CREATE TABLE t USING damson AS SELECT generate_series(1, 5000) AS a")
         assert isinstance(copying.result(), psycopg.errors.FeatureNotSupported)
+
+
+def test_copy_calls_the_default_arguments_of_a_default_for_each_row(twins):
+    twins.execute("""CREATE SEQUENCE s;
+        CREATE FUNCTION code(n bigint DEFAULT nextval('s')) RETURNS bigint IMMUTABLE RETURN n * 2;
+        CREATE TABLE t (id int, note text, c bigint DEFAULT code()) /*by id*/""")
+    twins.copy("COPY t (id, note) FROM STDIN", "".join(f"{i}\t{'x' * 60}\n" for i in range(6000)))
+    assert twins.check("SELECT count(DISTINCT c) FROM t") == [("6000",)]
+
+
+def test_segments_do_not_convert_by_a_volatile_default_argument(db3):
+    db3.execute(with_storage("""CREATE TABLE t /*replicated*/ AS SELECT 1 AS a;
+        CREATE FUNCTION noisy(a int, b float8 DEFAULT random()) RETURNS float8
+            IMMUTABLE RETURN a + b"""))
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="not immutable"):
+        with db3.transaction():
+            db3.execute("ALTER TABLE t ALTER a TYPE float8 USING noisy(a)")
+    with db3.transaction():
+        db3.execute("ALTER TABLE t ALTER a TYPE int USING length(lower('A')) + noisy(a, 1)")
+    assert scalar(db3, "TABLE t") == 3
+
+
+def test_segments_do_not_fill_a_column_by_a_volatile_default_argument(db3):
+    db3.execute(with_storage("""CREATE TABLE t /*replicated*/ AS SELECT 1 AS a;
+        CREATE FUNCTION noise(b float8 DEFAULT random()) RETURNS float8 IMMUTABLE RETURN b;
+        CREATE DOMAIN noisy AS float8 DEFAULT noise()"""))
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match="not immutable"):
+        with db3.transaction():
+            db3.execute("ALTER TABLE t ADD b noisy")

@@ -22,6 +22,7 @@
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
+#include "ddl/retype.h"
 
 #define SEQUENCE_HINT "Create a sequence, and add the column with a DEFAULT that calls nextval."
 
@@ -126,7 +127,7 @@ static A_Const *fix_default(Oid relid, const ColumnDef *column)
     bool has_rows = damson_alter_mode() == DAMSON_ALTER_AS_USUAL;
     const Constraint *given = damson_column_constraint(column, CONSTR_DEFAULT);
     if (!given) {
-        if (has_rows && contain_mutable_functions(get_typdefault(type)))
+        if (has_rows && damson_may_vary(get_typdefault(type)))
             damson_refuse("ADD COLUMN with a domain's default that is not immutable",
                           "Give the column a DEFAULT of its own.");
         return NULL;

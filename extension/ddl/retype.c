@@ -7,6 +7,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
 #include "parser/parse_type.h"
@@ -27,6 +28,13 @@ bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmo
     DamsonCodec b = damson_codec(b_type, b_typmod);
     return a.opaque == b.opaque && a.engine_type.kind == b.engine_type.kind &&
            a.engine_type.scale == b.engine_type.scale && a.engine_type.pad == b.engine_type.pad;
+}
+
+/* Only planning adds the default arguments of a call. */
+bool damson_may_vary(Node *value)
+{
+    return value && (contain_mutable_functions(value) ||
+                     contain_mutable_functions((Node *) expression_planner((Expr *) value)));
 }
 
 static Node *refer_to(char *name)
@@ -75,9 +83,10 @@ static Node *old_value(Relation table, char *name, const ColumnDef *change)
     addNSItemToQuery(
         parser, addRangeTableEntryForRelation(parser, table, AccessShareLock, NULL, false, true),
         false, true, true);
-    return transformExpr(parser,
-                         change->raw_default ? copyObjectImpl(change->raw_default) : refer_to(name),
-                         EXPR_KIND_ALTER_COL_TRANSFORM);
+    Node *raw = change->raw_default ? copyObjectImpl(change->raw_default) : refer_to(name);
+    Node *value = transformExpr(parser, raw, EXPR_KIND_ALTER_COL_TRANSFORM);
+    assign_expr_collations(parser, value);
+    return value;
 }
 
 /* Each segment converts its own rows, so none may have to move, and all must get the same answer.
@@ -97,7 +106,7 @@ static void check_segments_can_do(Oid relid, AlterTableCmd *command)
     Node *cast =
         coerce_to_target_type(NULL, value, exprType(value), typenameTypeId(NULL, change->typeName),
                               -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-    if (cast && (contain_mutable_functions(value) || damson_may_read_tables(cast)))
+    if (cast && (damson_may_vary(value) || damson_may_read_tables(cast)))
         damson_refuse("a conversion that is not immutable", DAMSON_ONLINE_HINT);
     table_close(table, NoLock);
 }

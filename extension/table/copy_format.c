@@ -18,12 +18,15 @@ static bool has_row_triggers(const TriggerDesc *triggers)
                         triggers->trig_insert_instead_row || triggers->trig_insert_new_table);
 }
 
+/* Only planning adds the default arguments of a call. */
 static bool differs_by_row(CopyFromState state, const FormData_pg_attribute *column)
 {
     if (column->attisdropped || list_member_int(state->attnumlist, column->attnum))
         return false;
-    return column->attgenerated ||
-           contain_volatile_functions(build_column_default(state->rel, column->attnum));
+    if (column->attgenerated)
+        return true;
+    Expr *value = (Expr *) build_column_default(state->rel, column->attnum);
+    return value && contain_volatile_functions((Node *) expression_planner(value));
 }
 
 static bool is_usual_mark(char mark)
