@@ -205,6 +205,13 @@ def test_copy_calls_the_default_arguments_of_a_default_for_each_row(twins):
     assert twins.check("SELECT count(DISTINCT c) FROM t") == [("6000",)]
 
 
+def test_empty_vectors_cross_nodes_inside_a_row(twins):
+    twins.execute("""CREATE TYPE pair AS (a oidvector, b int2vector);
+                     CREATE TABLE t (id int, p pair) /*by id*/""")
+    twins.execute("INSERT INTO t VALUES (1, ROW('', '')), (2, ROW('1 2', '3'))")
+    twins.check("SELECT * FROM t")
+
+
 def test_segments_do_not_convert_by_a_volatile_default_argument(db3):
     db3.execute(with_storage("""CREATE TABLE t /*replicated*/ AS SELECT 1 AS a;
         CREATE FUNCTION noisy(a int, b float8 DEFAULT random()) RETURNS float8

@@ -64,6 +64,9 @@ static Shape shape_of(Oid base_type)
         return SHAPE_ROW;
     case ANYARRAYOID:
         return SHAPE_ARRAY;
+    case INT2VECTOROID:
+    case OIDVECTOROID:
+        return SHAPE_PLAIN; /* an empty one has a dimension, which an empty array lacks */
     default:
         break;
     }
