@@ -212,6 +212,19 @@ def test_empty_vectors_cross_nodes_inside_a_row(twins):
     twins.check("SELECT * FROM t")
 
 
+def test_a_table_with_an_index_on_its_whole_row_can_be_rewritten(twins):
+    twins.execute("""CREATE TABLE t (id int, gone text, v int) /*by id*/;
+        INSERT INTO t SELECT i, 'gone', -i FROM generate_series(1, 3500) i;
+        CREATE FUNCTION f(t) RETURNS int IMMUTABLE LANGUAGE plpgsql
+            AS 'BEGIN RETURN $1.v + $1.added; END'""")
+    twins.execute("ALTER TABLE t DROP gone, ADD added int DEFAULT 7")
+    twins.execute("CREATE INDEX ON t (f(t)); SET enable_seqscan = off")
+    twins.db.execute("ALTER TABLE t SET (distributed_by = 'v', order_by = 'v')")
+    assert twins.check("SELECT * FROM t WHERE f(t) = 2") == [("5", "-5", "7")]
+    twins.execute("ALTER TABLE t ALTER id TYPE text")
+    assert twins.check("SELECT * FROM t WHERE f(t) = 2") == [("5", "-5", "7")]
+
+
 def test_segments_do_not_convert_by_a_volatile_default_argument(db3):
     db3.execute(with_storage("""CREATE TABLE t /*replicated*/ AS SELECT 1 AS a;
         CREATE FUNCTION noisy(a int, b float8 DEFAULT random()) RETURNS float8

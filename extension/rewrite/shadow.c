@@ -140,11 +140,27 @@ void damson_change_capture(DamsonErrand *errand)
     table_close(table, NoLock);
 }
 
-static IndexStmt *parse_index(const char *sql, Oid shadow)
+/* Whose columns an index is defined over. A function of the whole row needs the table's own row
+ * type, which fits the shadow's rows unless the columns change. */
+static Oid indexed_layout(const DamsonErrand *errand, Oid shadow)
+{
+    const List *columns = errand->plan->columns;
+    Relation table = table_open(errand->table, AccessShareLock);
+    bool is_same = list_length(columns) == RelationGetNumberOfAttributes(table);
+    for (int at = 0; is_same && at < list_length(columns); at++) {
+        bool was_dropped = TupleDescAttr(RelationGetDescr(table), at)->attisdropped;
+        is_same = ((DamsonNewColumn *) list_nth(columns, at))->fate ==
+                  (was_dropped ? DAMSON_DROPPED : DAMSON_KEPT);
+    }
+    table_close(table, NoLock);
+    return is_same ? errand->table : shadow;
+}
+
+static IndexStmt *parse_index(const char *sql, Oid layout)
 {
     int level = damson_use_plain_settings();
     RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
-    IndexStmt *index = transformIndexStmt(shadow, castNode(IndexStmt, raw->stmt), sql);
+    IndexStmt *index = transformIndexStmt(layout, castNode(IndexStmt, raw->stmt), sql);
     AtEOXact_GUC(true, level);
     if (damson_node_segment_id() >= 0)
         index->tableSpace = NULL;
@@ -157,7 +173,7 @@ void damson_build_shadow_index(DamsonErrand *errand)
         list_nth(errand->plan->indexes, (int) dm_get_u64(&errand->operands));
     Oid shadow = damson_shadow_of(errand->plan);
     table_close(damson_open_shadow(errand->plan, ShareLock), NoLock);
-    IndexStmt *index = parse_index(definition->text, shadow);
+    IndexStmt *index = parse_index(definition->text, indexed_layout(errand, shadow));
     int level = NewGUCNestLevel();
     set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
                       ERROR, false);

@@ -3,9 +3,14 @@
 #include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
+#include "catalog/pg_index.h"
 #include "catalog/pg_inherits.h"
+#include "optimizer/optimizer.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
@@ -90,6 +95,29 @@ static bool adds_virtual_column(const AlterTableCmd *command)
                damson_column_constraint(castNode(ColumnDef, command->def), CONSTR_GENERATED));
 }
 
+/* It would need the table's new row type, which exists only after the swap. */
+static bool has_index_on_whole_row(Oid table)
+{
+    static const AttrNumber trees[] = {Anum_pg_index_indexprs, Anum_pg_index_indpred};
+    Bitmapset *used = NULL;
+    ScanKeyData key;
+    ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+                ObjectIdGetDatum(table));
+    Relation catalog = table_open(IndexRelationId, AccessShareLock);
+    SysScanDesc scan = systable_beginscan(catalog, IndexIndrelidIndexId, true, NULL, 1, &key);
+    for (HeapTuple row; (row = systable_getnext(scan));) {
+        for (size_t at = 0; at < lengthof(trees); at++) {
+            bool is_null;
+            Datum tree = heap_getattr(row, trees[at], RelationGetDescr(catalog), &is_null);
+            if (!is_null)
+                pull_varattnos(stringToNode(TextDatumGetCString(tree)), 1, &used);
+        }
+    }
+    systable_endscan(scan);
+    table_close(catalog, AccessShareLock);
+    return bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used);
+}
+
 /* PostgreSQL runs the statement on emptied tables, so all that it would do with rows must be in the
  * plan. */
 static bool can_be_planned(const AlterTableStmt *statement, const List *family)
@@ -105,7 +133,7 @@ static bool can_be_planned(const AlterTableStmt *statement, const List *family)
             return false;
     foreach (cell, family)
         if (get_rel_relkind(lfirst_oid(cell)) == RELKIND_RELATION &&
-            !damson_is_table(lfirst_oid(cell)))
+            (!damson_is_table(lfirst_oid(cell)) || has_index_on_whole_row(lfirst_oid(cell))))
             return false;
     foreach (cell, constraints_across_rows(family))
         if (may_recheck(statement, lfirst(cell), family))
