@@ -244,8 +244,8 @@ static bool decode(XLogReaderState *reader, DmStripeRecord *record)
     return dm_stripe_record_read(XLogRecGetData(reader), XLogRecGetDataLen(reader), tail, record);
 }
 
-/* A file that is already there is overwritten with the same bytes, never truncated. Flushing before
- * a removal moves the minimum recovery point past it. */
+/* A file that is already there is overwritten with the same bytes, never truncated. Flushing moves
+ * the minimum recovery point past a removal, or past a file's id, which is then not used again. */
 static void redo(XLogReaderState *reader)
 {
     DmStripeRecord record;
@@ -253,6 +253,7 @@ static void redo(XLogReaderState *reader)
         ereport(ERROR, errcode(ERRCODE_DATA_CORRUPTED), errmsg("invalid Damson WAL record"));
     switch (kind_of(reader)) {
     case DAMSON_WAL_WRITE:
+        XLogFlush(record.head.id);
         write_part(&record.head, 0, record.items, record.count, true);
         break;
     case DAMSON_WAL_REMOVE:
