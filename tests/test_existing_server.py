@@ -89,6 +89,12 @@ def test_old_snapshot_threshold_is_refused(server):
     server.restart(old_snapshot_threshold=-1)
 
 
+def test_too_few_places_for_workers_are_refused(server):
+    with pytest.raises(AssertionError, match='"max_worker_processes" to be at least 5'):
+        server.restart(shared_preload_libraries="damson", max_worker_processes=4)
+    server.restart(max_worker_processes=8)
+
+
 def test_a_database_sorts_by_its_own_locale(server):
     server.restart(shared_preload_libraries="damson")
     with server.connect() as admin:

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <unistd.h>
 
+#include "miscadmin.h"
 #include "utils/guc.h"
 #include "utils/plancache.h"
 
@@ -11,7 +12,8 @@
 
 #define MAX_THREADS 1024
 #define MEGABYTE_KB 1024
-#define LEAST_MEMORY_KB 64 /* as for work_mem */
+#define LEAST_WORKER_PLACES 5 /* three that stay, the logical launcher, and one that they start */
+#define LEAST_MEMORY_KB 64    /* as for work_mem */
 
 int damson_memory_limit_kb = 4096 * MEGABYTE_KB;
 int damson_fallback = DAMSON_FALLBACK_ALLOW;
@@ -89,8 +91,18 @@ static void refuse_early_pruning(void)
                 errhint("Set \"old_snapshot_threshold\" to -1."));
 }
 
+/* PostgreSQL would only log that it has no place for the worker that recovers commits. */
+static void require_worker_places(void)
+{
+    if (max_worker_processes < LEAST_WORKER_PLACES && !IsBinaryUpgrade)
+        ereport(
+            FATAL, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
+            errmsg("damson needs \"max_worker_processes\" to be at least %d", LEAST_WORKER_PLACES));
+}
+
 void damson_define_settings(void)
 {
+    require_worker_places();
     refuse_early_pruning();
     DefineCustomIntVariable("damson.threads", "Sets the worker threads of a query on each node.",
                             "0 means one for each usable core.", &threads, 0, 0, MAX_THREADS,
