@@ -244,3 +244,12 @@ def test_segments_do_not_fill_a_column_by_a_volatile_default_argument(db3):
     with pytest.raises(psycopg.errors.FeatureNotSupported, match="not immutable"):
         with db3.transaction():
             db3.execute("ALTER TABLE t ADD b noisy")
+
+
+def test_a_check_calls_its_default_arguments_on_the_coordinator(twins):
+    twins.execute("""CREATE SEQUENCE s;
+        CREATE FUNCTION counted(n bigint DEFAULT nextval('s')) RETURNS bool IMMUTABLE RETURN n > 0;
+        CREATE TABLE t (id int, v int CHECK (counted())) /*by id*/;
+        INSERT INTO t SELECT i, i FROM generate_series(1, 3000) i;
+        UPDATE t SET v = v + 1""")
+    assert twins.check("SELECT last_value FROM s") == [("6000",)]

@@ -17,12 +17,12 @@
 
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "catalog/volatility.h"
 #include "compat/calls.h"
 #include "ddl/add_column.h"
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
-#include "ddl/retype.h"
 
 #define SEQUENCE_HINT "Create a sequence, and add the column with a DEFAULT that calls nextval."
 

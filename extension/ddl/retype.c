@@ -16,6 +16,7 @@
 #include "catalog/codec.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "catalog/volatility.h"
 #include "ddl/emptied.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
@@ -28,13 +29,6 @@ bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmo
     DamsonCodec b = damson_codec(b_type, b_typmod);
     return a.opaque == b.opaque && a.engine_type.kind == b.engine_type.kind &&
            a.engine_type.scale == b.engine_type.scale && a.engine_type.pad == b.engine_type.pad;
-}
-
-/* Only planning adds the default arguments of a call. */
-bool damson_may_vary(Node *value)
-{
-    return value && (contain_mutable_functions(value) ||
-                     contain_mutable_functions((Node *) expression_planner((Expr *) value)));
 }
 
 static Node *refer_to(char *name)

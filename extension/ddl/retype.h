@@ -13,7 +13,4 @@ bool damson_prepare_type_changes(Node *tree);
 
 bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmod);
 
-/* Whether two nodes could get different results from it. It may be NULL. */
-bool damson_may_vary(Node *value);
-
 #endif

@@ -16,6 +16,7 @@
 
 #include "catalog/format_version.h"
 #include "catalog/placement.h"
+#include "catalog/volatility.h"
 #include "compat/columns.h"
 #include "ddl/tasks.h"
 
@@ -246,7 +247,7 @@ static void add_check(Search *search, const char *name)
         old_count += is_old_column(search, number);
         new_count += number > search->before->column_count;
     }
-    if (new_count == bms_num_members(columns) && !contain_volatile_functions(expression))
+    if (new_count == bms_num_members(columns) && !damson_is_volatile(expression))
         return;
     search->are_separable &= old_count == bms_num_members(columns);
     List *names = deparse_context_for(RelationGetRelationName(search->table), search->before->id);

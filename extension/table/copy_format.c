@@ -1,13 +1,13 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "optimizer/optimizer.h"
 #include "pgtime.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
 #include "catalog/placement.h"
+#include "catalog/volatility.h"
 #include "table/copy_format.h"
 
 #define TIME_DIGITS 6
@@ -18,15 +18,12 @@ static bool has_row_triggers(const TriggerDesc *triggers)
                         triggers->trig_insert_instead_row || triggers->trig_insert_new_table);
 }
 
-/* Only planning adds the default arguments of a call. */
 static bool differs_by_row(CopyFromState state, const FormData_pg_attribute *column)
 {
     if (column->attisdropped || list_member_int(state->attnumlist, column->attnum))
         return false;
-    if (column->attgenerated)
-        return true;
-    Expr *value = (Expr *) build_column_default(state->rel, column->attnum);
-    return value && contain_volatile_functions((Node *) expression_planner(value));
+    return column->attgenerated ||
+           damson_is_volatile(build_column_default(state->rel, column->attnum));
 }
 
 static bool is_usual_mark(char mark)

@@ -21,6 +21,7 @@
 #include "catalog/codec.h"
 #include "catalog/partitions.h"
 #include "catalog/placement.h"
+#include "catalog/volatility.h"
 #include "translate/translator.h"
 
 /* What is needed of the table, copied so that it can be closed. */
@@ -51,7 +52,7 @@ static bool has_mutable_check(const Target *target)
     const TupleConstr *constraints = target->columns->constr;
     for (int at = 0; constraints && at < constraints->num_check; at++) {
         Node *check = stringToNode(constraints->check[at].ccbin);
-        if (contain_mutable_functions(check) || damson_hashes_oids(check, NULL))
+        if (damson_may_vary(check) || damson_hashes_oids(check, NULL))
             return true;
     }
     return false;
