@@ -252,6 +252,58 @@ def test_a_half_detached_partition_keeps_its_rows(cluster3, db3):
     assert_alike(cluster3, db3)
 
 
+def test_only_the_coordinator_evaluates_a_partitions_bounds(cluster3, db3):
+    db3.execute("""CREATE TABLE last AS SELECT 15 AS k;
+        CREATE FUNCTION top() RETURNS int STABLE RETURN (SELECT coalesce(max(k), 99) FROM last);
+        CREATE TABLE p (k int) PARTITION BY RANGE (k) USING damson;
+        CREATE TABLE p1 USING damson AS SELECT 50 AS k""")
+    with pytest.raises(psycopg.errors.CheckViolation):
+        db3.execute("ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (-1) TO (top())")
+    db3.execute("""SET DateStyle = 'SQL, DMY'; SET extra_float_digits = -3;
+        ALTER TABLE p ATTACH PARTITION p1 FOR VALUES FROM (top()) TO (MAXVALUE);
+        CREATE TABLE q (t timestamptz, f float8) PARTITION BY RANGE (t, f) USING damson;
+        CREATE TABLE q1 PARTITION OF q FOR VALUES FROM (now(), -random()) TO (MAXVALUE, MAXVALUE);
+        RESET DateStyle; RESET extra_float_digits""")
+    assert db3.execute("SELECT * FROM damson.check()").fetchall() == []
+
+
+def test_a_cast_for_assignment_converts_the_stripes(db):
+    db.execute("CREATE TABLE t USING damson AS SELECT i, i::oid o FROM generate_series(1, 3000) i")
+    db.execute("VACUUM t")
+    db.execute("ALTER TABLE t ALTER o TYPE int")
+    assert db.execute("SELECT sum(o) FROM t").fetchone() == (4501500,)
+
+
+def test_a_partition_is_not_published_through_its_parent(db):
+    db.execute("""CREATE TABLE p (k int) PARTITION BY LIST (k);
+        CREATE TABLE loose (k int) USING damson""")
+    publish = "CREATE PUBLICATION through_parent FOR TABLE p"
+    for add in ["CREATE TABLE p1 PARTITION OF p DEFAULT USING damson",
+                "ALTER TABLE p ATTACH PARTITION loose DEFAULT"]:
+        for both in [f"{publish}; {add}", f"{add}; {publish}"]:
+            with pytest.raises(psycopg.errors.FeatureNotSupported, match="a publication"):
+                db.execute(both)
+
+
+def test_segments_do_not_run_a_domains_check_that_reads_tables(db3):
+    db3.execute("""CREATE TABLE banned AS SELECT 5 AS v;
+        CREATE FUNCTION ok(int) RETURNS bool STABLE RETURN $1 NOT IN (TABLE banned);
+        CREATE DOMAIN base AS int; CREATE DOMAIN derived AS base;
+        CREATE DOMAIN checked AS int; ALTER DOMAIN checked ADD CHECK (ok(VALUE));
+        CREATE TABLE t (k int, v derived, w int) USING damson; INSERT INTO t VALUES (1, 5, 5);
+        ALTER DOMAIN base ADD CHECK (VALUE > 0)""")
+    for statement in ["ALTER DOMAIN base ADD CHECK (ok(VALUE))",
+                      "ALTER DOMAIN base ADD CONSTRAINT c CHECK (ok(VALUE)) NOT VALID;"
+                      "ALTER DOMAIN base VALIDATE CONSTRAINT c",
+                      "ALTER TABLE t ADD CHECK (w::checked > 0)",
+                      "SELECT; ALTER TABLE t ALTER w TYPE checked"]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported):
+            db3.execute(statement)
+    with pytest.raises(psycopg.errors.CheckViolation):
+        db3.execute("ALTER TABLE t ALTER w TYPE checked")
+    db3.execute("ALTER DOMAIN base ADD CHECK (ok(VALUE)) NOT VALID")
+
+
 def test_tablespaces_stay_on_the_coordinator(cluster3, db3):
     db3.execute("SET allow_in_place_tablespaces = on")
     db3.execute("CREATE TABLESPACE ddl_space LOCATION ''")

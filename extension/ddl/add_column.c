@@ -85,7 +85,7 @@ static void check_volatile_default(Oid relid, Node *value)
     }
 }
 
-static char *exact_text(Datum value, Oid type)
+int damson_print_exactly(void)
 {
     static const char *const settings[][2] = {
         {"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"}};
@@ -93,6 +93,12 @@ static char *exact_text(Datum value, Oid type)
     for (size_t at = 0; at < lengthof(settings); at++)
         set_config_option(settings[at][0], settings[at][1], PGC_USERSET, PGC_S_SESSION,
                           GUC_ACTION_SAVE, true, ERROR, false);
+    return level;
+}
+
+static char *exact_text(Datum value, Oid type)
+{
+    int level = damson_print_exactly();
     Oid output;
     bool is_varlena;
     getTypeOutputInfo(type, &output, &is_varlena);

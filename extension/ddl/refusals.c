@@ -5,11 +5,16 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_publication.h"
 #include "commands/defrem.h"
+#include "nodes/makefuncs.h"
+#include "parser/parse_type.h"
+#include "utils/catcache.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "catalog/node.h"
 #include "catalog/partitions.h"
@@ -19,6 +24,7 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 #include "table/directory.h"
+#include "table/shell.h"
 
 void damson_refuse(const char *feature, const char *hint)
 {
@@ -280,20 +286,42 @@ void damson_refuse_unsupported(Node *tree)
         damson_refuse("CLUSTER", "The option order_by sorts rows as they are loaded.");
 }
 
+/* A partition is published with any of its ancestors. */
+static bool is_published(Oid relid)
+{
+    ListCell *cell;
+    foreach (cell, lcons_oid(relid, get_partition_ancestors(relid)))
+        if (GetRelationPublications(lfirst_oid(cell)) ||
+            GetSchemaPublications(get_rel_namespace(lfirst_oid(cell))))
+            return true;
+    return GetAllTablesPublications() != NIL;
+}
+
 void damson_refuse_if_published(Oid relid)
 {
-    Oid schema = get_rel_namespace(relid);
-    if (!isAnyTempNamespace(schema) &&
-        (GetRelationPublications(relid) || GetSchemaPublications(schema) ||
-         GetAllTablesPublications()))
+    if (!isAnyTempNamespace(get_rel_namespace(relid)) && is_published(relid))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("a publication is not supported yet for Damson tables"),
                 errdetail("Table \"%s\" would be published.", get_rel_name(relid)),
                 errhint("Have publications list heap tables by name."));
 }
 
+static void check_attached_tables(const AlterTableCmd *change)
+{
+    ListCell *cell;
+    if (change->subtype != AT_AttachPartition)
+        return;
+    Oid attached = RangeVarGetRelid(castNode(PartitionCmd, change->def)->name, NoLock, true);
+    CommandCounterIncrement();
+    foreach (cell, OidIsValid(attached) ? find_all_inheritors(attached, NoLock, NULL) : NIL)
+        if (damson_is_table(lfirst_oid(cell)))
+            damson_refuse_if_published(lfirst_oid(cell));
+}
+
 void damson_refuse_published(Node *tree)
 {
+    if (IsA(tree, AlterTableStmt) && ((AlterTableStmt *) tree)->cmds)
+        check_attached_tables(linitial(((AlterTableStmt *) tree)->cmds));
     if (!IsA(tree, CreatePublicationStmt) && !IsA(tree, AlterPublicationStmt) &&
         !(IsA(tree, AlterObjectSchemaStmt) && ((AlterObjectSchemaStmt *) tree)->relation))
         return;
@@ -301,4 +329,44 @@ void damson_refuse_published(Node *tree)
     ListCell *cell;
     foreach (cell, damson_all_tables())
         damson_refuse_if_published(lfirst_oid(cell));
+}
+
+static bool is_built_on(Oid type, Oid domain)
+{
+    while (OidIsValid(type) && type != domain)
+        type = GetSysCacheOid1(TYPEOID, Anum_pg_type_typbasetype, ObjectIdGetDatum(type));
+    return type == domain;
+}
+
+static bool has_column_of(Oid table, Oid domain)
+{
+    bool found = false;
+    CatCList *columns = SearchSysCacheList1(ATTNUM, ObjectIdGetDatum(table));
+    for (int at = 0; at < columns->n_members; at++)
+        found |= is_built_on(
+            ((Form_pg_attribute) GETSTRUCT(&columns->members[at]->tuple))->atttypid, domain);
+    ReleaseSysCacheList(columns);
+    return found;
+}
+
+void damson_refuse_domain_check(Node *tree)
+{
+    const AlterDomainStmt *change = (const AlterDomainStmt *) tree;
+    ListCell *cell;
+    if (!IsA(tree, AlterDomainStmt) || damson_node_segment_count() == 0)
+        return;
+    const Constraint *added = change->subtype == 'C' ? castNode(Constraint, change->def) : NULL;
+    if (added ? added->contype != CONSTR_CHECK || added->skip_validation : change->subtype != 'V')
+        return;
+    CommandCounterIncrement();
+    Oid domain = typenameTypeId(NULL, makeTypeNameFromNameList(change->typeName));
+    foreach (cell, damson_domain_may_read_tables(domain) ? damson_all_tables() : NIL)
+        if (has_column_of(lfirst_oid(cell), domain) &&
+            damson_stored_segment_count(lfirst_oid(cell)) > 0)
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("cannot check the existing rows of distributed table \"%s\"",
+                           get_rel_name(lfirst_oid(cell))),
+                    errdetail("A check of the domain calls a function that is not immutable."),
+                    errhint("Declare the function IMMUTABLE, or add the constraint last and as NOT "
+                            "VALID."));
 }

@@ -26,6 +26,9 @@ Oid damson_reindexed_table(const ReindexStmt *tree);
 void damson_refuse_published(Node *tree);
 void damson_refuse_if_published(Oid relid);
 
+/* After a statement ran. The segments would check their rows without the heap tables' rows. */
+void damson_refuse_domain_check(Node *tree);
+
 /* The OIDs of this database's Damson tables. Takes no lock on them. */
 List *damson_all_tables(void);
 

@@ -15,6 +15,7 @@
 
 #include "catalog/cluster_lock.h"
 #include "ddl/add_column.h"
+#include "ddl/bounds.h"
 #include "ddl/detach.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
@@ -64,13 +65,14 @@ static List *get_defaults(StringInfo in)
 }
 
 static void send_statement(const char *sql, bool is_optional_check, const Bitmapset *skipped,
-                           const List *defaults)
+                           const List *defaults, const char *bounds)
 {
     StringInfoData payload;
     initStringInfo(&payload);
     appendBinaryStringInfo(&payload, sql, (int) strlen(sql) + 1);
     pq_sendbyte(&payload, is_optional_check);
     put_defaults(&payload, defaults);
+    appendBinaryStringInfo(&payload, bounds, (int) strlen(bounds) + 1);
     for (int position = -1; (position = bms_next_member(skipped, position)) >= 0;)
         pq_sendint32(&payload, position);
 
@@ -84,16 +86,17 @@ static void send_statement(const char *sql, bool is_optional_check, const Bitmap
         damson_flag_young_indexes(replies[segment].next, replies[segment].left_bytes);
 }
 
-void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults)
+void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults,
+                   const char *bounds)
 {
-    send_statement(sql, false, skipped, defaults);
+    send_statement(sql, false, skipped, defaults, bounds);
 }
 
 void damson_replay_detached_checks(Node *tree)
 {
     ListCell *cell;
     foreach (cell, damson_checks_of_detached(tree))
-        send_statement(lfirst(cell), true, NULL, NIL);
+        send_statement(lfirst(cell), true, NULL, NIL, "");
 }
 
 static void drop_index_tablespaces(Node *element)
@@ -259,6 +262,7 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
     List *defaults = get_defaults(&in);
     if (defaults)
         damson_use_fixed_defaults(castNode(AlterTableStmt, raw->stmt), defaults);
+    damson_use_bounds(raw->stmt, pq_getmsgrawstring(&in));
     skip_objects(raw->stmt, &in);
     check_function_settings(raw->stmt);
     if (!damson_adapt_to_segment(raw->stmt))

@@ -9,8 +9,9 @@
 char *damson_statement_text(const PlannedStmt *planned, const char *source);
 
 /* `skipped` holds positions in the statement's list of objects. `defaults` are those of
- * damson_fix_defaults. */
-void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults);
+ * damson_fix_defaults, and `bounds` those of damson_evaluated_bounds. */
+void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults,
+                   const char *bounds);
 
 /* After a statement's replay: see detach.h. */
 void damson_replay_detached_checks(Node *tree);

@@ -39,6 +39,14 @@ static Node *refer_to(char *name)
     return (Node *) column;
 }
 
+/* Unlike IsBinaryCoercible, this counts the casts for assignment, such as from oid to integer. */
+static bool is_only_relabelled(Oid old_type, Oid type)
+{
+    Oid function;
+    return find_coercion_pathway(type, old_type, COERCION_ASSIGNMENT, &function) ==
+           COERCION_PATH_RELABELTYPE;
+}
+
 /* PostgreSQL does not see through a COALESCE. */
 static void rewrite_if_needed(Oid relid, char *name, ColumnDef *change)
 {
@@ -51,8 +59,7 @@ static void rewrite_if_needed(Oid relid, char *name, ColumnDef *change)
     get_atttypetypmodcoll(relid, number, &old_type, &old_typmod, &collation);
     typenameTypeIdAndMod(NULL, change->typeName, &type, &typmod);
     if (damson_are_held_alike(old_type, old_typmod, type, typmod) ||
-        (change->raw_default == NULL && !IsBinaryCoercible(damson_codec(old_type, old_typmod).type,
-                                                           damson_codec(type, typmod).type)))
+        (change->raw_default == NULL && !is_only_relabelled(old_type, type)))
         return;
 
     CoalesceExpr *same = makeNode(CoalesceExpr);

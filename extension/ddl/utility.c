@@ -12,6 +12,7 @@
 #include "catalog/node.h"
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
+#include "ddl/bounds.h"
 #include "ddl/change_job.h"
 #include "ddl/constraint_job.h"
 #include "ddl/constraints.h"
@@ -88,10 +89,12 @@ static void replay(Statement *statement)
     if (scope->form == DAMSON_REPLAY_DEFINITION)
         damson_replay(
             damson_table_definition(statement->created_relation, statement->placement_options),
-            NULL, NIL);
+            NULL, NIL, "");
     else
-        damson_replay(damson_statement_text(statement->planned, statement->source), scope->skipped,
-                      statement->fixed_defaults);
+        damson_replay(
+            damson_statement_text(statement->planned, statement->source), scope->skipped,
+            statement->fixed_defaults,
+            damson_evaluated_bounds(statement->planned->utilityStmt, statement->created_relation));
     damson_replay_detached_checks(statement->planned->utilityStmt);
 }
 
@@ -270,6 +273,7 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         run(statement.planned, source, read_only_tree, context, parameters, environment,
             destination, completion);
         damson_refuse_published(tree);
+        damson_refuse_domain_check(tree);
         if (is_guarded)
             damson_guard_end();
         publish(&statement);

@@ -3,10 +3,13 @@
 #include "access/skey.h"
 #include "access/table.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
+#include "nodes/execnodes.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
+#include "utils/typcache.h"
 
 #include "compat/calls.h"
 #include "table/estimate.h"
@@ -67,8 +70,23 @@ static bool is_unfit_for_segments(Oid function, void *unused)
     return function >= FirstGenbkiObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
 }
 
+bool damson_domain_may_read_tables(Oid domain)
+{
+    ListCell *cell;
+    DomainConstraintRef *checks = palloc(sizeof *checks); /* its memory's reset releases it */
+    InitDomainConstraintRef(domain, checks, CurrentMemoryContext, false);
+    foreach (cell, checks->constraints)
+        if (damson_may_read_tables((Node *) lfirst_node(DomainConstraintState, cell)->check_expr))
+            return true;
+    return false;
+}
+
 static bool calls_unfit_function(Node *node, void *unused)
 {
+    check_stack_depth();
+    if (node && IsA(node, CoerceToDomain) &&
+        damson_domain_may_read_tables(((CoerceToDomain *) node)->resulttype))
+        return true;
     return node && (check_functions_in_node(node, is_unfit_for_segments, NULL) ||
                     expression_tree_walker(node, calls_unfit_function, NULL));
 }

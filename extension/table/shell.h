@@ -24,6 +24,7 @@ bool damson_set_replayed(bool is_replayed);
 /* Whether it calls a user's function that is not immutable. A segment cannot evaluate that, having
  * only its share of a table, or nothing. */
 bool damson_may_read_tables(Node *expression);
+bool damson_domain_may_read_tables(Oid domain); /* in its checks */
 
 /* Whether the innermost statement has emptied a table on this node. Returns the setting before. */
 bool damson_set_emptied(bool has_emptied);
