@@ -5,6 +5,7 @@
 #include "access/transam.h"
 #include "catalog/pg_type.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "utils/lsyscache.h"
 
@@ -240,6 +241,7 @@ DmExpr *damson_translate_aggregate(DamsonTranslator *t, const Aggref *aggref)
     level->aggregate = aggregate;
     level->input = input;
     level->guards = guards;
-    damson_note_value(t, copyObjectImpl(aggref), value);
+    if (!contain_volatile_functions((Node *) aggref))
+        damson_note_value(t, copyObjectImpl(aggref), value);
     return value;
 }

@@ -250,8 +250,8 @@ static Node *insert_subject(Node *node, void *subject)
     return expression_tree_mutator(node, insert_subject, subject);
 }
 
-/* What can stand for the expression in several places. A placeholder equals no other. */
-static Node *evaluated_once(DamsonTranslator *t, Node *expr)
+/* A placeholder equals no other. */
+Node *damson_evaluated_once(DamsonTranslator *t, Node *expr)
 {
     if (!contain_volatile_functions(expr))
         return expr;
@@ -273,7 +273,7 @@ static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
     if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque &&
         !checkExprHasSubLink((Node *) choice))
         return NULL; /* one host call, rather than one for each test */
-    Node *subject = choice->arg ? evaluated_once(t, (Node *) choice->arg) : NULL;
+    Node *subject = choice->arg ? damson_evaluated_once(t, (Node *) choice->arg) : NULL;
     foreach (cell, choice->args) {
         const CaseWhen *when = lfirst(cell);
         Node *test = (Node *) when->expr;

@@ -131,9 +131,9 @@ static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
         damson_decline(t, "an outer query's WITH query");
     if (cte->cterecursive)
         return damson_fed_cte_rows(t, entry, owner->query);
-    if ((cte->ctematerialized == CTEMaterializeNever &&
-         !contain_volatile_functions(cte->ctequery)) ||
-        (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1))
+    if ((cte->ctematerialized == CTEMaterializeNever ||
+         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1)) &&
+        !contain_volatile_functions(cte->ctequery))
         return damson_subquery_rows(t, (Query *) cte->ctequery, owner, true);
 
     DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SHARED_SCAN, NULL)};
@@ -170,8 +170,10 @@ static DmNode *subquery_node(DamsonTranslator *t, const RangeTblEntry *entry, Da
         *source = damson_fed_rows(t, t->level->query, entry);
         return source->node;
     }
-    if (entry->lateral)
+    if (entry->lateral) {
+        damson_decline_repeated_calls(t, query);
         query = (Query *) damson_flatten_join_columns(t->level->query, (Node *) query);
+    }
     t->is_behind_barrier |= entry->security_barrier;
     *source = damson_subquery_rows(t, query, t->level, !entry->security_barrier);
     t->is_behind_barrier = was_behind_barrier;

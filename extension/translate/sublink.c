@@ -6,6 +6,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
 #include "parser/parse_relation.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/array.h"
@@ -53,6 +54,7 @@ static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
         reduce_to_existence(t, query);
     if (is_one_aggregated_row(query))
         query->sortClause = query->distinctClause = NIL;
+    damson_decline_repeated_calls(t, query);
     return damson_translate_select(t, query, t->level, NULL, NULL);
 }
 
@@ -158,6 +160,8 @@ static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
     join->null_aware = null_aware;
     if (null_aware)
         return passes;
+    if (contain_volatile_functions((Node *) link)) /* the second join would call them again */
+        damson_decline(t, "volatile functions in this kind of ANY or ALL");
     subquery = open_subquery(t, link, false);
     test = is_not_false(plan, test_of(t, link, &subquery));
     DmExpr *might_pass = mark_of(t, attach(t, DM_JOIN_MARK, subquery, test));

@@ -178,6 +178,7 @@ typedef struct {
 static void translate_query(DamsonTranslator *t, void *argument)
 {
     const QueryJob *job = argument;
+    damson_decline_volatile_defaults(t, job->query);
     if (job->query->commandType == CMD_SELECT) {
         set_results(t, damson_translate_select(t, job->query, NULL, &job->translation->targets,
                                                &job->translation->results));

@@ -208,6 +208,10 @@ void damson_add_partition_bounds(DamsonTranslator *t, DamsonRows *partition, Oid
 /* local_calls.c */
 DamsonLocalCalls damson_allowed_local_calls(Query *query, bool is_run_to_end);
 
+/* volatile_calls.c */
+void damson_decline_volatile_defaults(DamsonTranslator *t, const Query *query);
+void damson_decline_repeated_calls(DamsonTranslator *t, const Query *subquery);
+
 /* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left
  * for its users to compute. An outer join can make only columns NULL, so it must have those of its
  * optional side computed first. */
@@ -226,6 +230,8 @@ DmExpr *damson_as_column(DamsonTranslator *t, DmExpr *value);
 /* What the level has computed for the expression, or NULL. */
 DmExpr *damson_known_value(const DamsonLevel *level, const Node *expr);
 void damson_note_value(DamsonTranslator *t, Node *expr, DmExpr *value);
+/* What can stand for the expression in several places. */
+Node *damson_evaluated_once(DamsonTranslator *t, Node *expr);
 /* Whether it has one value for the whole statement. */
 bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */

@@ -112,7 +112,9 @@ static DmExprList host_values(DamsonTranslator *t, DmNode *window, List *calls,
 
 static DmExpr *clause_value(DamsonTranslator *t, SortGroupClause *clause, DmSortKey *key)
 {
-    Node *expr = get_sortgroupclause_expr(clause, t->level->query->targetList);
+    TargetEntry *target = get_sortgroupclause_tle(clause, t->level->query->targetList);
+    Node *expr = damson_evaluated_once(t, (Node *) target->expr);
+    target->expr = (Expr *) expr; /* it may be shown too, or be another window's key */
     return damson_as_column(t,
                             damson_key_form(t, damson_translate_expr(t, expr), expr, clause, key));
 }
