@@ -31,6 +31,8 @@ static const char *missing_feature(const Query *query)
         return "row locks";
     if (query->hasTargetSRFs && has_set_as_key(query))
         return "set-returning functions as the keys of groups or windows";
+    if (query->hasTargetSRFs && query->hasDistinctOn && query->sortClause)
+        return "set-returning functions after DISTINCT ON"; /* which a sort postpones */
     if (query->limitOffset && contain_volatile_functions((Node *) query->targetList))
         return "volatile functions of the rows that an OFFSET skips";
     return NULL;

@@ -55,3 +55,6 @@ SELECT id, nextval('counter') FROM t ORDER BY id OFFSET 2;
 SELECT id, nextval('counter') FROM t ORDER BY id LIMIT 1;
 SELECT count(*) FROM (SELECT nextval('counter') FROM t) s;
 SELECT currval('counter');
+
+-- A sort postpones a set until after DISTINCT ON
+SELECT count(*) FROM (SELECT DISTINCT ON (id) id, generate_series(1, 3) FROM t ORDER BY id) s;
