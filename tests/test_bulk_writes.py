@@ -171,6 +171,21 @@ def test_rows_that_another_writer_holds_are_rechecked(twins, statement):
     twins.check(CONTENTS)
 
 
+@pytest.mark.parametrize("hold", ["SELECT FROM t FOR UPDATE", "UPDATE t SET k = 1"])
+@pytest.mark.parametrize("statement", [
+    "UPDATE t SET k = 2 WHERE id IN (SELECT id FROM t LIMIT 20)",
+    "DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT 20)",
+    "WITH c AS (SELECT id, row_number() OVER () n FROM t)"
+    " UPDATE t SET k = 2 FROM c WHERE c.id = t.id AND n <= 20",
+], ids=["limit", "random", "window"])
+def test_a_write_that_waits_keeps_its_choice_of_rows(db3, hold, statement):
+    db3.execute(with_storage("CREATE TABLE t (id int, k int) /*by id*/"))
+    db3.execute("INSERT INTO t SELECT i, 0 FROM generate_series(1, 200) i")
+    db3.execute("BEGIN")
+    db3.execute(hold)
+    assert run_behind(db3, statement).endswith(" 20")
+
+
 def test_overlapping_bulk_updates_take_turns(db):
     db.execute(with_storage("CREATE TABLE t (id int, v int) /*by id*/"))
     db.execute("INSERT INTO t SELECT i, 0 FROM generate_series(1, 60) i")

@@ -21,6 +21,7 @@
 #include "compat/planner.h"
 #include "execute/matches.h"
 #include "table/tid.h"
+#include "translate/translate.h"
 
 /* A matched row is fetched whether or not anybody can see it, so the call that names it has a form
  * that the parser gives to built-in functions alone. */
@@ -196,13 +197,15 @@ Query *damson_split_off_matches(const Query *original, bool *is_complete)
         damson_merges_unmatched_targets(original))
         return NULL;
     Query *write = copyObjectImpl(original);
-    if (damson_has_nullable_join_row(write))
+    Node **condition = damson_join_condition(write);
+    /* A recheck runs the condition's subqueries again, and must find the same rows in them. */
+    if (damson_has_nullable_join_row(write) ||
+        (checkExprHasSubLink(*condition) && damson_may_not_repeat(*condition)))
         return NULL;
     const RangeTblEntry *target = rt_fetch(write->resultRelation, write->rtable);
     Splitter splitter = {query_for_matches(write), write->resultRelation,
                          list_length(write->rtable) + 1, 0};
     Expr *is_matched = is_matched_row(&splitter, target->relid);
-    Node **condition = damson_join_condition(write);
     Node *recheck =
         rewritten(&splitter, write, *condition ? *condition : makeBoolConst(true, false));
 

@@ -39,4 +39,7 @@ DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const Rel
 /* The results are the attributes, and then the row id. */
 DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List *attributes);
 
+/* Whether a query or condition might choose other rows if it ran again under the same snapshot. */
+bool damson_may_not_repeat(Node *node);
+
 #endif

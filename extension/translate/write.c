@@ -22,6 +22,7 @@
 #include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "catalog/volatility.h"
+#include "translate/translate.h"
 #include "translate/translator.h"
 
 /* What is needed of the table, copied so that it can be closed. */
@@ -69,6 +70,30 @@ static bool engine_can_hash_key(const Target *target)
     return true;
 }
 
+static bool picks_arbitrary_rows(Node *node, void *unused)
+{
+    if (node && IsA(node, TableSampleClause))
+        return true;
+    if (!node || !IsA(node, Query))
+        return expression_tree_walker(node, picks_arbitrary_rows, NULL);
+    Query *query = (Query *) node;
+    return query->limitCount || query->limitOffset || query->hasDistinctOn ||
+           query->hasWindowFuncs || query_tree_walker(query, picks_arbitrary_rows, NULL, 0);
+}
+
+bool damson_may_not_repeat(Node *node)
+{
+    return contain_volatile_functions(node) || picks_arbitrary_rows(node, NULL);
+}
+
+/* PostgreSQL's plan redoes a contested row only if it chooses that row too. */
+static bool may_choose_other_rows(const Query *write)
+{
+    Query choice = *write;
+    choice.targetList = NIL;
+    return damson_may_not_repeat((Node *) &choice);
+}
+
 static const char *obstacle_to_bulk(const Query *write, const Target *target)
 {
     bool is_distributed = target->placement->segment_count > 0;
@@ -80,6 +105,8 @@ static const char *obstacle_to_bulk(const Query *write, const Target *target)
         return "row security and CHECK OPTION on new rows";
     if (target->has_row_triggers)
         return "row triggers, transition tables and deferrable constraints";
+    if (write->commandType != CMD_INSERT && may_choose_other_rows(write))
+        return "changes to rows that are chosen by chance or by position";
     if (is_distributed && target->placement->distribution == DAMSON_REPLICATED &&
         write->commandType != CMD_INSERT)
         return "changes to the rows of a replicated table";
