@@ -523,3 +523,19 @@ def test_a_dump_of_the_schema_restores_placements(cluster3):
         run("psql", target, "-X", "-v", "ON_ERROR_STOP=1", script=run("pg_dump", source, "-s"))
         assert label(target) == label(source)
         assert_alike(cluster3, target)
+
+
+def test_the_literal_now_is_one_moment_on_all_nodes(cluster3):
+    with cluster3.database() as name, cluster3.connect(name) as db:
+        db.execute("""CREATE TABLE t (at timestamptz CHECK (at <= 'now'), v timestamptz)
+            USING damson WITH (distribution = 'replicated');
+            INSERT INTO t VALUES ('2001-01-01', NULL)""")
+        with db.transaction():
+            db.execute("ALTER TABLE t ALTER v TYPE timestamptz USING coalesce(v, 'now')")
+            assert scalar(db, "SELECT v = now() FROM t")
+        assert db.execute("SELECT * FROM damson.check()").fetchall() == []
+
+
+def test_a_default_that_segments_would_misread_is_refused(db3):
+    db3.execute("CREATE TABLE t USING damson AS SELECT 1 AS a; SET array_nulls = off")
+    assert "array_nulls" in refusal(db3, "ALTER TABLE t ADD b text[] DEFAULT ARRAY[NULL::text]")

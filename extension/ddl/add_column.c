@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_type.h"
+#include "utils/array.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -104,6 +105,8 @@ static char *exact_text(Datum value, Oid type)
     getTypeOutputInfo(type, &output, &is_varlena);
     char *text = OidOutputFunctionCall(output, value);
     AtEOXact_GUC(true, level);
+    if (!Array_nulls && strstr(text, "NULL"))
+        damson_refuse("a default that holds NULL while array_nulls is off", "Turn it on.");
     return text;
 }
 

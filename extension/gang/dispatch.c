@@ -5,6 +5,7 @@
  * request: deferred triggers, held cursors, prepared statements and temporary objects. */
 #include "postgres.h"
 
+#include "access/parallel.h"
 #include "access/xact.h"
 #include "fmgr.h"
 #include "miscadmin.h"
@@ -127,6 +128,15 @@ void damson_require_coordinator(void)
                 errmsg("only a coordinator can send requests, and only to a segment"));
 }
 
+/* So that the literal 'now' means one moment on all nodes. The setter asserts that a parallel
+ * worker calls it. */
+static void adopt_transaction_start(TimestampTz start)
+{
+    ParallelWorkerNumber = 0;
+    SetParallelStartTimestamps(start, GetCurrentStatementStartTimestamp());
+    ParallelWorkerNumber = -1;
+}
+
 PG_FUNCTION_INFO_V1(damson_dispatch);
 Datum damson_dispatch(PG_FUNCTION_ARGS)
 {
@@ -142,6 +152,7 @@ Datum damson_dispatch(PG_FUNCTION_ARGS)
     damson_isolation.admit(envelope.view, envelope.view_bytes);
     /* Names must mean what they do on the coordinator, also late in a transaction. */
     AcceptInvalidationMessages();
+    adopt_transaction_start(envelope.transaction_start);
     run_as_caller(&envelope, PG_GETARG_BYTEA_PP(1), &reply);
     end_reply(&reply, envelope.writes);
     PG_RETURN_BYTEA_P(cstring_to_text_with_len(reply.data, reply.len));

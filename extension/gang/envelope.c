@@ -35,6 +35,7 @@ void damson_envelope_write(int segment, const DamsonRequest *request, bool wants
     CommandId current = GetCurrentCommandId(request->writes);
     pq_sendint32(out, request->command ? *request->command : current);
     pq_sendint32(out, current);
+    pq_sendint64(out, GetCurrentTransactionStartTimestamp());
     write_view(out, segment, has_snapshot ? request->snapshot : NULL);
     write_string(out, GetUserNameFromId(GetUserId(), false));
     write_string(out, GetUserNameFromId(GetSessionUserId(), false));
@@ -55,6 +56,7 @@ DamsonEnvelope damson_envelope_read(char *bytes, int length)
     envelope.snapshot_command = pq_getmsgint(&in, 4);
     envelope.write_command = pq_getmsgint(&in, 4);
     envelope.current_command = pq_getmsgint(&in, 4);
+    envelope.transaction_start = pq_getmsgint64(&in);
     envelope.view_bytes = (int) pq_getmsgint(&in, 4);
     envelope.view = pq_getmsgbytes(&in, envelope.view_bytes);
     envelope.role = pq_getmsgrawstring(&in);

@@ -4,6 +4,8 @@
 #ifndef DAMSON_ENVELOPE_H
 #define DAMSON_ENVELOPE_H
 
+#include "datatype/timestamp.h"
+
 #include "gang/gang.h"
 
 #define DAMSON_ENVELOPE_VERSION 1
@@ -16,6 +18,7 @@ typedef struct {
     CommandId snapshot_command; /* the first whose writes are hidden, or InvalidCommandId */
     CommandId write_command;
     CommandId current_command;
+    TimestampTz transaction_start;
     const char *view;
     int view_bytes;
     const char *role;
