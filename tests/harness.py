@@ -23,6 +23,7 @@ COMMAND_TIMEOUT_SECONDS = 180
 STATEMENT_TIMEOUT = "-c statement_timeout=120s"
 
 _serial = itertools.count()
+_port_claims = []
 
 
 def damson(*arguments, check=True, **options):
@@ -46,11 +47,17 @@ def postgres_program(name):
 
 
 def free_ports(count):
-    """The first of `count` consecutive free ports, below the range that clients draw from."""
-    for first in random.SystemRandom().sample(range(10000, 20000, 16), 100):
+    """The first of `count` consecutive free ports, below the range that clients draw from.
+
+    Servers bind them late, and stop for a while, so a claim keeps other tests' processes off them.
+    """
+    for first in random.SystemRandom().sample(range(10000, 30000, 16), 100):
         with contextlib.ExitStack() as stack, contextlib.suppress(OSError):
+            claim = stack.enter_context(socket.socket(socket.AF_UNIX))
+            claim.bind(f"\0damson-test-ports-{first}")
             for port in range(first, first + count):
                 stack.enter_context(socket.socket()).bind(("127.0.0.1", port))
+            _port_claims.append(claim.dup())
             return first
     raise RuntimeError("no free ports")
 
