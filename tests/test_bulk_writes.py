@@ -177,13 +177,22 @@ def test_rows_that_another_writer_holds_are_rechecked(twins, statement):
     "DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY random() LIMIT 20)",
     "WITH c AS (SELECT id, row_number() OVER () n FROM t)"
     " UPDATE t SET k = 2 FROM c WHERE c.id = t.id AND n <= 20",
-], ids=["limit", "random", "window"])
+    "DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY k LIMIT 20)",
+    "DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY k, id LIMIT 20)",
+], ids=["limit", "random", "window", "ties", "sorted"])
 def test_a_write_that_waits_keeps_its_choice_of_rows(db3, hold, statement):
     db3.execute(with_storage("CREATE TABLE t (id int, k int) /*by id*/"))
     db3.execute("INSERT INTO t SELECT i, 0 FROM generate_series(1, 200) i")
     db3.execute("BEGIN")
     db3.execute(hold)
     assert run_behind(db3, statement).endswith(" 20")
+
+
+def test_a_write_with_a_sorted_limit_stays_in_the_engine(db3):
+    db3.execute(with_storage("CREATE TABLE t /*by id*/ AS SELECT generate_series(1, 200) AS id"))
+    db3.execute("SET damson.fallback = error")
+    db3.execute("DELETE FROM t WHERE id IN (SELECT id FROM t ORDER BY id LIMIT 20)")
+    assert scalar(db3, "SELECT min(id) FROM t") == 21
 
 
 def test_overlapping_bulk_updates_take_turns(db):

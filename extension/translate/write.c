@@ -70,6 +70,19 @@ static bool engine_can_hash_key(const Target *target)
     return true;
 }
 
+/* Then rows that tie are equal, and it does not matter which of them a limit takes. */
+static bool is_sorted_by_all_results(Query *query)
+{
+    ListCell *cell;
+    foreach (cell, query->targetList) {
+        const TargetEntry *target = lfirst(cell);
+        if (!target->resjunk &&
+            !get_sortgroupref_clause_noerr(target->ressortgroupref, query->sortClause))
+            return false;
+    }
+    return true;
+}
+
 static bool picks_arbitrary_rows(Node *node, void *unused)
 {
     if (node && IsA(node, TableSampleClause))
@@ -77,8 +90,10 @@ static bool picks_arbitrary_rows(Node *node, void *unused)
     if (!node || !IsA(node, Query))
         return expression_tree_walker(node, picks_arbitrary_rows, NULL);
     Query *query = (Query *) node;
-    return query->limitCount || query->limitOffset || query->hasDistinctOn ||
-           query->hasWindowFuncs || query_tree_walker(query, picks_arbitrary_rows, NULL, 0);
+    if ((query->limitCount || query->limitOffset) && !is_sorted_by_all_results(query))
+        return true;
+    return query->hasDistinctOn || query->hasWindowFuncs ||
+           query_tree_walker(query, picks_arbitrary_rows, NULL, 0);
 }
 
 bool damson_may_not_repeat(Node *node)
