@@ -47,6 +47,55 @@ def roles(db, *names):
         db.execute(f"DROP OWNED BY {', '.join(names)} CASCADE; DROP ROLE {', '.join(names)}")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("statement", ["CREATE INDEX ON t (k)", "ALTER TABLE t ADD c int"])
+def test_a_deadlock_through_the_submitters_advisory_lock_is_broken(db, statement):
+    make_tables(db, "t")
+    db.execute("SET statement_timeout = '30s'; SELECT pg_advisory_lock(7)")
+    with open_transaction(db) as other:
+        locking = start(other, "SELECT pg_advisory_xact_lock(7)")
+        failure = start(db, statement).result()
+        db.execute("SELECT pg_advisory_unlock(7)")
+        assert locking.result().rowcount == 1
+    assert isinstance(failure, psycopg.errors.DeadlockDetected)
+    wait_until(lambda: scalar(db, f"SELECT state FROM damson.ddl_jobs WHERE id = ({NEWEST})")
+               == "cancelled")
+    assert (columns(db), indexes(db)) == (["id", "k"], [])
+
+
+@pytest.mark.slow
+@on_one_node
+@pytest.mark.parametrize("statement", ["ALTER TABLE t ADD d int", "TRUNCATE t"])
+def test_a_deadlock_through_an_earlier_job_is_broken(db, statement):
+    make_tables(db, "t")
+    db.execute("SET statement_timeout = '30s'; SELECT pg_advisory_lock(7)")
+    with Job(db, "CREATE INDEX ON t (k)", "delete only") as first:
+        assert first.rest()
+        with open_transaction(db) as other:
+            locking = start(other, "SELECT pg_advisory_xact_lock(7)")
+            first.control("resume")
+            failure = start(db, statement).result()
+            db.execute("SELECT pg_advisory_unlock(7)")
+            assert locking.result().rowcount == 1
+        assert first.finish() == "CREATE INDEX"
+    assert isinstance(failure, psycopg.errors.DeadlockDetected)
+    assert (columns(db), scalar(db, "SELECT count(*) FROM t")) == (["id", "k"], 21)
+
+
+@on_one_node
+def test_a_wait_for_the_submitters_advisory_lock_need_not_be_a_deadlock(db):
+    make_tables(db, "t")
+    db.execute("SELECT pg_advisory_lock(7)")
+    with connect_like(db) as other:
+        locking = start(other, "SELECT pg_advisory_xact_lock(7)")
+        wait_until(lambda: scalar(db, "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory'"
+                                      " AND waitstart < clock_timestamp() - interval '1s'"))
+        result = start(db, "CREATE INDEX ON t (k)").result()
+        db.execute("SELECT pg_advisory_unlock(7)")
+        locking.result()
+    assert result.statusmessage == "CREATE INDEX"
+
+
 def test_clients_pass_a_change_that_waits(db):
     make_tables(db, "t", "other")
     with contextlib.ExitStack() as stack:

@@ -156,6 +156,16 @@ bool damson_job_is_held_up(int64 id)
     return is_held_up;
 }
 
+int64 damson_job_in_seat(int seat_number, int *runner_pid)
+{
+    const Seat *seat = &crew->seats[seat_number];
+    lock();
+    int64 id = seat->database == MyDatabaseId ? seat->job_id : 0;
+    *runner_pid = id ? seat->runner->pid : 0;
+    unlock();
+    return id;
+}
+
 /* Returns whether there were any. */
 static bool dismiss_idle_runners(void)
 {

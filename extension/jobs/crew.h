@@ -19,6 +19,9 @@ void damson_interrupt_job(int64 id);
 /* Whether its runner is waiting for another transaction, or to try again. */
 bool damson_job_is_held_up(int64 id);
 
+/* The job of a seat's runner, or 0 if it has none in this database. */
+int64 damson_job_in_seat(int seat, int *runner_pid);
+
 /* Sends away the runners of all databases that have no job, and waits for them to go. */
 void damson_dismiss_runners(void);
 

@@ -14,6 +14,7 @@
 
 #include "jobs/control.h"
 #include "jobs/crew.h"
+#include "jobs/deadlock.h"
 #include "jobs/messages.h"
 #include "jobs/queue.h"
 #include "jobs/submitter.h"
@@ -65,9 +66,8 @@ static int64 submit(const DamsonJobKind *kind, Oid table, const char *query)
 static void sleep_for_news(long timeout_ms)
 {
     next_transaction();
-    (void) WaitLatch(MyLatch,
-                     WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | (timeout_ms < 0 ? 0 : WL_TIMEOUT),
-                     timeout_ms, PG_WAIT_EXTENSION);
+    (void) WaitLatch(MyLatch, WL_LATCH_SET | WL_EXIT_ON_PM_DEATH | WL_TIMEOUT,
+                     Min(timeout_ms, DAMSON_JOB_DEADLOCK_MS), PG_WAIT_EXTENSION);
     ResetLatch(MyLatch);
     CHECK_FOR_INTERRUPTS();
 }
@@ -78,20 +78,20 @@ static long lock_wait_left_ms(TimestampTz deadline)
     if (LockTimeout > 0 && left_ms == 0)
         ereport(ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
                 errmsg("canceling statement due to lock timeout"));
-    return LockTimeout > 0 ? left_ms : -1;
+    return LockTimeout > 0 ? left_ms : DAMSON_JOB_DEADLOCK_MS;
 }
 
 /* A client that has asked not to wait does not wait for the rollback's locks either. */
-static bool is_worth_awaiting(const DamsonRecord *record)
+static bool is_worth_awaiting(const DamsonRecord *record, bool is_deadlocked)
 {
-    bool is_in_a_hurry =
-        QueryCancelPending || damson_message_code(&record->error) == ERRCODE_LOCK_NOT_AVAILABLE;
+    bool is_in_a_hurry = QueryCancelPending || is_deadlocked ||
+                         damson_message_code(&record->error) == ERRCODE_LOCK_NOT_AVAILABLE;
     bool is_decided = record->state == DAMSON_JOB_ROLLING_BACK || record->job.is_past_return;
     return !record->has_ended &&
            !(is_in_a_hurry && is_decided && damson_job_is_held_up(record->job.id));
 }
 
-static DamsonRecord *await_outcome(int64 id)
+static DamsonRecord *await_outcome(int64 id, bool *is_deadlocked)
 {
     TimestampTz deadline = 0;
     int notice_cursor = 0;
@@ -103,14 +103,16 @@ static DamsonRecord *await_outcome(int64 id)
         record->notices.cursor = notice_cursor;
         damson_raise_messages(&record->notices);
         notice_cursor = record->notices.cursor;
-        if (!is_worth_awaiting(record) || (deadline && GetCurrentTimestamp() >= deadline))
+        if (!is_worth_awaiting(record, *is_deadlocked) ||
+            (deadline && GetCurrentTimestamp() >= deadline))
             return record;
-        if (QueryCancelPending && !deadline) {
+        *is_deadlocked |= damson_job_waits_for_us(record->job.table);
+        if ((QueryCancelPending || *is_deadlocked) && !deadline) {
             damson_give_order(id, DAMSON_ORDER_CANCEL, 0);
             deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CANCEL_PATIENCE_MS);
         }
         sleep_for_news(deadline ? TimestampDifferenceMilliseconds(GetCurrentTimestamp(), deadline)
-                                : -1);
+                                : DAMSON_JOB_DEADLOCK_MS);
     }
 }
 
@@ -122,7 +124,8 @@ void damson_run_as_job(const DamsonJobKind *kind, Oid table, const char *query)
     HOLD_CANCEL_INTERRUPTS();
     damson_watch_jobs(true);
     next_transaction();
-    DamsonRecord *record = await_outcome(id);
+    bool is_deadlocked = false;
+    DamsonRecord *record = await_outcome(id, &is_deadlocked);
     damson_watch_jobs(false);
     if (record->state == DAMSON_JOB_DONE) {
         disable_timeout(STATEMENT_TIMEOUT, false);
@@ -135,6 +138,8 @@ void damson_run_as_job(const DamsonJobKind *kind, Oid table, const char *query)
     if (record->state == DAMSON_JOB_DONE)
         return;
     damson_raise_messages(&record->error);
+    if (is_deadlocked)
+        damson_raise_job_deadlock();
     ereport(ERROR, errcode(ERRCODE_QUERY_CANCELED),
             errmsg("canceling statement because job " INT64_FORMAT " was cancelled", id));
 }
@@ -147,8 +152,11 @@ void damson_wait_for_jobs(Oid table)
     MemoryContext portal_memory = CurrentMemoryContext;
     TimestampTz deadline = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), LockTimeout);
     damson_watch_jobs(true);
-    while (damson_has_open_job(table))
+    while (damson_has_open_job(table)) {
+        if (damson_job_waits_for_us(table))
+            damson_raise_job_deadlock();
         sleep_for_news(lock_wait_left_ms(deadline));
+    }
     damson_watch_jobs(false);
     EnsurePortalSnapshotExists();
     MemoryContextSwitchTo(portal_memory);
