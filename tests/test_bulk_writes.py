@@ -56,6 +56,22 @@ def test_writes_match_a_heap(twins, placement):
     assert twins.check("SELECT count(*) FROM t") == [("0",)]
 
 
+def test_rows_that_moved_before_a_subquery_stored_them_go_home(twins):
+    twins.execute("CREATE TABLE t (id int, k int) /*by id*/;"
+                  "CREATE TABLE s (id int, k int) /*by id*/;"
+                  "CREATE TABLE few (id int) /*by id*/")
+    twins.execute("INSERT INTO t SELECT i, i % 7 FROM generate_series(1, 3000) i;"
+                  "INSERT INTO s SELECT i, i FROM generate_series(1, 3000) i;"
+                  "INSERT INTO few VALUES (3), (4), (5); ANALYZE t, s, few")
+    twins.db.execute("SET damson.fallback = error")
+    chosen = "t.k = s.id AND EXISTS (SELECT FROM few WHERE few.id = t.id % 9 + s.k OFFSET 0)"
+    for statement in [f"UPDATE t SET k = s.k + 1 FROM s WHERE {chosen}",
+                      f"DELETE FROM t USING s WHERE {chosen}"]:
+        assert "Shared Scan" in plan_of(twins.db, statement)
+        twins.execute(statement)
+        twins.check(CONTENTS)
+
+
 @pytest.mark.parametrize("placement", ["/*by k*/", "/*replicated*/"])
 def test_the_engine_finds_the_matches_of_other_writes(twins, placement):
     fill(twins, placement)

@@ -4,12 +4,22 @@
  * deletes the row, and passes the new version on only if the delete took effect, so that a row
  * which a join matched twice is still inserted once. */
 #include "exec/operators.h"
+#include "plan/row_id.h"
 #include "vector/placement.h"
 
 typedef struct {
     DmOperator base;
     uint32_t segment;
 } Modify;
+
+/* On another segment, a row's place would name some other row. */
+static void check_rows_are_home(const Modify *modify, const DmVector *row_ids, uint32_t count)
+{
+    for (uint32_t row = 0; row < count; row++) {
+        if (dm_row_segment(((const int64_t *) row_ids->values)[row]) != modify->segment)
+            dm_raise(DM_INTERNAL_ERROR, "plan changes a row on a segment that does not hold it");
+    }
+}
 
 /* Returns a flag for each selected row that says whether it was changed. */
 static const uint8_t *apply(DmOperator *op, DmWorker *worker, DmAction action, DmVector *args,
@@ -20,6 +30,8 @@ static const uint8_t *apply(DmOperator *op, DmWorker *worker, DmAction action, D
     DmVector *selected = selection ? DM_ARRAY(scratch, DmVector, arg_count) : args;
     for (uint32_t arg = 0; selection && arg < arg_count; arg++)
         selected[arg] = dm_vector_gather(&args[arg], selection, count, scratch);
+    if (action != DM_INSERT && op->node->spread == DM_PARTITIONED)
+        check_rows_are_home((Modify *) op, selected, count);
     return dm_ask_host(worker, (DmHostRequest){.task = DM_HOST_WRITE,
                                                .node = op->node,
                                                .action = action,

@@ -3,7 +3,8 @@
 #include "optimizer/placer.h"
 #include "plan/exprs.h"
 
-/* Whether `column` comes from a scan in the same slice. */
+/* Whether `column` comes from a table's scan in the same slice. A shared scan may define it too,
+ * but those rows may have moved before they were stored. */
 static bool is_unmoved(const DmNode *node, DmColumn column)
 {
     if (node->kind == DM_NODE_MOTION)
@@ -12,7 +13,7 @@ static bool is_unmoved(const DmNode *node, DmColumn column)
         if (is_unmoved(*input, column))
             return true;
     }
-    return dm_node_definition(node, column) != NULL;
+    return node->kind == DM_NODE_SCAN && dm_node_definition(node, column);
 }
 
 static bool is_hashed_on(DmDistribution distribution, DmExprList keys)
