@@ -154,10 +154,11 @@ static DmEquivalence *equivalence_of(DmJoinGraph *graph, DmExpr *expr)
     return &graph->equivalences.items[graph->equivalences.count - 1];
 }
 
-/* An equivalence has at most one member for each relation, so that joins alone enforce it. */
+/* An equivalence has at most one member for each relation, so that joins alone enforce it. Even
+ * `x = x` must therefore stay a predicate, since it drops the NULLs. */
 static bool absorb_equality(DmJoinGraph *graph, const DmExpr *condition)
 {
-    if (condition->op != DM_OP_EQUAL)
+    if (condition->op != DM_OP_EQUAL || dm_expr_equal(dm_arg(condition, 0), dm_arg(condition, 1)))
         return false;
     for (uint32_t side = 0; side < 2; side++) {
         DmRelations set = relations_of(graph, dm_arg(condition, side));

@@ -78,6 +78,9 @@ INSERT INTO bare SELECT FROM kind;
 SELECT * FROM bare FULL JOIN bare other ON true;
 
 -- Temporary tables are on the coordinator
+-- A value does not equal itself if it is NULL
+SELECT count(*) FROM kind k LEFT JOIN (SELECT i.kind, md5(m.town) h FROM item i JOIN maker m ON m.id = i.maker) s ON s.kind = k.id WHERE h = h;
+
 CREATE TEMPORARY TABLE wanted (id int, why text) /*by id*/;
 INSERT INTO wanted VALUES (1, 'a'), (3, 'b'), (40, 'c'), (NULL, 'd');
 SELECT w.why, i.name FROM wanted w LEFT JOIN item i USING (id) ORDER BY 1, 2;
