@@ -32,7 +32,8 @@ void dm_filter_and_emit(DmOperator *op, DmWorker *worker, uint32_t count, DmAren
 DmOperator *dm_shared_sink_create(DmSite site, const DmNode *node);
 DmOperator *dm_result_sink_create(DmSite site, const DmNode *node);
 
-/* The rows that a limit lets through, counting its offset's. UINT64_MAX for all. */
+/* The rows that a limit lets through, counting its offset's. UINT64_MAX for all. Raises if
+ * either is negative. */
 uint64_t dm_rows_needed(const DmNode *node);
 
 uint64_t dm_operator_held_bytes(const DmOperator *op);

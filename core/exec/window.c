@@ -249,6 +249,7 @@ void dm_compile_window(DmSite site, const DmNode *node)
     static const DmPhaseMethods spilling = {.begin = count_spillers, .run = finish_spilling};
     static const DmPhaseMethods finishing = {.begin = count_tasks, .run = finish};
     DmWindow *window = dm_operator_create(site, node, sizeof *window);
+    (void) dm_rows_needed(node); /* a window that stands for a LIMIT refuses a negative one too */
     window->ordering = dm_ordering_create(site.config->plan, node);
     if (node->frame < DM_HOST_WINDOW)
         prepare_aggregates(window);

@@ -192,6 +192,8 @@ static Bound bind_limit(const Domain *domain, const DmNode *limit)
     DmExpr *place =
         dm_expr_column(plan, dm_node_define(plan, window, bigint, NULL, DM_ROW_NUMBER, NULL));
     DmExprList conditions = {0};
+    window->limit = limit->limit;
+    window->offset = limit->offset;
     if (limit->offset) {
         place = dm_expr_create(plan, DM_OP_SUBTRACT, bigint, place,
                                dm_expr_zero_if_null(plan, limit->offset));

@@ -146,7 +146,7 @@ struct DmNode {
      * for all its rows. Otherwise a host stage's arguments. */
     DmExprList values;
     DmOrder order;  /* sort, a Gather that merges; see dm_node_window */
-    DmExpr *limit;  /* limit, and a sort that needs only its first rows; NULL for none */
+    DmExpr *limit;  /* limit, or the sort or window that does its work; NULL for none */
     DmExpr *offset; /* the same */
     DM_LIST(DmRuntimeFilter) runtime_filters;
     uint32_t source; /* which table, which shared subplan, or a Motion's channel */

@@ -19,6 +19,8 @@ SELECT count(*), sum(n) FROM sale, generate_series(1, id * 500) n;
 
 -- LATERAL subqueries
 SELECT town, top.* FROM shop s, LATERAL (SELECT id, s.size FROM sale WHERE shop = s.shop ORDER BY price DESC LIMIT 2 OFFSET 1) top ORDER BY 1, 2;
+SELECT town, top.* FROM shop s, LATERAL (SELECT id FROM sale WHERE shop = s.shop ORDER BY id LIMIT -1) top ORDER BY 1, 2;
+SELECT town, top.* FROM shop s, LATERAL (SELECT id FROM sale WHERE shop = s.shop ORDER BY id OFFSET -1) top ORDER BY 1, 2;
 SELECT s.shop, t.* FROM shop s LEFT JOIN LATERAL (SELECT id, s.town FROM sale WHERE shop = s.shop AND id > 15) t ON true ORDER BY 1, 2;
 SELECT s.shop, t.* FROM shop s, LATERAL (SELECT count(*), max(id), array_agg(id ORDER BY id) FROM sale WHERE shop < s.size) t ORDER BY 1;
 SELECT s.shop, t.* FROM shop s, LATERAL (SELECT kind, count(*) FROM sale WHERE shop = s.shop GROUP BY kind) t ORDER BY 1, 2;
