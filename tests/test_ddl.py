@@ -316,6 +316,14 @@ def test_tablespaces_stay_on_the_coordinator(cluster3, db3):
     db3.execute("DROP TABLESPACE ddl_space")
 
 
+def test_concurrently_changes_nothing_on_a_temporary_table(db):
+    db.execute("CREATE TEMP TABLE t USING damson AS SELECT generate_series(1, 3) AS a")
+    db.execute("CREATE UNIQUE INDEX CONCURRENTLY i ON t (a)")
+    assert refusal(db, "INSERT INTO t VALUES (2)").startswith("23505")
+    db.execute("DROP INDEX CONCURRENTLY i")
+    assert db.execute("INSERT INTO t VALUES (2)").rowcount == 1
+
+
 def test_temporary_objects_stay_on_the_coordinator(cluster3, db3):
     db3.execute("""
         CREATE TABLE kept (a int);

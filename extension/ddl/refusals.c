@@ -83,7 +83,8 @@ static void check_constraint(const Constraint *constraint)
 static void check_index(const IndexStmt *index)
 {
     damson_check_index_kind(index->accessMethod, damson_index_excludes(index));
-    if (index->concurrent)
+    Oid table = RangeVarGetRelid(index->relation, NoLock, true);
+    if (index->concurrent && !isAnyTempNamespace(get_rel_namespace(table)))
         damson_refuse_with_segments("CREATE INDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
 }
 
