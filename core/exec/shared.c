@@ -38,7 +38,7 @@ typedef struct {
     Sink *sink;
     uint32_t *positions; /* of each defined column among the stored ones */
     DM_LIST(const StoredBatch *) batches;
-    DM_LIST(DmExtent *) chunks;
+    DM_LIST(DmSpillExtent *) chunks;
 } SharedScan;
 
 /* SQL does not promise that a WITH query's order lasts, but in PostgreSQL it does. */
@@ -132,7 +132,7 @@ static uint32_t list_pieces(DmOperator *op, DmWorker *worker)
             continue;
         DM_EACH (batch, own->batches)
             DM_APPEND(arena, scan->batches, batch);
-        for (DmExtent *chunk = own->tape.first; chunk; chunk = chunk->next)
+        for (DmSpillExtent *chunk = own->tape.first; chunk; chunk = chunk->next)
             DM_APPEND(arena, scan->chunks, chunk);
     }
     if (scan->batches.count > 1)
@@ -154,7 +154,7 @@ static void emit_piece(DmOperator *op, DmWorker *worker, uint32_t piece)
         emit(scan, worker, scan->batches.items[piece]->vectors, scan->batches.items[piece]->count);
         return;
     }
-    DmExtent *chunk = scan->chunks.items[piece - scan->batches.count];
+    DmSpillExtent *chunk = scan->chunks.items[piece - scan->batches.count];
     DmTapeReader reader = open_tape(scan->sink, (DmTape){.first = chunk, .last = chunk},
                                     &dm_local(op, worker)->input);
     for (uint32_t count; dm_is_wanted(op) && (count = dm_tape_read(&reader, worker)) > 0;)

@@ -30,7 +30,7 @@ struct DmSpill {
     File *files;
     _Atomic uint64_t total_bytes;
     pthread_mutex_t lock; /* guards the rest */
-    DmExtent *free_extents[CLASS_COUNT];
+    DmSpillExtent *free_extents[CLASS_COUNT];
 };
 
 DmSpill *dm_spill_create(const DmQueryConfig *config, DmBudget *budget)
@@ -110,10 +110,10 @@ static uint64_t class_bytes(uint32_t size_class)
     return step_bytes * (CLASSES_PER_DOUBLING + size_class % CLASSES_PER_DOUBLING);
 }
 
-static DmExtent *take_free_extent(DmSpill *spill, uint32_t least_class)
+static DmSpillExtent *take_free_extent(DmSpill *spill, uint32_t least_class)
 {
     uint32_t end = DM_MIN(least_class + CLASSES_PER_DOUBLING, CLASS_COUNT);
-    DmExtent *extent = NULL;
+    DmSpillExtent *extent = NULL;
     pthread_mutex_lock(&spill->lock);
     for (uint32_t size_class = least_class; !extent && size_class < end; size_class++) {
         extent = spill->free_extents[size_class];
@@ -137,20 +137,20 @@ static void count_against_limit(DmSpill *spill, uint64_t bytes)
     dm_throw(&error);
 }
 
-static DmExtent *find_room(DmSpill *spill, uint32_t worker, uint64_t bytes)
+static DmSpillExtent *find_room(DmSpill *spill, uint32_t worker, uint64_t bytes)
 {
     File *file = &spill->files[worker];
     uint32_t size_class = 0;
     while (class_bytes(size_class) < bytes)
         size_class++;
-    DmExtent *extent = take_free_extent(spill, size_class);
+    DmSpillExtent *extent = take_free_extent(spill, size_class);
     if (extent)
         return extent;
     count_against_limit(spill, class_bytes(size_class));
     if (file->descriptor < 0)
         open_file(spill, file);
-    extent = DM_NEW(&file->extents, DmExtent);
-    *extent = (DmExtent){.offset = file->bytes, .file = worker, .size_class = size_class};
+    extent = DM_NEW(&file->extents, DmSpillExtent);
+    *extent = (DmSpillExtent){.offset = file->bytes, .file = worker, .size_class = size_class};
     file->bytes += class_bytes(size_class);
     return extent;
 }
@@ -161,7 +161,7 @@ static char *fresh_scratch(DmSpill *spill, uint32_t worker, size_t bytes)
     return dm_alloc(&spill->files[worker].scratch, bytes);
 }
 
-DmExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size_t bytes)
+DmSpillExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size_t bytes)
 {
     size_t stored_bytes = bytes;
     if (bytes > 1 && bytes <= LZ4_MAX_INPUT_SIZE) {
@@ -171,7 +171,7 @@ DmExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size
         data = packed_bytes > 0 ? packed : data;
         stored_bytes = packed_bytes > 0 ? (size_t) packed_bytes : bytes;
     }
-    DmExtent *extent = find_room(spill, worker, stored_bytes);
+    DmSpillExtent *extent = find_room(spill, worker, stored_bytes);
     extent->next = NULL;
     extent->bytes = bytes;
     extent->stored_bytes = stored_bytes;
@@ -186,7 +186,7 @@ DmExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size
     return extent;
 }
 
-void dm_spill_read(DmSpill *spill, uint32_t worker, const DmExtent *extent, char *data)
+void dm_spill_read(DmSpill *spill, uint32_t worker, const DmSpillExtent *extent, char *data)
 {
     bool is_packed = extent->stored_bytes < extent->bytes;
     char *stored = is_packed ? fresh_scratch(spill, worker, extent->stored_bytes) : data;
@@ -203,10 +203,10 @@ void dm_spill_read(DmSpill *spill, uint32_t worker, const DmExtent *extent, char
         dm_raise(DM_DATA_CORRUPTED, "a temporary file is damaged: a chunk does not decompress");
 }
 
-void dm_spill_free(DmSpill *spill, DmExtent *first, const DmExtent *last)
+void dm_spill_free(DmSpill *spill, DmSpillExtent *first, const DmSpillExtent *last)
 {
     pthread_mutex_lock(&spill->lock);
-    for (DmExtent *extent = first, *next; extent; extent = next) {
+    for (DmSpillExtent *extent = first, *next; extent; extent = next) {
         next = extent == last ? NULL : extent->next;
         extent->next = spill->free_extents[extent->size_class];
         spill->free_extents[extent->size_class] = extent;

@@ -18,26 +18,26 @@
 typedef struct DmSpill DmSpill;
 
 /* Where one chunk is. */
-typedef struct DmExtent {
-    struct DmExtent *next; /* for its user */
+typedef struct DmSpillExtent {
+    struct DmSpillExtent *next; /* for its user */
     uint64_t offset;
     uint64_t bytes;
     uint64_t stored_bytes; /* equal to `bytes` if it is not compressed */
     uint32_t file;
     uint32_t size_class;
-} DmExtent;
+} DmSpillExtent;
 
 /* Lives in the plan's arena, and holds nothing else until something is written. */
 DmSpill *dm_spill_create(const DmQueryConfig *config, DmBudget *budget);
 void dm_spill_close(DmSpill *spill);
 
-DmExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size_t bytes);
+DmSpillExtent *dm_spill_write(DmSpill *spill, uint32_t worker, const char *data, size_t bytes);
 
 /* Fills `data`, which has room for the extent's `bytes`. */
-void dm_spill_read(DmSpill *spill, uint32_t worker, const DmExtent *extent, char *data);
+void dm_spill_read(DmSpill *spill, uint32_t worker, const DmSpillExtent *extent, char *data);
 
 /* Frees a chain of extents, which ends with `last`. */
-void dm_spill_free(DmSpill *spill, DmExtent *first, const DmExtent *last);
+void dm_spill_free(DmSpill *spill, DmSpillExtent *first, const DmSpillExtent *last);
 
 /* The size of all its files. */
 uint64_t dm_spill_file_bytes(const DmSpill *spill);

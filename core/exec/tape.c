@@ -45,7 +45,7 @@ static void flush(DmTapeWriter *writer, DmOperator *op, DmWorker *worker)
     DmBuffer *buffer = &writer->buffer;
     if (buffer->length == 0)
         return;
-    DmExtent *extent =
+    DmSpillExtent *extent =
         dm_spill_write(op->query->spill, worker->index, buffer->data, buffer->length);
     dm_tape_splice(&writer->tape, &(DmTape){extent, extent, .bytes = buffer->length});
     dm_local(op, worker)->counters.spilled_bytes += extent->stored_bytes;
@@ -133,7 +133,7 @@ DmTapeReader dm_tape_open(DmTape tape, const DmType *types, uint32_t width, DmAr
 
 static void read_chunk(DmTapeReader *reader, const DmWorker *worker)
 {
-    const DmExtent *extent = reader->next;
+    const DmSpillExtent *extent = reader->next;
     dm_arena_reset(reader->arena);
     char *data = dm_alloc(reader->arena, extent->bytes);
     dm_spill_read(worker->query->spill, worker->index, extent, data);

@@ -11,8 +11,8 @@
 #include "exec/spill_file.h"
 
 typedef struct {
-    DmExtent *first;
-    DmExtent *last;
+    DmSpillExtent *first;
+    DmSpillExtent *last;
     uint64_t rows;
     uint64_t bytes;      /* before compression */
     uint64_t long_bytes; /* of the strings that are not inline */
@@ -49,8 +49,8 @@ typedef struct {
     const DmType *types;
     uint32_t width;
     DmArena *arena; /* holds nothing else */
-    const DmExtent *next;
-    const DmExtent *last;
+    const DmSpillExtent *next;
+    const DmSpillExtent *last;
     DmReader chunk;
     /* The batch that was read last. It is valid until the next read. */
     DmVector *vectors;

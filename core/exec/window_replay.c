@@ -131,7 +131,7 @@ static void shorten(Replay *replay, int64_t count)
 /* Lists where each row's result is in the results' cursor. */
 static const DmRow *find_results(Replay *replay, DmArena *scratch)
 {
-    DmFrame frame = replay->stream->window->base.node->frame;
+    DmWindowFrame frame = replay->stream->window->base.node->frame;
     bool is_by_row = frame == DM_TO_ROW || frame == DM_HOST_WINDOW;
     const int64_t *units = numbers_at(&replay->rows, frame == DM_TO_LAST_PEER, replay->row);
     Cursor *results = &replay->results;

@@ -71,7 +71,7 @@ static void load_batch(const DmStretch *stretch, uint32_t first, uint32_t count,
 /* Whether the row's frame ends where that of the row before it does. */
 static bool shares_frame(const DmStretch *stretch, uint32_t row)
 {
-    DmFrame frame = stretch->window->base.node->frame;
+    DmWindowFrame frame = stretch->window->base.node->frame;
     const int32_t *units = frame == DM_TO_LAST_PEER ? stretch->peers : stretch->partitions;
     return frame != DM_TO_ROW && row > 0 && units[row] == units[row - 1];
 }

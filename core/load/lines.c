@@ -27,7 +27,7 @@ typedef struct {
 
 /* One column of the batch that is being filled. */
 typedef struct {
-    DmField field;
+    DmLineField field;
     char *values;
     uint8_t *nulls; /* NULL until one is met */
     uint32_t value_bytes;
@@ -203,7 +203,8 @@ static Token read_text_field(Parser *parser, const char *start)
     return (Token){bytes, length, false, dm_valid_utf8_bytes(bytes, length) == length ? end : NULL};
 }
 
-DM_INLINE Token read_field(Parser *parser, Marks *marks, const char *start, const DmField *field)
+DM_INLINE Token read_field(Parser *parser, Marks *marks, const char *start,
+                           const DmLineField *field)
 {
     const DmLineFormat *format = parser->format;
     const char *mark = take_mark(marks);

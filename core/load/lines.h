@@ -22,7 +22,7 @@ typedef struct {
     bool doubts_null;    /* as a domain does */
     bool force_not_null; /* CSV's options */
     bool force_null;
-} DmField;
+} DmLineField;
 
 typedef struct {
     bool is_csv;
@@ -32,7 +32,7 @@ typedef struct {
     char escape;
     const char *null_text;
     uint32_t null_length;
-    const DmField *fields;
+    const DmLineField *fields;
     uint32_t field_count; /* at least 1 */
     /* For each of the table's columns, a full batch of its default. Unused if it has a field. */
     const DmVector *defaults;

@@ -72,8 +72,8 @@ typedef enum {
     DM_TO_END,
     DM_HOST_WINDOW, /* gives a result for each row */
     DM_HOST_GROUP,  /* gives one for each partition */
-    DM_FRAME_COUNT
-} DmFrame;
+    DM_WINDOW_FRAME_COUNT
+} DmWindowFrame;
 
 typedef enum {
     DM_GATHER,
@@ -163,7 +163,7 @@ struct DmNode {
     DmJoinKind join;
     DmMotionKind motion;
     DmAction action;
-    DmFrame frame;
+    DmWindowFrame frame;
     DmStage stage;     /* aggregate; a partial limit keeps the offset's rows too */
     bool null_aware;   /* an anti or mark join with one equality, under the rules of IN */
     bool merges;       /* a join whose inputs are stored in the order of its first key */

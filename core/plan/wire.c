@@ -203,7 +203,7 @@ static void pass_node(Wire *wire, DmNode **place)
     PASS(wire, node->join, DM_JOIN_KIND_COUNT);
     PASS(wire, node->motion, DM_MOTION_KIND_COUNT);
     PASS(wire, node->action, DM_ACTION_COUNT);
-    PASS(wire, node->frame, DM_FRAME_COUNT);
+    PASS(wire, node->frame, DM_WINDOW_FRAME_COUNT);
     PASS(wire, node->stage, DM_STAGE_COUNT);
     PASS_FLAG(wire, node->null_aware);
     PASS_FLAG(wire, node->merges);

@@ -1,6 +1,6 @@
 /* wire.h: a physical plan as bytes, for the plan cache and for the segments. */
-#ifndef DM_WIRE_H
-#define DM_WIRE_H
+#ifndef DM_PLAN_WIRE_H
+#define DM_PLAN_WIRE_H
 
 #include "base/bytes.h"
 #include "plan/plan.h"

@@ -118,7 +118,7 @@ DmCall dm_call(const DmEvaluator *evaluator, const DmExpr *expr, const DmRow *se
 DmVector dm_eval(const DmEvaluator *evaluator, const DmExpr *expr, const DmRow *selection,
                  uint32_t count)
 {
-    const DmOperator *methods = &dm_operators[expr->op];
+    const DmOpMethods *methods = &dm_operators[expr->op];
     if (methods->evaluate)
         return methods->evaluate(evaluator, expr, selection, count);
     if (methods->match)

@@ -319,7 +319,7 @@ static bool substring_can_fail(const DmExpr *expr)
 #define JUNCTION(name) \
     {name, 0, MANY, fits_logic, .evaluate = dm_evaluate_junction, .select = dm_select_junction}
 
-const DmOperator dm_operators[DM_OP_COUNT] = {
+const DmOpMethods dm_operators[DM_OP_COUNT] = {
     [DM_OP_COLUMN]   = {"column", 0, 0, always, .evaluate = dm_evaluate_column},
     [DM_OP_CONSTANT] = {"constant", 0, 0, always, .evaluate = dm_evaluate_constant,
                         .prepare = dm_prepare_constant},
@@ -450,7 +450,7 @@ bool dm_expr_is_well_formed(const DmExpr *expr)
     for (uint32_t i = 0; i < expr->args.count; i++)
         if (!dm_arg(expr, i) || !type_is_valid(dm_arg(expr, i)->type))
             return false;
-    const DmOperator *rules = &dm_operators[expr->op];
+    const DmOpMethods *rules = &dm_operators[expr->op];
     return expr->args.count >= rules->least_args && expr->args.count <= rules->most_args &&
            rules->types_fit(expr);
 }

@@ -1,6 +1,6 @@
 /* operators.h: the table of operators and the functions in it, for this folder alone. */
-#ifndef DM_OPERATORS_H
-#define DM_OPERATORS_H
+#ifndef DM_VECTOR_OPERATORS_H
+#define DM_VECTOR_OPERATORS_H
 
 #include "vector/eval.h"
 #include "vector/kernels.h"
@@ -54,9 +54,9 @@ typedef struct {
     DmAttempt *attempt;
     DmOutcomes outcomes; /* of a comparison */
     bool calls_host;
-} DmOperator;
+} DmOpMethods;
 
-extern const DmOperator dm_operators[DM_OP_COUNT];
+extern const DmOpMethods dm_operators[DM_OP_COUNT];
 
 /* eval.c */
 DmCall dm_call(const DmEvaluator *evaluator, const DmExpr *expr, const DmRow *selection,

@@ -1,6 +1,6 @@
 /* rows.h: sets of rows, as selections or as a byte for each row. For this folder alone. */
-#ifndef DM_ROWS_H
-#define DM_ROWS_H
+#ifndef DM_VECTOR_ROWS_H
+#define DM_VECTOR_ROWS_H
 
 #include "vector/vector.h"
 

@@ -45,7 +45,7 @@ uint32_t dm_match(const DmCall *call, bool wanted, DmRow *positions)
 uint32_t dm_select_where(const DmEvaluator *evaluator, const DmExpr *expr, bool wanted,
                          const DmRow *selection, uint32_t count, DmRow *kept)
 {
-    const DmOperator *methods = &dm_operators[expr->op];
+    const DmOpMethods *methods = &dm_operators[expr->op];
     if (methods->select)
         return methods->select(evaluator, expr, wanted, selection, count, kept);
     DmRow *positions = selection ? DM_ARRAY(evaluator->scratch, DmRow, count) : kept;

@@ -1,6 +1,6 @@
 /* view.h: what the segments do for a materialized view. execute/refresh.h brings its rows. */
-#ifndef DAMSON_VIEW_H
-#define DAMSON_VIEW_H
+#ifndef DAMSON_DDL_VIEW_H
+#define DAMSON_DDL_VIEW_H
 
 #include "nodes/plannodes.h"
 

@@ -117,16 +117,16 @@ static uint32 position_of(const DamsonColumns *columns, int number)
     return at;
 }
 
-static DmField describe_field(CopyFromState state, const DamsonColumns *columns, int number)
+static DmLineField describe_field(CopyFromState state, const DamsonColumns *columns, int number)
 {
     const FormData_pg_attribute *attribute =
         TupleDescAttr(RelationGetDescr(state->rel), number - 1);
     uint32 position = position_of(columns, number);
-    DmField field = {.type = field_type(&columns->items[position].codec),
-                     .column = position,
-                     .refuses_null = attribute->attnotnull,
-                     .force_not_null = state->opts.force_notnull_flags[number - 1],
-                     .force_null = state->opts.force_null_flags[number - 1]};
+    DmLineField field = {.type = field_type(&columns->items[position].codec),
+                         .column = position,
+                         .refuses_null = attribute->attnotnull,
+                         .force_not_null = state->opts.force_notnull_flags[number - 1],
+                         .force_null = state->opts.force_null_flags[number - 1]};
     if (DomainHasConstraints(attribute->atttypid))
         field.type.spelling = DM_SPELL_NOTHING;
     field.doubts_null =
@@ -149,7 +149,7 @@ DmLineFormat damson_line_format(CopyFromState state, const DamsonColumns *column
                                 TupleTableSlot *row, DmArena *arena)
 {
     const CopyFormatOptions *options = &state->opts;
-    DmField *fields = DM_ARRAY(arena, DmField, list_length(state->attnumlist));
+    DmLineField *fields = DM_ARRAY(arena, DmLineField, list_length(state->attnumlist));
     DmVector *defaults = DM_NEW_ARRAY(arena, DmVector, columns->count);
     ListCell *cell;
     foreach (cell, state->attnumlist)

@@ -12,7 +12,7 @@
 
 #include "translate/translator.h"
 
-static DmFrame frame_of(const WindowClause *clause)
+static DmWindowFrame frame_of(const WindowClause *clause)
 {
     int options = clause->frameOptions;
     if (!(options & FRAMEOPTION_START_UNBOUNDED_PRECEDING) ||

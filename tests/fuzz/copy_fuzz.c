@@ -86,7 +86,7 @@ static DmLineFormat format_of(const Heading *heading, bool declines)
 {
     static const DmVector defaults[MOST_FIELDS];
     DmLineFormat format = styles[heading->style % DM_LENGTH(styles)];
-    DmField *fields = DM_NEW_ARRAY(&fuzz_arena, DmField, MOST_FIELDS);
+    DmLineField *fields = DM_NEW_ARRAY(&fuzz_arena, DmLineField, MOST_FIELDS);
     for (uint32_t at = 0; at < MOST_FIELDS; at++) {
         fields[at].type = types[heading->types[at] % DM_LENGTH(types)].type;
         fields[at].type.spelling = declines ? DM_SPELL_NOTHING : fields[at].type.spelling;

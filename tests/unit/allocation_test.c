@@ -224,8 +224,9 @@ static void load_lines(void *argument)
     enum { LINES = 200 };
     static const char line[] = "+1,\"a \"\"quoted\"\" text that is long\"\n2,\n";
     static const DmStripeColumn columns[] = {{1, {.kind = DM_INT64}}, {2, {.kind = DM_STRING}}};
-    static const DmField fields[] = {{.type = {DM_SPELL_BIGINT, {.kind = DM_INT64}}},
-                                     {.type = {DM_SPELL_TEXT, {.kind = DM_STRING}}, .column = 1}};
+    static const DmLineField fields[] = {
+        {.type = {DM_SPELL_BIGINT, {.kind = DM_INT64}}},
+        {.type = {DM_SPELL_TEXT, {.kind = DM_STRING}}, .column = 1}};
     static const DmVector defaults[DM_LENGTH(columns)];
     static const uint32_t key = 0;
     Load *load = argument;

@@ -26,7 +26,7 @@ typedef struct {
 
 static DmLoaderConfig configure(DmBundleForm form, bool is_csv, size_t piece_bytes)
 {
-    static const DmField fields[COLUMNS] = {
+    static const DmLineField fields[COLUMNS] = {
         {.type = {DM_SPELL_BIGINT, {.kind = DM_INT64}}, .refuses_null = true},
         {.type = {DM_SPELL_TEXT, {.kind = DM_STRING}}, .column = 1}};
     static const DmVector defaults[COLUMNS];

@@ -16,7 +16,7 @@ typedef struct {
     DmBudget budget;
     DmSpill *spill;
     char chunk[CHUNK_BYTES];
-    DmExtent *extent;
+    DmSpillExtent *extent;
 } Fixture;
 
 static void set_up(Fixture *fixture, const char *folder, uint64_t limit_bytes)
