@@ -178,30 +178,17 @@ DmExpr *dm_expr_inline(DmPlan *plan, DmExpr *expr, const DmNode *node, uint32_t 
 
 static bool becomes_null(const DmExpr *expr, DmColumnList columns)
 {
-    switch (expr->op) {
-    case DM_OP_COLUMN:
+    if (expr->op == DM_OP_COLUMN)
         return dm_columns_contain(columns, expr->id);
-    case DM_OP_IN:
-    case DM_OP_SINGLE:
+    if (expr->op == DM_OP_SINGLE)
         return becomes_null(dm_arg(expr, 0), columns);
-    case DM_OP_HOST:
-    case DM_OP_AND:
-    case DM_OP_OR:
-    case DM_OP_IS_NULL:
-    case DM_OP_IS_TRUE:
-    case DM_OP_CASE:
-    case DM_OP_COALESCE:
-    case DM_OP_GREATEST:
-    case DM_OP_LEAST:
-    case DM_OP_DISTINCT:
+    if (!dm_op_is_strict(expr->op))
         return false;
-    default:
-        DM_EACH (arg, expr->args) {
-            if (becomes_null(*arg, columns))
-                return true;
-        }
-        return false;
+    DM_EACH (arg, expr->args) {
+        if (becomes_null(*arg, columns))
+            return true;
     }
+    return false;
 }
 
 bool dm_expr_rejects_nulls(const DmExpr *condition, DmColumnList columns)

@@ -432,6 +432,12 @@ bool dm_expr_calls_host(const DmExpr *expr)
     return dm_operators[expr->op].calls_host;
 }
 
+/* Only `evaluate` can give a value for a NULL argument. */
+bool dm_op_is_strict(DmOp op)
+{
+    return !dm_operators[op].evaluate || dm_operators[op].attempt || op == DM_OP_SORT_KEY;
+}
+
 const char *dm_op_name(DmOp op)
 {
     return dm_operators[op].name;

@@ -149,6 +149,9 @@ bool dm_expr_can_fail(const DmExpr *expr);
 /* Whether the tree might need the evaluator's host_call. */
 bool dm_expr_calls_host(const DmExpr *expr);
 
+/* Whether the operator is sure to give NULL if any argument that it evaluates is NULL. */
+bool dm_op_is_strict(DmOp op);
+
 /* The operator as EXPLAIN shows it: "+", "AND", "substring". */
 const char *dm_op_name(DmOp op);
 
