@@ -18,7 +18,7 @@ static void (*const compilers[DM_NODE_KIND_COUNT])(DmSite site, const DmNode *no
     [DM_NODE_LOCAL_MAP] = dm_compile_map,
     [DM_NODE_SORT] = dm_compile_sort,
     [DM_NODE_LIMIT] = dm_compile_limit,
-    [DM_NODE_APPEND] = dm_compile_append,
+    [DM_NODE_APPEND] = dm_compile_map,
     [DM_NODE_MOTION] = dm_compile_motion,
     [DM_NODE_MODIFY] = dm_compile_modify,
 };

@@ -1,6 +1,5 @@
 /* counters.c: what EXPLAIN ANALYZE shows. Counting is always on; only the clock costs anything. */
-#include <time.h>
-
+#include "base/clock.h"
 #include "exec/motion.h"
 #include "exec/operators.h"
 #include "exec/room.h"
@@ -9,9 +8,7 @@
 
 DmOperator *dm_switch_clock(DmWorker *worker, DmOperator *op)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    uint64_t now_ns = (uint64_t) now.tv_sec * 1000000000 + (uint64_t) now.tv_nsec;
+    uint64_t now_ns = (uint64_t) dm_now_ns();
     DmOperator *before = worker->timed_op;
     if (before)
         dm_local(before, worker)->counters.nanoseconds += now_ns - worker->timed_since_ns;

@@ -3,6 +3,7 @@
 #include "exec/hot_keys.h"
 
 #include "exec/hot_build_keys.h"
+#include "exec/join.h"
 #include "exec/key_poll.h"
 #include "exec/motion.h"
 #include "exec/operators.h"

@@ -38,7 +38,4 @@ void dm_hot_keys_join(DmHotKeys *hot, DmWorker *worker, DmStayingRows staying, D
 /* Whether an answer is due. A sender that waits for it sends no more such rows meanwhile. */
 bool dm_hot_keys_are_awaited(DmHotKeys *hot);
 
-/* join.c: probes with the worker's batch. `known_chains` is NULL to look the rows up. */
-void dm_join_probe(DmOperator *op, DmWorker *worker, uint32_t count, char *const *known_chains);
-
 #endif

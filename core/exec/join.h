@@ -1,4 +1,4 @@
-/* join.h: what probing in memory (join.c) and joining spilled rows (join_spill.c) share. */
+/* join.h: probing a join's table (join.c), for spilled rows (join_spill.c) and hot keys too. */
 #ifndef DM_JOIN_H
 #define DM_JOIN_H
 
@@ -28,6 +28,9 @@ typedef struct {
     const DmVector *keys;
     uint32_t count;
 } DmProbeRows;
+
+/* Probes with the worker's batch. `known_chains` is NULL to look the rows up. */
+void dm_join_probe(DmOperator *op, DmWorker *worker, uint32_t count, char *const *known_chains);
 
 /* Joins rows that have had no match so far with the last of the build rows that they could match.
  */

@@ -326,11 +326,7 @@ static void run_partition(DmOperator *op, DmWorker *worker, uint32_t place)
 
 static uint32_t position_of(DmColumnList columns, const DmExpr *key)
 {
-    uint32_t position = 0;
-    while (position < columns.count &&
-           !(key->op == DM_OP_COLUMN && key->id == columns.items[position]))
-        position++;
-    return position;
+    return key->op == DM_OP_COLUMN ? dm_columns_find(columns, key->id) : columns.count;
 }
 
 void dm_compile_join_spill(DmSite site, DmJoin *join)

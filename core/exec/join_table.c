@@ -382,7 +382,7 @@ static void lay_out(DmJoinTable *table, DmPlan *plan, const DmNode *join)
     table->types = DM_ARRAY(plan->arena, DmType, table->values.count);
     DM_EACH (value, table->values)
         table->types[dm_layout_add(&table->layout, (*value)->type, plan->arena)] = (*value)->type;
-    bool marks = dm_join_keeps_unmatched_right(join->join) || join->join == DM_JOIN_RIGHT_SEMI;
+    bool marks = dm_join_marks_build_rows(join->join);
     if (marks)
         dm_layout_add(&table->layout, DM_TYPE(DM_BOOL), plan->arena);
     dm_layout_finish(&table->layout, sizeof(DmJoinRow));

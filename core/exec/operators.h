@@ -12,7 +12,7 @@ void dm_compile_hot_scan(DmSite site, const DmNode *node, const DmTableFiles *ta
 void dm_compile_shared_scan(DmSite site, const DmNode *node);
 void dm_compile_one_row(DmSite site, const DmNode *node);
 void dm_compile_filter(DmSite site, const DmNode *node);
-void dm_compile_map(DmSite site, const DmNode *node);
+void dm_compile_map(DmSite site, const DmNode *node); /* an append is a map of each input */
 void dm_compile_join(DmSite site, const DmNode *node);
 void dm_compile_aggregate(DmSite site, const DmNode *node);
 void dm_compile_window(DmSite site, const DmNode *node);
@@ -21,7 +21,6 @@ void dm_compile_unnest(DmSite site, const DmNode *node);
 void dm_compile_number(DmSite site, const DmNode *node);
 void dm_compile_sort(DmSite site, const DmNode *node);
 void dm_compile_limit(DmSite site, const DmNode *node);
-void dm_compile_append(DmSite site, const DmNode *node);
 void dm_compile_motion(DmSite site, const DmNode *node);
 void dm_compile_modify(DmSite site, const DmNode *node);
 

@@ -201,12 +201,10 @@ void dm_compile_shared_scan(DmSite site, const DmNode *node)
     const DmNode *subplan = plan->shared.items[node->source];
     SharedScan *scan = dm_operator_create(site, node, sizeof *scan);
     scan->sink = (Sink *) dm_shared_sink_of(site, node->source);
-    scan->positions = DM_NEW_ARRAY(plan->arena, uint32_t, node->defines.count);
-    for (uint32_t position = 0; position < node->defines.count; position++) {
-        while (subplan->outputs.items[scan->positions[position]] !=
-               node->defines.items[position].source)
-            scan->positions[position]++;
-    }
+    scan->positions = DM_ARRAY(plan->arena, uint32_t, node->defines.count);
+    for (uint32_t position = 0; position < node->defines.count; position++)
+        scan->positions[position] =
+            dm_columns_find(subplan->outputs, node->defines.items[position].source);
     dm_add_phase(site, &scan->base, scan->sink->is_ordered ? &in_order : &in_parallel);
     dm_add_release_phase(site, &scan->base);
 }

@@ -62,7 +62,7 @@ static void push_map(DmOperator *op, DmWorker *worker, uint32_t count)
     dm_emit(op, worker, count);
 }
 
-void dm_compile_append(DmSite site, const DmNode *node)
+void dm_compile_map(DmSite site, const DmNode *node)
 {
     for (uint32_t position = 0; position < node->inputs.count; position++) {
         Map *map = dm_operator_create(site, node, sizeof *map);
@@ -70,11 +70,6 @@ void dm_compile_append(DmSite site, const DmNode *node)
         map->position = position;
         dm_compile(dm_site_below(site, &map->base), node->inputs.items[position]);
     }
-}
-
-void dm_compile_map(DmSite site, const DmNode *node)
-{
-    dm_compile_append(site, node);
 }
 
 /* The low bits of a row's number count the node's rows, and the others name the node. */

@@ -251,7 +251,7 @@ void dm_compile_window(DmSite site, const DmNode *node)
     DmWindow *window = dm_operator_create(site, node, sizeof *window);
     (void) dm_rows_needed(node); /* a window that stands for a LIMIT refuses a negative one too */
     window->ordering = dm_ordering_create(site.config->plan, node);
-    if (node->frame < DM_HOST_WINDOW)
+    if (!dm_node_has_host_stage(node))
         prepare_aggregates(window);
     bool keeps_rows = node->order.count > 1 || dm_window_needs_two_passes(window);
     window->base.push = keeps_rows ? collect : push_in_turn;

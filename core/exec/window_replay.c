@@ -115,7 +115,7 @@ typedef struct {
 
 static bool is_shift(const DmNode *node, const DmDefinition *definition)
 {
-    return !dm_is_by_host(node) && definition->source == DM_SHIFT;
+    return !dm_node_has_host_stage(node) && definition->source == DM_SHIFT;
 }
 
 static int64_t distance_of(const DmDefinition *shift)

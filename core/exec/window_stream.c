@@ -10,7 +10,8 @@ bool dm_window_needs_two_passes(const DmWindow *window)
         if (definition->source == DM_SHIFT)
             return true;
     }
-    return dm_is_by_host(node) || (window->accumulators.all.count > 0 && node->frame != DM_TO_ROW);
+    return dm_node_has_host_stage(node) ||
+           (window->accumulators.all.count > 0 && node->frame != DM_TO_ROW);
 }
 
 DmWindowStream *dm_window_stream_open(DmWindow *window, DmWorker *worker)
@@ -207,7 +208,7 @@ void dm_window_stream_finish(DmWindowStream *stream, DmWorker *worker)
     DmOperator *op = &stream->window->base;
     if (dm_window_needs_two_passes(stream->window)) {
         DmTape rows = dm_tape_finish(&stream->rows, op, worker);
-        if (dm_is_by_host(op->node))
+        if (dm_node_has_host_stage(op->node))
             dm_window_ask_host(stream, worker, rows);
         else if (stream->last_state)
             write_results(stream, worker, &stream->last_state, 1, dm_fresh_scratch(op, worker));

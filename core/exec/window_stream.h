@@ -37,14 +37,9 @@ struct DmWindowStream {
     DM_LIST(DmType) result_types;
 };
 
-static inline bool dm_is_by_host(const DmNode *node)
-{
-    return node->frame >= DM_HOST_WINDOW;
-}
-
 static inline bool dm_is_on_results_tape(const DmNode *node, const DmDefinition *definition)
 {
-    return dm_is_by_host(node) || definition->source < DM_ROW_NUMBER;
+    return dm_node_has_host_stage(node) || definition->source < DM_ROW_NUMBER;
 }
 
 /* Each sets some of the worker's columns, for the next rows. `results` has a vector for each column

@@ -12,7 +12,7 @@ uint64_t dm_stretch_bytes(const DmWindow *window, uint32_t count)
     uint64_t row_bytes = NUMBERS_BYTES;
     if (window->accumulators.all.count > 0)
         row_bytes += sizeof(char *) + (node->frame == DM_TO_END ? 0 : window->layout.row_bytes);
-    if (node->frame >= DM_HOST_WINDOW)
+    if (dm_node_has_host_stage(node))
         row_bytes += (uint64_t) node->values.count * ARGUMENT_BYTES +
                      (uint64_t) node->defines.count * RESULT_BYTES;
     return row_bytes * count;
@@ -51,10 +51,7 @@ DmStretch *dm_stretch_create(DmWindow *window, DmWorker *worker, char **rows, ui
 
 uint32_t dm_window_position(const DmWindow *window, DmColumn column)
 {
-    uint32_t position = 0;
-    while (window->ordering->columns.items[position] != column)
-        position++;
-    return position;
+    return dm_columns_find(window->ordering->columns, column);
 }
 
 static const DmField *field_of(const DmWindow *window, DmColumn column)
@@ -203,7 +200,7 @@ static void set_host_values(const DmStretch *stretch, const DmHostRows *answer, 
 void dm_stretch_finish(const DmStretch *stretch)
 {
     DmOperator *op = &stretch->window->base;
-    bool by_host = op->node->frame >= DM_HOST_WINDOW;
+    bool by_host = dm_node_has_host_stage(op->node);
     DmHostRows answer = by_host ? ask_host(stretch) : (DmHostRows){0};
     char **states =
         stretch->window->accumulators.all.count > 0 ? dm_stretch_states(stretch, NULL) : NULL;

@@ -109,7 +109,7 @@ static void note_failure(DmExpr **expr, void *can_fail)
 
 bool dm_tree_can_fail(DmNode *node)
 {
-    bool can_fail = node->kind == DM_NODE_UNNEST || node->frame >= DM_HOST_WINDOW;
+    bool can_fail = dm_node_has_host_stage(node);
     dm_node_visit_exprs(node, note_failure, &can_fail);
     DM_EACH (input, node->inputs)
         can_fail = can_fail || dm_tree_can_fail(*input);

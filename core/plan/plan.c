@@ -195,13 +195,22 @@ bool dm_join_keeps_unmatched_right(DmJoinKind kind)
     return kind == DM_JOIN_RIGHT || kind == DM_JOIN_FULL || kind == DM_JOIN_RIGHT_ANTI;
 }
 
+bool dm_join_marks_build_rows(DmJoinKind kind)
+{
+    return dm_join_keeps_unmatched_right(kind) || kind == DM_JOIN_RIGHT_SEMI;
+}
+
+uint32_t dm_columns_find(DmColumnList columns, DmColumn column)
+{
+    uint32_t position = 0;
+    while (position < columns.count && columns.items[position] != column)
+        position++;
+    return position;
+}
+
 bool dm_columns_contain(DmColumnList columns, DmColumn column)
 {
-    DM_EACH (candidate, columns) {
-        if (*candidate == column)
-            return true;
-    }
-    return false;
+    return dm_columns_find(columns, column) < columns.count;
 }
 
 void dm_columns_add(DmArena *arena, DmColumnList *columns, DmColumn column)

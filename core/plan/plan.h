@@ -260,6 +260,10 @@ bool dm_join_outputs_right(DmJoinKind kind);
 bool dm_join_keeps_unmatched_left(DmJoinKind kind);
 bool dm_join_keeps_unmatched_right(DmJoinKind kind);
 
+/* Whether it must note which of its build rows have had a match. */
+bool dm_join_marks_build_rows(DmJoinKind kind);
+
+uint32_t dm_columns_find(DmColumnList columns, DmColumn column); /* their count if it is absent */
 bool dm_columns_contain(DmColumnList columns, DmColumn column);
 void dm_columns_add(DmArena *arena, DmColumnList *columns, DmColumn column); /* unless present */
 

@@ -8,8 +8,7 @@
 /* They then meet copies of their matches. Only keys can tell the originals that they were met. */
 static inline bool dm_probe_rows_can_stay(DmJoinKind kind, DmExprList residual)
 {
-    bool marks_build_rows = dm_join_keeps_unmatched_right(kind) || kind == DM_JOIN_RIGHT_SEMI;
-    return !marks_build_rows || residual.count == 0;
+    return !dm_join_marks_build_rows(kind) || residual.count == 0;
 }
 
 /* Their matches then go to every segment, so none may decide alone that a probe row comes out. */
