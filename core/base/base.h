@@ -20,8 +20,6 @@ __extension__ typedef unsigned __int128 DmUint128;
 #define DM_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define DM_MAX(a, b) ((a) > (b) ? (a) : (b))
 #define DM_LENGTH(array) (sizeof(array) / sizeof((array)[0]))
-#define DM_PASTE_NOW(a, b) a##b
-#define DM_PASTE(a, b) DM_PASTE_NOW(a, b)
 
 /* `alignment` is a power of two. */
 static inline size_t dm_align(size_t bytes, size_t alignment)

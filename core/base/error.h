@@ -21,7 +21,6 @@
 #define DM_INSUFFICIENT_RESOURCES "53000"
 #define DM_OUT_OF_MEMORY "53200"
 #define DM_LIMIT_EXCEEDED "54000"
-#define DM_TOO_COMPLEX "54001"
 #define DM_CANCELED "57014"
 #define DM_IO_ERROR "58030"
 #define DM_PEER_LOST "58M01" /* usually the echo of another node's error, which says more */

@@ -27,6 +27,12 @@ static struct {
     size_t bytes;
 } cache = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
+static void refund(DmBudget *budget, uint64_t bytes)
+{
+    if (budget)
+        atomic_fetch_sub(&budget->used_bytes, bytes);
+}
+
 void dm_budget_charge(DmBudget *budget, uint64_t bytes)
 {
     if (!budget)
@@ -35,7 +41,7 @@ void dm_budget_charge(DmBudget *budget, uint64_t bytes)
     if (used_bytes > budget->limit_bytes &&
         used_bytes - budget->limit_bytes > budget->spare_bytes) {
         DmError error;
-        dm_budget_refund(budget, bytes);
+        refund(budget, bytes);
         dm_error_set(&error, DM_OUT_OF_MEMORY, "query needs more memory than allowed");
         (void) snprintf(error.detail, sizeof error.detail,
                         "It reached the limit of %llu kB on one node.",
@@ -50,12 +56,6 @@ void dm_budget_charge(DmBudget *budget, uint64_t bytes)
     while (used_bytes > peak_bytes &&
            !atomic_compare_exchange_weak(&budget->peak_bytes, &peak_bytes, used_bytes)) {
     }
-}
-
-void dm_budget_refund(DmBudget *budget, uint64_t bytes)
-{
-    if (budget)
-        atomic_fetch_sub(&budget->used_bytes, bytes);
 }
 
 size_t dm_block_size(size_t bytes)
@@ -122,7 +122,7 @@ void *dm_block_acquire(DmBudget *budget, size_t bytes)
     if (!block)
         block = bytes >= HUGE_PAGE_BYTES ? map_huge(bytes) : aligned_alloc(64, bytes);
     if (!block) {
-        dm_budget_refund(budget, bytes);
+        refund(budget, bytes);
         dm_raise(DM_OUT_OF_MEMORY, "out of memory");
     }
     ASAN_UNPOISON_MEMORY_REGION(block, bytes);
@@ -131,7 +131,7 @@ void *dm_block_acquire(DmBudget *budget, size_t bytes)
 
 void dm_block_release(DmBudget *budget, void *block, size_t bytes)
 {
-    dm_budget_refund(budget, bytes);
+    refund(budget, bytes);
     /* Asking costs more than a small block's place matters. */
     uint32_t home = bytes >= HUGE_PAGE_BYTES ? dm_home_of_memory(block) : dm_current_home();
     pthread_mutex_lock(&cache.lock);

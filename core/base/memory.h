@@ -25,7 +25,6 @@ typedef struct {
 
 /* A NULL budget has no limit. Charging past the limit and the spare raises DM_OUT_OF_MEMORY. */
 void dm_budget_charge(DmBudget *budget, uint64_t bytes);
-void dm_budget_refund(DmBudget *budget, uint64_t bytes);
 
 /* The size of the block that would serve a request for `bytes`. */
 size_t dm_block_size(size_t bytes);

@@ -20,8 +20,6 @@
 
 #include "vector/vector.h"
 
-#define DM_PLACEMENT_VERSION 1
-
 void dm_placement_hash(const DmVector *keys, uint32_t key_count, uint32_t count, uint64_t *hashes);
 
 /* Jump consistent hash, exactly as Lamping and Veach give it: a segment added at the end takes an
