@@ -3,12 +3,12 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/random.h>
 
+#include "key_file.h"
 #include "util.h"
 
 #define LAYOUT_FILE "damson.layout"
@@ -89,27 +89,16 @@ static void note_target(Cluster *cluster, int target)
 
 Cluster cluster_read(const char *folder)
 {
-    const char *path = layout_path(folder);
-    char *rest = read_head(path);
-    if (!rest && (errno == ENOENT || errno == ENOTDIR))
-        fail("\"%s\" is not a Damson cluster: it has no " LAYOUT_FILE, folder);
-    if (!rest)
-        fail("could not read \"%s\": %s", path, strerror(errno));
-
-    int version = take_number_field(&rest, path, "version", 1, INT_MAX);
-    if (version != LAYOUT_VERSION)
-        fail("\"%s\" has format version %d, but this damson reads version %d", folder, version,
-             LAYOUT_VERSION);
-    const char *state = take_field(&rest, path, "state");
+    KeyFile file = key_file_open(folder, LAYOUT_FILE, "cluster", LAYOUT_VERSION);
+    const char *state = key_file_text(&file, "state");
     Cluster cluster = {.folder = folder, .ready = strcmp(state, "ready") == 0};
     if (!cluster.ready && strcmp(state, "creating") != 0)
-        fail("\"%s\" is damaged: its \"state\" is not valid", path);
-    cluster.segment_count = take_number_field(&rest, path, "segments", 0, MAX_SEGMENTS);
-    cluster.first_port =
-        take_number_field(&rest, path, "port", 1, MAX_PORT - cluster.segment_count);
-    bool is_changing = rest && rest[0] != '\0';
-    note_target(&cluster, is_changing ? take_number_field(&rest, path, "target", 0, MAX_SEGMENTS)
-                                      : NO_TARGET);
+        fail("\"%s\" is damaged: its \"state\" is not valid", file.path);
+    cluster.segment_count = key_file_number(&file, "segments", 0, MAX_SEGMENTS);
+    cluster.first_port = key_file_number(&file, "port", 1, MAX_PORT - cluster.segment_count);
+    bool is_changing = key_file_has_more(&file);
+    note_target(&cluster,
+                is_changing ? key_file_number(&file, "target", 0, MAX_SEGMENTS) : NO_TARGET);
     if (is_changing)
         cluster.segment_count = count_listed_segments(&cluster);
     if (cluster.ready)

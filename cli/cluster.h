@@ -62,7 +62,7 @@ const char *cluster_password_path(const Cluster *cluster);
 /* Gives the cluster its id too. */
 void cluster_generate_password(Cluster *cluster);
 
-/* An id, for a cluster or a server. */
+/* Sixteen random hexadecimal digits. */
 const char *generate_id(void);
 
 /* Waits for other commands that change the cluster. The lock lasts while the returned descriptor

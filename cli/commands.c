@@ -13,24 +13,6 @@
 #include "server.h"
 #include "util.h"
 
-static Cluster open_cluster(const char *path)
-{
-    refuse_url(path);
-    const char *folder = realpath(path, NULL);
-    if (!folder)
-        fail("\"%s\" is not a Damson cluster: %s", path, strerror(errno));
-    return cluster_read(folder);
-}
-
-Cluster open_finished_cluster(const char *path)
-{
-    Cluster cluster = open_cluster(path);
-    if (!cluster.ready)
-        fail("the creation of \"%s\" has not finished\nRun \"damson start\" to finish it.",
-             cluster.folder);
-    return cluster;
-}
-
 void command_stop(const Options *options)
 {
     const char *folder = open_cluster(options->folder).folder;

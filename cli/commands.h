@@ -19,9 +19,6 @@ typedef struct {
     LoadOptions load;
 } Options;
 
-/* Fails unless the folder holds a cluster whose creation has finished. */
-Cluster open_finished_cluster(const char *path);
-
 void command_start(const Options *options);
 void command_stop(const Options *options);
 void command_expand(const Options *options);

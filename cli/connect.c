@@ -1,9 +1,9 @@
 #include "connect.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "commands.h"
 #include "util.h"
 
 bool is_url(const char *target)
@@ -16,6 +16,24 @@ void refuse_url(const char *target)
 {
     if (is_url(target))
         fail_usage("this command needs the cluster's folder, not a URL");
+}
+
+Cluster open_cluster(const char *path)
+{
+    refuse_url(path);
+    const char *folder = realpath(path, NULL);
+    if (!folder)
+        fail("\"%s\" is not a Damson cluster: %s", path, strerror(errno));
+    return cluster_read(folder);
+}
+
+Cluster open_finished_cluster(const char *path)
+{
+    Cluster cluster = open_cluster(path);
+    if (!cluster.ready)
+        fail("the creation of \"%s\" has not finished\nRun \"damson start\" to finish it.",
+             cluster.folder);
+    return cluster;
 }
 
 static const char *with_setting(const char *settings, const PQconninfoOption *option)

@@ -6,10 +6,16 @@
 
 #include <libpq-fe.h>
 
+#include "cluster.h"
+
 bool is_url(const char *target);
 
 /* For the commands that work on the folder itself. */
 void refuse_url(const char *target);
+Cluster open_cluster(const char *path);
+
+/* Fails unless the folder holds a cluster whose creation has finished. */
+Cluster open_finished_cluster(const char *path);
 
 /* Sets libpq's environment variables, so that this process and the programs that it runs reach the
  * target. Returns, as a connection string, the few settings that have no variable. */

@@ -18,8 +18,9 @@ static const char databases_query[] =
 
 /* Names and statements are users' text, so no control character of theirs reaches a terminal. */
 #define PLAIN(text) "regexp_replace(" text ", '[[:space:][:cntrl:]]+', ' ', 'g')"
-static const char jobs_query[] = "SET search_path = pg_catalog; SELECT "
-    /* clang-format off */
+/* clang-format off */
+static const char jobs_query[] =
+    "SET search_path = pg_catalog; SELECT "
     PLAIN("current_database()") ", id, "
     PLAIN("format('%I.%I', table_schema, table_name)") ", "
     "state || CASE WHEN state = 'queued' AND depends_on IS NOT NULL "
@@ -31,23 +32,10 @@ static const char jobs_query[] = "SET search_path = pg_catalog; SELECT "
     "coalesce(date_trunc('second', coalesce(ended_at, now()) - started_at)::text, '-'), "
     "left(btrim(" PLAIN("query") "), 100), "
     "CASE WHEN state <> 'done' THEN " PLAIN("last_error") " END "
-                                                                                    /* clang-format on */
-                                                                                    "FROM "
-                                                                                    "damson.ddl_"
-                                                                                    "jobs WHERE "
-                                                                                    "ended_at IS "
-                                                                                    "NULL OR id IN "
-                                                                                    "("
-                                                                                    "  SELECT id "
-                                                                                    "FROM "
-                                                                                    "damson.ddl_"
-                                                                                    "jobs WHERE "
-                                                                                    "ended_at IS "
-                                                                                    "NOT NULL "
-                                                                                    "ORDER BY "
-                                                                                    "ended_at DESC "
-                                                                                    "LIMIT 10) "
-                                                                                    "ORDER BY id";
+    "FROM damson.ddl_jobs WHERE ended_at IS NULL OR id IN ("
+    "  SELECT id FROM damson.ddl_jobs WHERE ended_at IS NOT NULL ORDER BY ended_at DESC LIMIT 10) "
+    "ORDER BY id";
+/* clang-format on */
 
 static PGresult *ask(PGconn *connection, const char *query)
 {

@@ -75,23 +75,6 @@ bool take_value(char ***word, const char *name, const char **value)
     return true;
 }
 
-const char *take_field(char **rest, const char *path, const char *key)
-{
-    const char *line = strsep(rest, "\n");
-    size_t length = strlen(key);
-    if (!line || strncmp(line, key, length) != 0 || line[length] != ' ')
-        fail("\"%s\" is damaged: its \"%s\" line is missing", path, key);
-    return line + length + 1;
-}
-
-int take_number_field(char **rest, const char *path, const char *key, int min, int max)
-{
-    int value;
-    if (!parse_int(take_field(rest, path, key), min, max, &value))
-        fail("\"%s\" is damaged: its \"%s\" is not valid", path, key);
-    return value;
-}
-
 bool path_exists(const char *path)
 {
     return access(path, F_OK) == 0;

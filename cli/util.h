@@ -19,10 +19,6 @@ bool parse_int(const char *text, int min, int max, int *value);
 /* Takes the option "NAME VALUE" or "NAME=VALUE", leaving *word at the last word that it used. */
 bool take_value(char ***word, const char *name, const char **value);
 
-/* These take the next line of the file at `path`, which must be "key value". */
-const char *take_field(char **rest, const char *path, const char *key);
-int take_number_field(char **rest, const char *path, const char *key, int min, int max);
-
 bool path_exists(const char *path);
 
 /* The first few kilobytes of a file, or NULL with errno set. The caller may free it. */

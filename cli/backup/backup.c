@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -32,10 +31,7 @@ static Source sources[1 + MAX_SEGMENTS]; /* the coordinator first */
 
 static const char *random_name(void)
 {
-    uint64_t number;
-    if (getrandom(&number, sizeof number, 0) != sizeof number)
-        fail("could not generate a name: %s", strerror(errno));
-    return format("damson_backup_%016llx", (unsigned long long) number);
+    return format("damson_backup_%s", generate_id());
 }
 
 static PGconn *prepare_session(PGconn *connection)
