@@ -16,6 +16,7 @@
 #ifndef DAMSON_CODEC_H
 #define DAMSON_CODEC_H
 
+#include "catalog/type_shape.h"
 #include "vector/vector.h"
 
 typedef struct {
@@ -36,23 +37,6 @@ void damson_encode(const DamsonCodec *codec, Datum datum, void *value, DmArena *
 /* `held` is how the value is held, which for numerics and char(n) need not be the codec's
  * engine_type. The result is palloc'd. */
 Datum damson_decode(const DamsonCodec *codec, DmType held, const void *value);
-
-/* Whether a type's bytes mean the same on every node. Those of enums, composites and arrays of
- * users' types hold OIDs, and do not. */
-bool damson_type_is_portable(Oid type);
-
-/* Whether PostgreSQL's hash of a value is the same on every node: no part of it is an enum or a
- * reference to a catalog object. */
-bool damson_type_hashes_alike(Oid type);
-
-/* Whether it is a composite type, or has one in it. */
-bool damson_type_has_fields(Oid type);
-
-/* A number that is the same on every node, and differs between types that are laid out differently,
- * leaving aside the parts of containers. Nothing locks a type or a function, so another may have
- * taken its name by the time that a second node looks. That node compares, and refuses. */
-uint64 damson_type_layout(Oid type, int32 typmod);
-_Noreturn void damson_refuse_replaced(const char *kind, const char *name);
 
 /* Turn `count` values of a type that is not portable into strings that are, and back, whatever
  * the session's settings. The results live in `arena`. */

@@ -6,12 +6,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/transam.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_enum.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "utils/array.h"
@@ -29,162 +27,10 @@
 #include "catalog/codec.h"
 #include "compat/calls.h"
 
-typedef enum {
-    SHAPE_PLAIN,
-    SHAPE_ENUM,
-    SHAPE_REFERENCE, /* to a catalog object */
-    SHAPE_ARRAY,
-    SHAPE_ROW,
-    SHAPE_RANGE,
-    SHAPE_MULTIRANGE
-} Shape;
-
 enum { BOUND_INFINITE = 1, BOUND_INCLUSIVE = 2 };
 
 static void put_value(DmBuffer *out, Oid type, Datum datum);
 static Datum get_value(DmReader *in, Oid type);
-
-static Shape shape_of(Oid base_type)
-{
-    switch (base_type) {
-    case ACLITEMOID:
-    case REGCLASSOID:
-    case REGCOLLATIONOID:
-    case REGCONFIGOID:
-    case REGDICTIONARYOID:
-    case REGNAMESPACEOID:
-    case REGOPEROID:
-    case REGOPERATOROID:
-    case REGPROCOID:
-    case REGPROCEDUREOID:
-    case REGROLEOID:
-    case REGTYPEOID:
-        return SHAPE_REFERENCE;
-    case RECORDOID:
-        return SHAPE_ROW;
-    case ANYARRAYOID:
-        return SHAPE_ARRAY;
-    case INT2VECTOROID:
-    case OIDVECTOROID:
-        return SHAPE_PLAIN; /* an empty one has a dimension, which an empty array lacks */
-    default:
-        break;
-    }
-    switch (get_typtype(base_type)) {
-    case TYPTYPE_ENUM:
-        return SHAPE_ENUM;
-    case TYPTYPE_COMPOSITE:
-        return SHAPE_ROW;
-    case TYPTYPE_RANGE:
-        return SHAPE_RANGE;
-    case TYPTYPE_MULTIRANGE:
-        return SHAPE_MULTIRANGE;
-    default:
-        return OidIsValid(get_element_type(base_type)) ? SHAPE_ARRAY : SHAPE_PLAIN;
-    }
-}
-
-static bool is_built_in(Oid type)
-{
-    return OidIsValid(type) && type < FirstGenbkiObjectId;
-}
-
-bool damson_type_is_portable(Oid type)
-{
-    type = getBaseType(type);
-    switch (shape_of(type)) {
-    case SHAPE_PLAIN:
-        return true;
-    case SHAPE_ARRAY: {
-        Oid element = get_element_type(type);
-        return is_built_in(element) && damson_type_is_portable(element);
-    }
-    case SHAPE_RANGE:
-    case SHAPE_MULTIRANGE:
-        return is_built_in(type);
-    default:
-        return false;
-    }
-}
-
-static bool fields_hash_alike(Oid row_type)
-{
-    TupleDesc fields = lookup_rowtype_tupdesc_copy(row_type, -1);
-    for (int at = 0; at < fields->natts; at++) {
-        Form_pg_attribute field = TupleDescAttr(fields, at);
-        if (!field->attisdropped && !damson_type_hashes_alike(field->atttypid))
-            return false;
-    }
-    return true;
-}
-
-bool damson_type_hashes_alike(Oid type)
-{
-    check_stack_depth();
-    type = getBaseType(type);
-    switch (shape_of(type)) {
-    case SHAPE_PLAIN:
-        return true;
-    case SHAPE_ARRAY:
-        return type != ANYARRAYOID && damson_type_hashes_alike(get_element_type(type));
-    case SHAPE_ROW:
-        return type != RECORDOID && fields_hash_alike(type);
-    case SHAPE_RANGE:
-        return damson_type_hashes_alike(get_range_subtype(type));
-    case SHAPE_MULTIRANGE:
-        return damson_type_hashes_alike(get_multirange_range(type));
-    default:
-        return false;
-    }
-}
-
-bool damson_type_has_fields(Oid type)
-{
-    check_stack_depth();
-    type = getBaseType(type);
-    switch (shape_of(type)) {
-    case SHAPE_ROW:
-        return true;
-    case SHAPE_ARRAY:
-        return type != ANYARRAYOID && damson_type_has_fields(get_element_type(type));
-    case SHAPE_RANGE:
-        return damson_type_has_fields(get_range_subtype(type));
-    case SHAPE_MULTIRANGE:
-        return damson_type_has_fields(get_multirange_range(type));
-    default:
-        return false;
-    }
-}
-
-/* The OIDs of types begin above the shapes. Only a superuser can make or rename a base type. */
-static uint32 base_layout(Oid type)
-{
-    if (is_built_in(type))
-        return type;
-    Shape shape = shape_of(type);
-    if (shape != SHAPE_PLAIN)
-        return shape;
-    HeapTuple tuple = SearchSysCache1(TYPEOID, ObjectIdGetDatum(type));
-    if (!HeapTupleIsValid(tuple))
-        elog(ERROR, "cache lookup failed for type %u", type);
-    uint32 hash = string_hash(NameStr(((Form_pg_type) GETSTRUCT(tuple))->typname), NAMEDATALEN);
-    ReleaseSysCache(tuple);
-    return hash;
-}
-
-/* The modifier, which may be a domain's, decides how the engine holds the values. */
-uint64 damson_type_layout(Oid type, int32 typmod)
-{
-    uint64 layout = base_layout(is_built_in(type) ? type : getBaseTypeAndTypmod(type, &typmod));
-    return layout << 32 | (uint32) typmod;
-}
-
-void damson_refuse_replaced(const char *kind, const char *name)
-{
-    ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-            errmsg("%s \"%s\" was changed by a concurrent transaction", kind, name),
-            errhint("Retry the transaction."));
-}
 
 static void expect(DmReader *in, uint32 number, Oid type)
 {
@@ -483,27 +329,27 @@ static void put_value(DmBuffer *out, Oid type, Datum datum)
 {
     check_stack_depth();
     type = getBaseType(type);
-    dm_put_u32(out, base_layout(type));
-    switch (shape_of(type)) {
-    case SHAPE_PLAIN:
+    dm_put_u32(out, damson_base_layout(type));
+    switch (damson_type_shape(type)) {
+    case DAMSON_SHAPE_PLAIN:
         put_plain(out, type, datum);
         break;
-    case SHAPE_ENUM:
+    case DAMSON_SHAPE_ENUM:
         dm_put_text(out, DatumGetCString(DirectFunctionCall1(enum_out, datum)));
         break;
-    case SHAPE_REFERENCE:
+    case DAMSON_SHAPE_REFERENCE:
         put_reference(out, type, datum);
         break;
-    case SHAPE_ARRAY:
+    case DAMSON_SHAPE_ARRAY:
         put_array(out, type, datum);
         break;
-    case SHAPE_ROW:
+    case DAMSON_SHAPE_ROW:
         put_row(out, type, datum);
         break;
-    case SHAPE_RANGE:
+    case DAMSON_SHAPE_RANGE:
         put_range(out, lookup_type_cache(type, TYPECACHE_RANGE_INFO), DatumGetRangeTypeP(datum));
         break;
-    case SHAPE_MULTIRANGE:
+    case DAMSON_SHAPE_MULTIRANGE:
         put_multirange(out, type, datum);
         break;
     }
@@ -513,21 +359,21 @@ static Datum get_value(DmReader *in, Oid type)
 {
     check_stack_depth();
     type = getBaseType(type);
-    expect(in, base_layout(type), type);
-    switch (shape_of(type)) {
-    case SHAPE_PLAIN:
+    expect(in, damson_base_layout(type), type);
+    switch (damson_type_shape(type)) {
+    case DAMSON_SHAPE_PLAIN:
         return get_plain(in, type);
-    case SHAPE_ENUM:
+    case DAMSON_SHAPE_ENUM:
         return get_enum(in, type);
-    case SHAPE_REFERENCE:
+    case DAMSON_SHAPE_REFERENCE:
         return get_reference(in, type);
-    case SHAPE_ARRAY:
+    case DAMSON_SHAPE_ARRAY:
         return get_array(in, type);
-    case SHAPE_ROW:
+    case DAMSON_SHAPE_ROW:
         return get_row(in, type);
-    case SHAPE_RANGE:
+    case DAMSON_SHAPE_RANGE:
         return PointerGetDatum(get_range(in, lookup_type_cache(type, TYPECACHE_RANGE_INFO)));
-    case SHAPE_MULTIRANGE:
+    case DAMSON_SHAPE_MULTIRANGE:
         return get_multirange(in, type);
     }
     pg_unreachable();
