@@ -1,15 +1,17 @@
 /* optimize.h: turns a logical plan into a physical one.
  *
+ *   dependent_join.c   unnests the subqueries that decorrelate.c could not free for the translator
  *   pushdown.c         moves conditions towards the scans, and simplifies outer joins
  *   placer.c           gives each node a distribution, and adds the Motions that it needs
  *     join_graph.c       flattens a tree of joins
- *     join_order.c       orders it by cost
+ *     join_order.c       orders it by cost, with the rows that estimate.c expects
  *     join_method.c      costs and builds one join: its Motions and its build side
  *     grouping.c         splits an aggregate around a Motion
+ *     modify.c           sends rows to the segment that must write them
+ *   prune.c            drops unused columns
  *   runtime_filters.c  sends joins' build keys to the scans below them
  *   adapt.c            prepares joins for hot keys, and for broadcasts that outgrow their limit
  *   local_calls.c      keeps on the coordinator the calls that only it may make
- *   prune.c            drops unused columns
  *
  * Threads: the caller's only. */
 #ifndef DM_OPTIMIZE_H
