@@ -383,6 +383,8 @@ TransactionId damson_directory_mark_needed(const uint64 *ids, uint32 count, bool
     TransactionId newest_deleter = InvalidTransactionId;
     Relation directory = damson_side_open(DAMSON_DIRECTORY, AccessShareLock);
     TransactionId horizon = GetOldestNonRemovableTransactionId(directory);
+    /* As in VACUUM, it only keeps pg_subtrans from being truncated under the tests. */
+    Snapshot held = RegisterSnapshot(GetLatestSnapshot());
     TableScanDesc scan = table_beginscan(directory, SnapshotAny, 0, NULL);
     for (HeapTuple tuple; (tuple = heap_getnext(scan, ForwardScanDirection));) {
         const uint64 *found = bsearch(&checked(GETSTRUCT(tuple))->stripe_id, ids, count,
@@ -391,6 +393,7 @@ TransactionId damson_directory_mark_needed(const uint64 *ids, uint32 count, bool
             needed[found - ids] = true;
     }
     table_endscan(scan);
+    UnregisterSnapshot(held);
     table_close(directory, AccessShareLock);
     return newest_deleter;
 }
