@@ -1,4 +1,5 @@
-/* Conditions keep their order, lower ones first, so that a guard stays before what it guards. */
+/* Conditions keep their order, lower ones first, so that a guard stays before what it guards. Only
+ * those that meet at a scan then go by their costs, as PostgreSQL's do. */
 #include "optimizer/pushdown.h"
 
 #include "plan/exprs.h"
@@ -185,10 +186,29 @@ static DmNode *push_into_append(DmPlan *plan, DmNode *append, DmExprList conditi
     return append;
 }
 
+/* The order shows only in errors, so a condition moves only to get ahead of one that can fail. */
+static void put_guards_first(DmExprList conditions)
+{
+    for (uint32_t at = 1; at < conditions.count; at++) {
+        DmExpr *guard = conditions.items[at];
+        uint32_t place = at;
+        for (uint32_t rival = at; guard->cost > 0 && rival-- > 0;) {
+            if (conditions.items[rival]->cost <= guard->cost)
+                break;
+            if (dm_expr_can_fail(conditions.items[rival]))
+                place = rival;
+        }
+        memmove(conditions.items + place + 1, conditions.items + place,
+                (at - place) * sizeof(DmExpr *));
+        conditions.items[place] = guard;
+    }
+}
+
 static DmNode *push(DmPlan *plan, DmNode *node, DmExprList conditions)
 {
     if (node->kind == DM_NODE_SCAN) {
         node->conditions = concatenate(plan, node->conditions, conditions);
+        put_guards_first(node->conditions);
         return node;
     }
     if (node->kind == DM_NODE_FILTER && !node->barrier)

@@ -133,6 +133,7 @@ struct DmExpr {
     DmExprList args;
     DmValue value;
     bool is_null;
+    float cost;           /* while planning, if not 0: a scan tests its cheaper conditions first */
     const char *label;    /* how EXPLAIN shows a constant, a parameter or a host call */
     const void *prepared; /* whatever dm_expr_prepare worked out for this node */
 };

@@ -30,6 +30,7 @@ typedef struct {
     ParamListInfo params;
     List *translations;
     List *invalidations;
+    List *entered;       /* see damson_entered_subqueries */
     const char *refusal; /* of the outermost query that had one */
     bool reads_damson;
     bool may_scroll; /* which a lookup on the segments cannot */
@@ -206,13 +207,15 @@ static void delegate(Query *query, bool even_a_scan)
         is_stand_in(query))
         return;
     current->reads_damson = true;
-    if (query->commandType == CMD_SELECT &&
+    bool is_entered = list_member_ptr(current->entered, query);
+    if (query->commandType == CMD_SELECT && !is_entered &&
         (even_a_scan || does_more_than_scan(query) || takes_sample(query)) &&
         run_in_engine(query, even_a_scan))
         return;
     if (query->commandType != CMD_SELECT && query->commandType != CMD_INSERT &&
         !current->is_bulk_write && can_fetch_from(rt_fetch(query->resultRelation, query->rtable)))
         delegate_matches(query);
+    current->entered = list_concat(current->entered, damson_entered_subqueries(query, is_entered));
     bool feeds_insert = query->commandType == CMD_INSERT;
     query_tree_walker(query, delegate_subqueries, &feeds_insert, 0);
 }

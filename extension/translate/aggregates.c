@@ -198,14 +198,15 @@ static DmExpr *host_aggregate(DamsonTranslator *t, DmNode *aggregate, Aggref *ca
     DmPlan *plan = t->plan;
     DamsonGrouping *grouping = &t->level->grouping;
     bool was_guarded = t->is_guarded;
+    Expr *filter = call->aggfilter;
     ListCell *cell;
-    call->aggfilter =
-        (Expr *) damson_cut_leaves(t, (Node *) call->aggfilter, &grouping->host_leaves);
+    call->aggfilter = (Expr *) damson_cut_leaves(t, (Node *) filter, &grouping->host_leaves);
     translate_new_leaves(t);
     t->is_guarded |= call->aggfilter != NULL;
     foreach (cell, call->args) {
         TargetEntry *arg = lfirst(cell);
-        arg->expr = (Expr *) damson_cut_leaves(t, (Node *) arg->expr, &grouping->host_leaves);
+        arg->expr =
+            (Expr *) damson_cut_filtered(t, (Node *) arg->expr, filter, &grouping->host_leaves);
     }
     translate_new_leaves(t);
     t->is_guarded = was_guarded;

@@ -117,21 +117,26 @@ static bool is_param(const DamsonTranslator *t, Node *expr)
     return (!t->is_guarded || takes_no_args(expr)) && get_typtype(exprType(expr)) != TYPTYPE_PSEUDO;
 }
 
+Node *damson_null_unless(Expr *test, Node *value)
+{
+    CaseWhen *when = makeNode(CaseWhen);
+    CaseExpr *choice = makeNode(CaseExpr);
+    when->expr = test;
+    when->result = (Expr *) value;
+    choice->casetype = exprType(value);
+    choice->casecollid = exprCollation(value);
+    choice->args = list_make1(when);
+    choice->defresult =
+        (Expr *) makeNullConst(choice->casetype, exprTypmod(value), choice->casecollid);
+    return (Node *) choice;
+}
+
 /* In `$1 <> 0 AND a > 10 / $1`, PostgreSQL never divides if the first term fails. */
 static Node *behind_gates(const DamsonLevel *level, Node *param)
 {
     if (!level->gates || takes_no_args(param))
         return param;
-    CaseWhen *when = makeNode(CaseWhen);
-    CaseExpr *choice = makeNode(CaseExpr);
-    when->expr = make_ands_explicit(list_copy(level->gates));
-    when->result = (Expr *) param;
-    choice->casetype = exprType(param);
-    choice->casecollid = exprCollation(param);
-    choice->args = list_make1(when);
-    choice->defresult =
-        (Expr *) makeNullConst(choice->casetype, exprTypmod(param), choice->casecollid);
-    return (Node *) choice;
+    return damson_null_unless(make_ands_explicit(list_copy(level->gates)), param);
 }
 
 bool damson_is_leaf(DamsonTranslator *t, Node *expr)
@@ -271,7 +276,7 @@ static DmExpr *translate_case(DamsonTranslator *t, const CaseExpr *choice)
     List *args = NIL;
     ListCell *cell;
     if (choice->arg && damson_codec(exprType((Node *) choice->arg), -1).opaque &&
-        !checkExprHasSubLink((Node *) choice))
+        !checkExprHasSubLink((Node *) choice) && !damson_uses_deferred(t, (Node *) choice))
         return NULL; /* one host call, rather than one for each test */
     Node *subject = choice->arg ? damson_evaluated_once(t, (Node *) choice->arg) : NULL;
     foreach (cell, choice->args) {

@@ -1,14 +1,11 @@
 /* from.c: where a query's rows come from: tables, subqueries and joins. */
 #include "postgres.h"
 
-#include <float.h>
-
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
-#include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/prep.h"
 #include "parser/parsetree.h"
@@ -26,68 +23,9 @@
 Node *damson_simplify(DamsonTranslator *t, Node *expr)
 {
     expr = damson_segment_ids_as_columns(damson_flatten_join_columns(t->level->query, expr));
-    return eval_const_expressions(t->root, expr);
-}
-
-static double cost_of(DamsonTranslator *t, Node *term)
-{
-    QualCost cost;
-    if (checkExprHasSubLink(term))
-        return DBL_MAX;
-    if (damson_is_fixed(term))
-        return -1; /* tested once, before any row */
-    cost_qual_eval_node(&cost, term, t->root);
-    return cost.per_tuple;
-}
-
-/* The terms of a condition, cheapest first as PostgreSQL would test them: users rely on that to
- * guard a cast or a division. */
-static List *terms_of(DamsonTranslator *t, Node *condition)
-{
-    Expr *canonical = canonicalize_qual((Expr *) damson_simplify(t, condition), false);
-    List *terms = make_ands_implicit(canonical);
-    double *costs = palloc(sizeof(double) * list_length(terms));
-    List *ordered = NIL;
-    ListCell *cell;
-    foreach (cell, terms) {
-        double cost = cost_of(t, lfirst(cell));
-        int place = list_length(ordered);
-        for (; place > 0 && costs[place - 1] > cost; place--)
-            costs[place] = costs[place - 1];
-        costs[place] = cost;
-        ordered = list_insert_nth(ordered, place, lfirst(cell));
-    }
-    return ordered;
-}
-
-void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition)
-{
-    if (!condition)
-        return;
-    DmNode **input = t->level->input;
-    ListCell *cell;
-    t->level->input = node;
-    foreach (cell, terms_of(t, condition)) {
-        if (damson_join_sublink(t, lfirst(cell)))
-            continue;
-        DmExprList terms = {0};
-        dm_expr_split(t->plan, damson_translate_expr(t, lfirst(cell)), &terms);
-        if (terms.count == 1) {
-            damson_note_term(t, lfirst(cell), terms.items[0]);
-            damson_note_pruning_term(t, lfirst(cell), terms.items[0]);
-        }
-        if (damson_is_fixed(lfirst(cell)) && !t->is_guarded)
-            t->level->gates = lappend(t->level->gates, lfirst(cell));
-        if ((*node)->kind != DM_NODE_FILTER || (*node)->barrier) {
-            *node = dm_node_filter(t->plan, *node, terms);
-        } else {
-            DM_EACH (term, terms)
-                DM_APPEND(t->plan->arena, (*node)->conditions, *term);
-        }
-    }
-    t->level->input = input;
-    t->level->is_gated |= t->level->gates != NIL;
-    t->level->gates = NIL;
+    Node *simplified = eval_const_expressions(t->root, expr);
+    damson_check_revealed_calls(t, expr, simplified);
+    return simplified;
 }
 
 static DmNode *behind_barrier(DamsonTranslator *t, DmNode *node)
@@ -115,25 +53,36 @@ static uint32_t share(DamsonTranslator *t, const CommonTableExpr *cte, DamsonLev
     return t->ctes.count - 1;
 }
 
+const CommonTableExpr *damson_find_cte(DamsonTranslator *t, const RangeTblEntry *entry,
+                                       DamsonLevel **owner)
+{
+    ListCell *cell;
+    *owner = t->level;
+    for (Index up = 0; *owner && up < entry->ctelevelsup; up++)
+        *owner = (*owner)->outer;
+    foreach (cell, *owner ? (*owner)->query->cteList : NIL) {
+        if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, entry->ctename) == 0)
+            return lfirst(cell);
+    }
+    damson_decline(t, "an outer query's WITH query");
+}
+
+bool damson_is_inlined(const CommonTableExpr *cte)
+{
+    return !cte->cterecursive &&
+           (cte->ctematerialized == CTEMaterializeNever ||
+            (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1)) &&
+           !contain_volatile_functions(cte->ctequery);
+}
+
 static DamsonRows cte_rows(DamsonTranslator *t, const RangeTblEntry *entry)
 {
     DmPlan *plan = t->plan;
-    DamsonLevel *owner = t->level;
-    const CommonTableExpr *cte = NULL;
-    ListCell *cell;
-    for (Index up = 0; owner && up < entry->ctelevelsup; up++)
-        owner = owner->outer;
-    foreach (cell, owner ? owner->query->cteList : NIL) {
-        if (strcmp(lfirst_node(CommonTableExpr, cell)->ctename, entry->ctename) == 0)
-            cte = lfirst(cell);
-    }
-    if (!cte)
-        damson_decline(t, "an outer query's WITH query");
+    DamsonLevel *owner;
+    const CommonTableExpr *cte = damson_find_cte(t, entry, &owner);
     if (cte->cterecursive)
         return damson_fed_cte_rows(t, entry, owner->query);
-    if ((cte->ctematerialized == CTEMaterializeNever ||
-         (cte->ctematerialized == CTEMaterializeDefault && cte->cterefcount == 1)) &&
-        !contain_volatile_functions(cte->ctequery))
+    if (damson_is_inlined(cte))
         return damson_subquery_rows(t, (Query *) cte->ctequery, owner, true);
 
     DamsonRows rows = {.node = dm_node_create(plan, DM_NODE_SHARED_SCAN, NULL)};
@@ -231,7 +180,7 @@ static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *joi
 {
     DmExprList conditions = {0};
     ListCell *cell;
-    foreach (cell, join->quals ? terms_of(t, join->quals) : NIL) {
+    foreach (cell, join->quals ? damson_ordered_terms(t, join->quals, true) : NIL) {
         List *links = NIL;
         collect_sublinks(lfirst(cell), (void *) &links);
         Relids used = pull_varnos(t->root, (Node *) links);
@@ -240,7 +189,7 @@ static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *joi
                 bms_is_subset(used, get_relids_in_jointree(join->rarg, false, false))   ? right
                 : bms_is_subset(used, get_relids_in_jointree(join->larg, false, false)) ? left
                                                                                         : NULL;
-        DmExpr *condition = damson_translate_expr(t, lfirst(cell));
+        DmExpr *condition = damson_translate_term(t, lfirst(cell));
         damson_note_pruning_term(t, lfirst(cell), condition);
         dm_expr_split(t->plan, condition, &conditions);
         t->level->input = NULL;

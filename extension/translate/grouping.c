@@ -119,6 +119,8 @@ void damson_start_grouping(DamsonTranslator *t, DmNode **node)
         start_sets(t, aggregate);
     foreach (cell, query->groupClause) {
         Node *expr = get_sortgroupclause_expr(lfirst(cell), query->targetList);
+        if (query->groupingSets && list_member(exprs, expr))
+            damson_decline(t, "equal keys under different names in grouping sets");
         DM_APPEND(t->plan->arena, level->group_values,
                   query->groupingSets
                       ? group_within_sets(t, aggregate, expr, lfirst(cell))

@@ -34,15 +34,20 @@ static bool is_lazy(const Node *node)
            damson_is_json_syntax(node);
 }
 
-/* Leaves are evaluated for every row, so a subquery takes its guard along to the engine. */
+/* Leaves are evaluated for every row, so one that can fail takes its guard along to the engine. */
+static bool guards_a_leaf(const DamsonTranslator *t, Node *node)
+{
+    return is_lazy(node) && !damson_is_json_syntax(node) &&
+           (checkExprHasSubLink(node) || damson_uses_deferred(t, node));
+}
+
 static Node *cut(Node *node, void *context)
 {
     const Cutter *cutter = context;
     DamsonTranslator *t = cutter->t;
     if (!node)
         return NULL;
-    if (!damson_is_leaf(t, node) &&
-        !(is_lazy(node) && !damson_is_json_syntax(node) && checkExprHasSubLink(node))) {
+    if (!damson_is_leaf(t, node) && !guards_a_leaf(t, node)) {
         bool was_guarded = t->is_guarded;
         t->is_guarded |= is_lazy(node);
         Node *copy = expression_tree_mutator(node, cut, context);
@@ -68,6 +73,13 @@ Node *damson_leaf_param(Node *leaf, List **leaves)
 Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves)
 {
     return cut(expr, &(Cutter){t, leaves});
+}
+
+Node *damson_cut_filtered(DamsonTranslator *t, Node *arg, Expr *filter, List **leaves)
+{
+    if (filter && damson_uses_deferred(t, arg) && !contain_volatile_functions((Node *) filter))
+        arg = damson_null_unless(copyObjectImpl(filter), arg);
+    return damson_cut_leaves(t, arg, leaves);
 }
 
 /* Catalogs, settings and tables may differ between nodes, or be out of a segment's reach. */
@@ -99,10 +111,32 @@ static bool hashes_oids(Oid function, void *unused)
            function == F_HASHENUMEXTENDED;
 }
 
+/* So do these, for some types of argument. */
+static bool shows_oids_in_container(const Node *node)
+{
+    const FuncExpr *call = (const FuncExpr *) node;
+    switch (IsA(node, FuncExpr) ? call->funcid : InvalidOid) {
+    case F_HASH_ARRAY:
+    case F_HASH_ARRAY_EXTENDED:
+    case F_HASH_RECORD:
+    case F_HASH_RECORD_EXTENDED:
+    case F_HASH_RANGE:
+    case F_HASH_RANGE_EXTENDED:
+    case F_HASH_MULTIRANGE:
+    case F_HASH_MULTIRANGE_EXTENDED:
+    case F_ARRAY_SEND:
+    case F_RECORD_SEND:
+        return !damson_type_is_portable(exprType(linitial(call->args)));
+    default:
+        return false;
+    }
+}
+
 bool damson_hashes_oids(Node *expr, void *unused)
 {
-    return expr && (check_functions_in_node(expr, hashes_oids, NULL) ||
-                    expression_tree_walker(expr, damson_hashes_oids, NULL));
+    return expr &&
+           (shows_oids_in_container(expr) || check_functions_in_node(expr, hashes_oids, NULL) ||
+            expression_tree_walker(expr, damson_hashes_oids, NULL));
 }
 
 static bool is_tied_to_coordinator(Oid function, void *culprit)
@@ -164,6 +198,10 @@ static bool find_obstacle(Node *node, void *reason)
         return false;
     if (damson_has_result_type(node) && damson_names_catalog_object(exprType(node))) {
         *(const char **) reason = "expressions over the names of catalog objects";
+        return true;
+    }
+    if (shows_oids_in_container(node)) {
+        *(const char **) reason = "functions that show the OIDs within a value";
         return true;
     }
     if ((IsA(node, Aggref) || IsA(node, WindowFunc)) &&
@@ -260,6 +298,13 @@ static DmExpr *call_of(DamsonTranslator *t, Node *body, uint32_t position, List 
     call->id = position;
     call->args = damson_translate_all(t, leaves);
     call->label = dm_copy_text(t->plan->arena, damson_describe_expr(number_args(body, NULL)));
+    return call;
+}
+
+DmExpr *damson_host_function(DamsonTranslator *t, Node *code, DmExpr *value)
+{
+    DmExpr *call = call_of(t, code, damson_add_host_code(t, code), NIL);
+    DM_APPEND(t->plan->arena, call->args, value);
     return call;
 }
 

@@ -64,11 +64,27 @@ static bool is_plain_scan(const Query *query)
                RTE_RELATION;
 }
 
-DamsonLocalCalls damson_allowed_local_calls(Query *query, bool is_run_to_end)
+void damson_allow_local_calls(DamsonTranslator *t, Query *query, bool is_run_to_end)
 {
+    Search search = {.top = query};
     if (query->commandType != CMD_SELECT || is_plain_scan(query))
-        return DAMSON_NO_LOCAL_CALLS;
-    return is_run_to_end && !finds_obstacle((Node *) query, &(Search){.top = query})
-               ? DAMSON_VOLATILE_CALLS
-               : DAMSON_STABLE_CALLS;
+        t->local_calls = DAMSON_NO_LOCAL_CALLS;
+    else if (is_run_to_end && !finds_obstacle((Node *) query, &search))
+        t->local_calls = DAMSON_VOLATILE_CALLS;
+    else
+        t->local_calls = DAMSON_STABLE_CALLS;
+    t->sequence_calls = search.sequence_calls;
+}
+
+/* An expression is simplified before it is translated, so this is in time for the new calls. */
+void damson_review_local_calls(DamsonTranslator *t, Node *written, Node *simplified)
+{
+    Search before = {0};
+    if (t->local_calls != DAMSON_VOLATILE_CALLS)
+        return;
+    finds_obstacle(written, &before);
+    Search after = {.sequence_calls = t->sequence_calls - before.sequence_calls};
+    if (finds_obstacle(simplified, &after))
+        t->local_calls = DAMSON_STABLE_CALLS;
+    t->sequence_calls = Max(t->sequence_calls, after.sequence_calls);
 }

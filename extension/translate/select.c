@@ -265,13 +265,26 @@ static DmExprList visible_values(DamsonTranslator *t, DmExprList values)
     return visible;
 }
 
+static DamsonCost *target_costs(DamsonTranslator *t)
+{
+    List *targets = t->level->query->targetList;
+    DamsonCost *costs = palloc(sizeof *costs * list_length(targets));
+    ListCell *cell;
+    foreach (cell, targets)
+        costs[foreach_current_index(cell)] =
+            damson_cost_of(t, (Node *) lfirst_node(TargetEntry, cell)->expr);
+    return costs;
+}
+
 /* The targets of a set operation name the columns of its leftmost query, and mean the result's. */
 static DmNode *translate_source(DamsonTranslator *t)
 {
     DamsonLevel *level = t->level;
     Node *leftmost = level->query->setOperations;
-    if (!leftmost)
+    if (!leftmost) {
+        damson_place_volatile_conditions(t);
         return damson_translate_from(t, (Node *) level->query->jointree);
+    }
     DamsonRows result = damson_translate_set_operation(t, leftmost);
     while (IsA(leftmost, SetOperationStmt))
         leftmost = ((SetOperationStmt *) leftmost)->larg;
@@ -327,6 +340,8 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
     if (query->limitCount || query->limitOffset)
         apply_limit(t, &rows);
     rows.values = visible_values(t, rows.values);
+    if (outer && damson_is_merged_by_postgres(query))
+        rows.costs = target_costs(t);
     level->input = NULL;
     t->level = caller;
     return rows;

@@ -1,6 +1,7 @@
 /* subquery_values.c: when the values of a subquery in FROM are computed. */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 
 #include "translate/translator.h"
@@ -45,6 +46,8 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
     DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
     DmColumnList own = dm_node_available(t->plan, rows.node);
     may_defer = may_defer && damson_is_merged_by_postgres(query);
+    if (!may_defer)
+        rows.costs = NULL;
     DM_EACH (value, rows.values) {
         if (!dm_expr_uses_only(*value, own))
             *value = dm_expr_column(t->plan, damson_own_column(t, &rows.node, *value));
@@ -53,6 +56,27 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
             compute(t, &rows.node, value);
     }
     return rows;
+}
+
+static bool uses_deferred(Node *node, void *context)
+{
+    const DamsonLevel *level = context;
+    if (!node || IsA(node, Aggref) || damson_known_value(level, node))
+        return false;
+    if (!IsA(node, Var))
+        return expression_tree_walker(node, uses_deferred, context);
+    const Var *var = (Var *) node;
+    for (Index up = 0; level && up < var->varlevelsup; up++)
+        level = level->outer;
+    if (!level || var->varno >= level->source_count || var->varattno <= 0)
+        return false;
+    const DamsonRows *source = &level->sources[var->varno];
+    return source->costs && dm_expr_can_fail(source->values.items[var->varattno - 1]);
+}
+
+bool damson_uses_deferred(const DamsonTranslator *t, Node *expr)
+{
+    return uses_deferred(expr, t->level);
 }
 
 void damson_compute_deferred(DamsonTranslator *t, DmNode **node)

@@ -204,7 +204,7 @@ static DamsonTranslation translate_for(const Query *query, ParamListInfo params,
     DamsonTranslator *t = create_translator(root, *segment_count);
     DamsonTranslation translation = {0};
     t->leaves_targets = role == DAMSON_SUBQUERY;
-    t->local_calls = damson_allowed_local_calls(root->parse, role == DAMSON_STATEMENT);
+    damson_allow_local_calls(t, root->parse, role == DAMSON_STATEMENT);
     t->qualifies_names = list_length(query->rtable) > 1 || query->hasSubLinks;
     if (attempt(t, translate_query, &(QueryJob){root->parse, &translation}) && optimize(t)) {
         *segment_count = t->most_segments ? t->most_segments : t->fewest_copies;

@@ -39,6 +39,10 @@ DamsonScanTranslator *damson_begin_scan_translation(PlannerInfo *root, const Rel
 /* The results are the attributes, and then the row id. */
 DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List *attributes);
 
+/* The subqueries into which PostgreSQL may move a volatile condition: one of the query's own, or
+ * with `is_entered` one from above. Run by themselves, their joins would come before it. */
+List *damson_entered_subqueries(const Query *query, bool is_entered);
+
 /* Whether a query or condition might choose other rows if it ran again under the same snapshot. */
 bool damson_may_not_repeat(Node *node);
 

@@ -18,12 +18,19 @@
 /* Most quotients have this scale, which only speed depends on. */
 #define DAMSON_USUAL_QUOTIENT_SCALE 16
 
+/* What PostgreSQL's planner takes an expression to cost, once it has merged the subqueries. */
+typedef struct {
+    double per_row;
+    bool is_exact;
+} DamsonCost;
+
 /* A subplan, with a value for each column of the query or range table entry that it stands for. */
 typedef struct {
     DmNode *node;
     DmExprList values; /* of a table, NULL until they are needed */
     const RangeTblEntry *table;
     DmExpr *is_present; /* if its whole rows are used: NULL in those that an outer join adds */
+    DamsonCost *costs;  /* of the values, if PostgreSQL puts them in the place of the columns */
 } DamsonRows;
 
 /* What a grouped query's aggregates need done before the last step. */
@@ -103,6 +110,7 @@ typedef struct DamsonTranslator {
     bool qualifies_names;
     bool has_choices; /* that depend on estimates */
     DamsonLocalCalls local_calls;
+    int sequence_calls;
     int depth;
     DM_LIST(DamsonSampledColumn) sampled;
     DM_LIST(DamsonSharedCte) ctes; /* in step with the plan's shared subplans */
@@ -171,8 +179,20 @@ Query *damson_write_source(DamsonTranslator *t, const Query *write);
 
 /* from.c */
 DmNode *damson_translate_from(DamsonTranslator *t, Node *item);
-void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition);
 Node *damson_simplify(DamsonTranslator *t, Node *expr);
+const CommonTableExpr *damson_find_cte(DamsonTranslator *t, const RangeTblEntry *entry,
+                                       DamsonLevel **owner);
+bool damson_is_inlined(const CommonTableExpr *cte);
+
+/* conditions.c. All but the first need the level's sources. */
+List *damson_split_condition(DamsonTranslator *t, Node *condition);
+List *damson_ordered_terms(DamsonTranslator *t, Node *condition, bool is_of_join);
+DamsonCost damson_cost_of(DamsonTranslator *t, Node *expr);
+DmExpr *damson_translate_term(DamsonTranslator *t, Node *term);
+void damson_add_filter(DamsonTranslator *t, DmNode **node, Node *condition);
+
+/* volatile_conditions.c. Rewrites the level's FROM and WHERE, before they are translated. */
+void damson_place_volatile_conditions(DamsonTranslator *t);
 
 /* table_scan.c */
 uint32_t damson_add_table(DamsonTranslator *t, Oid table, LOCKMODE lock, const char *label);
@@ -206,10 +226,14 @@ AttrNumber damson_partition_attribute(Oid parent, Oid partition, uint32_t attrib
 void damson_add_partition_bounds(DamsonTranslator *t, DamsonRows *partition, Oid root);
 
 /* local_calls.c */
-DamsonLocalCalls damson_allowed_local_calls(Query *query, bool is_run_to_end);
+void damson_allow_local_calls(DamsonTranslator *t, Query *query, bool is_run_to_end);
+/* Inlining a function can bring out calls that the query as it was written does not have. */
+void damson_review_local_calls(DamsonTranslator *t, Node *written, Node *simplified);
 
 /* volatile_calls.c */
 void damson_decline_volatile_defaults(DamsonTranslator *t, const Query *query);
+void damson_check_revealed_calls(DamsonTranslator *t, Node *written, Node *simplified);
+void damson_decline_equal_calls(DamsonTranslator *t, Node *targets);
 void damson_decline_repeated_calls(DamsonTranslator *t, const Query *subquery);
 
 /* subquery_values.c. The values are columns, except that with `may_defer` one that can fail is left
@@ -220,6 +244,7 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
 /* Copies even a plain column of an outer query, so that an outer join can make the copy NULL. */
 DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value);
 bool damson_is_merged_by_postgres(const Query *query);
+bool damson_uses_deferred(const DamsonTranslator *t, Node *expr);
 void damson_compute_deferred(DamsonTranslator *t, DmNode **node);
 
 /* expression.c */
@@ -232,6 +257,7 @@ DmExpr *damson_known_value(const DamsonLevel *level, const Node *expr);
 void damson_note_value(DamsonTranslator *t, Node *expr, DmExpr *value);
 /* What can stand for the expression in several places. */
 Node *damson_evaluated_once(DamsonTranslator *t, Node *expr);
+Node *damson_null_unless(Expr *test, Node *value); /* a CASE */
 /* Whether it has one value for the whole statement. */
 bool damson_is_fixed(Node *expr);
 /* Whether the engine supplies the expression as it is, even to a host call. */
@@ -286,8 +312,12 @@ bool damson_join_sublink(DamsonTranslator *t, Node *term);
 /* host_expr.c */
 /* A copy with a PARAM_EXEC in place of each leaf, which is its position in *leaves. */
 Node *damson_cut_leaves(DamsonTranslator *t, Node *expr, List **leaves);
+/* The same for the argument of an aggregate, which only the rows that pass `filter` reach. */
+Node *damson_cut_filtered(DamsonTranslator *t, Node *arg, Expr *filter, List **leaves);
 Node *damson_leaf_param(Node *leaf, List **leaves);
 const char *damson_describe_expr(Node *expr); /* for EXPLAIN */
+/* Has the host evaluate `code`, which has one parameter, for `value`. */
+DmExpr *damson_host_function(DamsonTranslator *t, Node *code, DmExpr *value);
 bool damson_names_catalog_object(Oid type);
 bool damson_hashes_oids(Node *expr, void *unused); /* a walker */
 /* Why only the coordinator's own executor may evaluate such a copy, or NULL. */

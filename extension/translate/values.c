@@ -4,6 +4,7 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "mb/pg_wchar.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteManip.h"
@@ -116,10 +117,23 @@ DmExpr *damson_cast(DamsonTranslator *t, DmExpr *value, DmKind kind)
                           : dm_expr_bigint(t->plan, value->value.int32);
 }
 
+/* The host pads a value as it takes it from the engine. */
+static DmExpr *padded_by_host(DamsonTranslator *t, DmExpr *string)
+{
+    List *leaves = NIL;
+    Const *blank = makeNullConst(BPCHAROID, (int32) string->type.pad + VARHDRSZ, InvalidOid);
+    Expr *param = (Expr *) damson_leaf_param((Node *) blank, &leaves);
+    return damson_host_function(
+        t, (Node *) makeRelabelType(param, BPCHAROID, -1, InvalidOid, COERCE_EXPLICIT_CAST),
+        string);
+}
+
 DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string)
 {
     if (string->type.pad == 0)
         return string;
+    if (GetDatabaseEncoding() != PG_UTF8) /* in which the kernel counts characters */
+        return padded_by_host(t, string);
     return dm_expr_create(t->plan, DM_OP_PAD_BLANKS, DM_TYPE(DM_STRING), string, NULL);
 }
 

@@ -44,6 +44,36 @@ void damson_decline_volatile_defaults(DamsonTranslator *t, const Query *query)
         damson_decline(t, "volatile default arguments");
 }
 
+/* A function that is not marked volatile can bring such a default argument along when it is
+ * inlined. */
+void damson_check_revealed_calls(DamsonTranslator *t, Node *written, Node *simplified)
+{
+    if (!contain_volatile_functions(simplified))
+        return;
+    if (!contain_volatile_functions(written))
+        damson_decline(t, "volatile default arguments");
+    damson_review_local_calls(t, written, simplified);
+}
+
+static bool repeats_volatile_window_call(Node *node, void *seen)
+{
+    if (!node || !IsA(node, WindowFunc))
+        return expression_tree_walker(node, repeats_volatile_window_call, seen);
+    if (list_member(*(List **) seen, node))
+        return true;
+    if (contain_volatile_functions(node))
+        *(List **) seen = lappend(*(List **) seen, node);
+    return false;
+}
+
+/* The engine would compute them once, and PostgreSQL computes each. */
+void damson_decline_equal_calls(DamsonTranslator *t, Node *targets)
+{
+    List *seen = NIL;
+    if (repeats_volatile_window_call(targets, (void *) &seen))
+        damson_decline(t, "equal window functions with volatile arguments");
+}
+
 /* PostgreSQL runs such a subquery again for each outer row, but a join would run it once. */
 void damson_decline_repeated_calls(DamsonTranslator *t, const Query *subquery)
 {

@@ -85,7 +85,9 @@ static DmExprList host_values(DamsonTranslator *t, DmNode *window, List *calls,
     ListCell *cell;
     foreach (cell, calls) {
         WindowFunc *call = copyObjectImpl(lfirst(cell));
-        call->args = (List *) damson_cut_leaves(t, (Node *) call->args, &leaves);
+        ListCell *arg;
+        foreach (arg, call->args)
+            lfirst(arg) = damson_cut_filtered(t, lfirst(arg), call->aggfilter, &leaves);
         call->aggfilter = (Expr *) damson_cut_leaves(t, (Node *) call->aggfilter, &leaves);
         cut_calls = lappend(cut_calls, call);
         DmColumn column = dm_node_define(
@@ -161,6 +163,7 @@ void damson_apply_windows(DamsonTranslator *t, DmNode **node)
     const WindowFuncLists *calls =
         find_window_functions((Node *) query->targetList, list_length(query->windowClause));
     ListCell *cell;
+    damson_decline_equal_calls(t, (Node *) query->targetList);
     foreach (cell, query->windowClause) {
         const WindowClause *clause = lfirst(cell);
         if (calls->windowFuncs[clause->winref])

@@ -83,3 +83,13 @@ UPDATE early SET year = year + 50;
 INSERT INTO early SELECT id, year FROM late_11;
 UPDATE late_11 SET year = year + 50;
 UPDATE late_12 SET id = id + 1;
+
+-- Functions that show the OIDs within a value see the same ones for all rows
+CREATE TYPE side AS ENUM ('heads', 'tails');
+CREATE TABLE toss (id int, s side) /*by id*/;
+INSERT INTO toss SELECT i, 'heads' FROM generate_series(1, 9) i;
+SELECT bool_and(hash_array(ARRAY[s]) = hash_array('{heads}'::side[])), bool_and(array_send(ARRAY[s]) = array_send('{heads}'::side[])) FROM toss;
+
+-- Each grouping set has only its own one of two equal keys
+SET damson.fallback = allow;
+SELECT id, id AS again, count(*) FROM toss WHERE id = 1 GROUP BY GROUPING SETS ((1), (2)) ORDER BY grouping(id), 1, 2;

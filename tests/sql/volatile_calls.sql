@@ -31,5 +31,18 @@ CREATE FUNCTION latest(n bigint DEFAULT currval('counter')) RETURNS bigint LANGU
 SELECT count(*) FROM (SELECT drawn() x FROM t) s WHERE x = x;
 SELECT count(*) FROM (SELECT redrawn(unused => id) x FROM t) s WHERE x = x;
 SELECT count(*) FROM (SELECT nextval('counter') a, latest() b FROM t) s WHERE a = b;
+
+-- So do the calls that inlining brings out
+CREATE FUNCTION hidden() RETURNS float8 STABLE LANGUAGE sql AS 'SELECT drawn()';
+CREATE FUNCTION this_number() RETURNS bigint LANGUAGE sql AS $$SELECT currval('counter')$$;
+CREATE FUNCTION next_number() RETURNS bigint LANGUAGE sql AS $$SELECT nextval('counter')$$;
+SELECT count(*) FROM (SELECT hidden() x FROM t) s WHERE x = x;
+SELECT count(DISTINCT (SELECT hidden() + 0 * t.g)) FROM t;
+SELECT count(*) FROM (SELECT nextval('counter') a, this_number() b FROM t) s WHERE a = b;
+SELECT count(*) FROM (SELECT next_number() a, next_number() b FROM t) s WHERE a + 1 = b;
+
+-- Equal window functions each make their own calls
+SELECT count(*) FROM (SELECT sum(random()) OVER () a, sum(random()) OVER () b FROM t) s WHERE a = b;
 RESET damson.fallback;
+SELECT count(*) FROM t WHERE next_number() > 0;
 SELECT count(*) FROM (SELECT drawn(id) x FROM t) s WHERE x = x;
