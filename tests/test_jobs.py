@@ -281,3 +281,119 @@ def test_a_step_that_dies_in_its_commit_happens_once(faulty, accounts, segment, 
         assert job["schema_states"] == ["delete only", "write only", "reorganization", "public"]
     assert text_rows(job.db, "SELECT * FROM damson.check()") == []
     assert scalar(job.db, "SELECT count(*) FROM account WHERE balance = 0") == 20
+
+
+@pytest.mark.slow
+def test_the_superusers_own_defaults_stay_out_of_a_job(private_cluster):
+    cluster = private_cluster(0)
+    db = cluster.connect()
+    make_tables(db, "t")
+    db.execute("CREATE ROLE visitor; ALTER TABLE t OWNER TO visitor")
+    for setting in ["bytea_output = escape", "my.secret = 'kept'", "role = visitor",
+                    "client_encoding = LATIN1"]:
+        db.execute(f"ALTER ROLE CURRENT_USER SET {setting}")
+    seen = ("concat_ws(' ', '\\x41'::bytea, nullif(current_setting('my.secret', true), ''),"
+            " current_setting('role'))")
+    db.execute(f"ALTER TABLE t ADD c text DEFAULT {seen}")
+    assert scalar(db, "SELECT c FROM t") == scalar(db, f"SELECT {seen}")
+    with pytest.raises(psycopg.errors.UndefinedColumn, match='"é"'):
+        db.execute('ALTER TABLE t DROP "é"')
+
+
+@pytest.mark.slow
+def test_a_job_commits_as_durably_as_its_statement(private_cluster):
+    db = private_cluster(0).connect()
+    make_tables(db, "t")
+    with Job(db, "ALTER TABLE t ALTER k TYPE bigint", "public",
+             settings="SET synchronous_commit = on") as job:
+        assert job.rest()
+        db.execute("ALTER SYSTEM SET synchronous_commit = off")
+        db.execute("ALTER SYSTEM SET synchronous_standby_names = absent")
+        db.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: scalar(db, "SHOW synchronous_commit") == "off")
+        db.execute("CHECKPOINT")  # the checkpointer announces the standby
+        job.control("resume")
+        wait_until(lambda: job["state"] == "done" or scalar(
+            db, "SELECT count(*) FROM pg_stat_activity"
+                " WHERE backend_type = 'damson job' AND wait_event = 'SyncRep'"))
+        assert job["state"] == "running"
+        db.execute("ALTER SYSTEM RESET synchronous_standby_names")
+        db.execute("SELECT pg_reload_conf()")
+        assert job.outcome() == "ALTER TABLE"
+
+
+@on_one_node
+def test_a_transaction_timeout_does_not_end_the_runner(cluster, db):
+    if cluster.major_version() < 17:
+        pytest.skip("needs PostgreSQL 17")
+    make_tables(db, "t")
+    db.execute("SET transaction_timeout = '1h'")
+    db.execute("ALTER TABLE t ADD c text DEFAULT current_setting('transaction_timeout')")
+    assert scalar(db, "SELECT c FROM t") == "0"
+
+
+@pytest.mark.slow
+def test_jobs_take_turns_when_workers_are_few(private_cluster):
+    cluster = private_cluster(0)
+    with cluster.connect() as db:
+        db.execute("ALTER SYSTEM SET max_worker_processes = 6")
+    cluster.stop()
+    cluster.start()
+    db = cluster.connect()
+    make_tables(db, "quick", "t0", "t1", "t2")
+    db.execute("SET statement_timeout = '20s'")
+    with contextlib.ExitStack() as stack:
+        with open_transaction(db, "LOCK t0, t1, t2 IN ACCESS SHARE MODE"):
+            jobs = [stack.enter_context(Job(db, f"ALTER TABLE t{at} DROP k")) for at in range(3)]
+            for job in jobs:
+                wait_until(lambda: job["state"] == "running")
+            db.execute("ALTER TABLE quick DROP k")
+        assert {job.outcome() for job in jobs} == {"ALTER TABLE"}
+
+
+@on_one_node
+def test_a_jobs_row_may_move_during_a_step(db):
+    make_tables(db, "t")
+    db.execute("ALTER TABLE t ADD a int")
+    with contextlib.ExitStack() as stack:
+        with open_transaction(db, "LOCK t IN ACCESS SHARE MODE"):
+            job = stack.enter_context(Job(db, "ALTER TABLE t ADD b int"))
+            job.await_lock_wait()
+            db.execute("VACUUM FULL damson._jobs, damson._job_orders")
+        assert job.outcome() == "ALTER TABLE"
+    assert (job["state"], job["error_count"]) == ("done", 0)
+    assert columns(db) == ["id", "k", "a", "b"]
+
+
+@on_one_node
+def test_a_cancel_that_a_step_swallows_still_counts(db):
+    make_tables(db, "t")
+    db.execute("""CREATE FUNCTION deaf() RETURNS int STABLE LANGUAGE plpgsql AS $$ BEGIN
+                  PERFORM pg_sleep(60); EXCEPTION WHEN query_canceled THEN RETURN 1; END $$""")
+    with Job(db, "ALTER TABLE t ADD c int DEFAULT deaf()") as job:
+        wait_until(lambda: scalar(db, "SELECT count(*) FROM pg_stat_activity"
+                                      " WHERE wait_event = 'PgSleep'"))
+        assert job.control("cancel") and not job.rest()
+        assert job["state"] == "cancelled" and columns(db) == ["id", "k"]
+
+
+@on_one_node
+def test_a_submitter_that_loses_the_table_hears_what_became_of_it(db):
+    """Only the submitter's settings can parse the statement."""
+    statement = "ALTER TABLE t ALTER k TYPE bigint USING k + length('\\'')"
+    settings = "SET ROLE job_member; SET standard_conforming_strings = off"
+    with roles(db, "job_owner", "job_member"):
+        make_tables(db, "t")
+        db.execute("ALTER TABLE t OWNER TO job_owner")
+        for state, outcome, total in [("write only", "failed", 210), ("public", "done", 230)]:
+            db.execute("GRANT job_owner TO job_member")
+            with Job(db, statement, state, settings=settings) as job:
+                assert job.rest()
+                db.execute("REVOKE job_owner FROM job_member")
+                job.control("resume")
+                wait_until(lambda: job["ended_at IS NOT NULL OR error_count > 1"])
+                if job["error_count"] > 1:
+                    db.execute("GRANT job_owner TO job_member")
+                assert (job["state"], job["error_count"]) == (outcome, 1)
+                assert (job.outcome() == "ALTER TABLE") == (outcome == "done")
+            assert scalar(db, "SELECT sum(k) FROM t") == total

@@ -242,6 +242,15 @@ bool damson_was_interrupted(void)
     return take_flag(&own_seat->was_interrupted);
 }
 
+void damson_heed_interrupt(void)
+{
+    lock();
+    if (own_seat->was_interrupted)
+        InterruptPending = QueryCancelPending = true;
+    unlock();
+    CHECK_FOR_INTERRUPTS();
+}
+
 bool damson_claim_job(int64 id)
 {
     lock();
@@ -304,6 +313,7 @@ bool damson_must_make_room(void)
     lock();
     bool must = own_seat->must_make_room;
     if (must && own_seat->job_id != 0) {
+        own_seat->job_id = 0; /* or the runner that comes for it might find it claimed */
         own_seat->is_leaving = true;
         crew->has_lost_track |= !want(MyDatabaseId);
     }
@@ -379,6 +389,13 @@ static void ask_for_room(void)
     chosen->must_make_room = true;
     if (chosen->is_held_up)
         interrupt(chosen);
+}
+
+void damson_ask_for_room(void)
+{
+    lock();
+    ask_for_room();
+    unlock();
 }
 
 static void drop_first_wanted(void)

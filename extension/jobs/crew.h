@@ -38,6 +38,10 @@ Oid damson_take_seat(uint32 ticket);
 bool damson_was_called(void);
 bool damson_was_interrupted(void);
 
+/* In a step. Raises an interrupt again that a handler has swallowed, or that came together with a
+ * lock's timeout. */
+void damson_heed_interrupt(void);
+
 /* False if another runner has it. */
 bool damson_claim_job(int64 id);
 bool damson_is_claimed(int64 id);
@@ -73,6 +77,9 @@ bool damson_take_lost_track(void);
 /* Reserves a seat for the database that has waited longest. If there is none to be had, asks a
  * runner to make room, and sets `is_short`. */
 bool damson_next_hire(DamsonHire *hire, bool *is_short);
+
+/* The same when there is a seat, but no background worker. */
+void damson_ask_for_room(void);
 
 /* Frees the seat, unless its runner has come. Returns whether it did. */
 bool damson_cancel_hire(int seat);

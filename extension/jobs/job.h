@@ -29,7 +29,7 @@ typedef struct {
     int64 id;
     Oid table;         /* not locked. It may have been dropped since the last step */
     const char *query; /* the one statement */
-    Node *statement;   /* its raw parse tree, which a step may change */
+    Node *statement;   /* its raw parse tree, which a step may change. NULL in `undo` */
     int64 batch_rows;  /* about how many rows one step of a backfill should do */
 
     /* The rest is the kind's to set, and is stored with the step. All start as zero or empty. */
@@ -43,7 +43,7 @@ typedef struct {
     int64 rows_done;
     int64 rows_expected;
     const char *snapshot; /* for the view: see damson_job_note_snapshot */
-    bool is_past_return;  /* it can no longer be cancelled */
+    bool is_past_return;  /* it can no longer be cancelled, and `undo` must finish it */
 } DamsonJob;
 
 typedef struct {
@@ -74,7 +74,9 @@ void damson_job_run_statement(const DamsonJob *job, Node *statement);
 void damson_job_run_unheard(const char *sql);
 
 /* Calls `attempt` in a subtransaction that is then rolled back, notices and all. What it allocates
- * stays. Returns false if it raised `tolerated`, an SQLSTATE or 0. */
+ * stays. Returns false if it raised `tolerated`: an SQLSTATE, 0, or DAMSON_OWN_ERRORS for any that
+ * does not come from a cancel, another transaction or the state of a node. */
+#define DAMSON_OWN_ERRORS (-1)
 bool damson_job_rehearse(void (*attempt)(void *argument), void *argument, int tolerated);
 
 /* Records the snapshot that the backfill reads. */

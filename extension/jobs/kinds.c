@@ -206,6 +206,14 @@ void damson_job_run_statement(const DamsonJob *job, Node *statement)
     run_utility(plan_utility(statement), job->query);
 }
 
+static bool is_own_error(int code)
+{
+    int class = ERRCODE_TO_CATEGORY(code);
+    return code != ERRCODE_LOCK_NOT_AVAILABLE && class != ERRCODE_CONNECTION_EXCEPTION &&
+           class != ERRCODE_TRANSACTION_ROLLBACK && class != ERRCODE_INSUFFICIENT_RESOURCES &&
+           class != ERRCODE_OPERATOR_INTERVENTION && class != ERRCODE_SYSTEM_ERROR;
+}
+
 bool damson_job_rehearse(void (*attempt)(void *), void *argument, int tolerated)
 {
     MemoryContext memory = CurrentMemoryContext;
@@ -220,7 +228,8 @@ bool damson_job_rehearse(void (*attempt)(void *), void *argument, int tolerated)
     }
     PG_CATCH();
     {
-        if (geterrcode() != tolerated)
+        if (tolerated == DAMSON_OWN_ERRORS ? !is_own_error(geterrcode())
+                                           : geterrcode() != tolerated)
             PG_RE_THROW(); /* the runner aborts all levels */
         MemoryContextSwitchTo(memory);
         FlushErrorState();

@@ -82,6 +82,7 @@ static bool start_runner(const DamsonHire *hire)
     if (RegisterDynamicBackgroundWorker(&worker, &handles[hire->seat]))
         return true;
     damson_cancel_hire(hire->seat);
+    damson_ask_for_room();
     if (is_due(&last_complaint, COMPLAINT_PERIOD_MS))
         ereport(WARNING, errcode(ERRCODE_CONFIGURATION_LIMIT_EXCEEDED),
                 errmsg("no background worker is free for Damson's jobs"),

@@ -172,46 +172,50 @@ static void *read_row(Relation table, HeapTuple row, const Column *columns, size
     return fields;
 }
 
-static List *scan_records(Snapshot snapshot, bool has_ended, int64 lowest_id, int64 highest_id)
+/* Their places hold only while the table is locked, since VACUUM FULL moves rows. */
+static List *find_jobs(Relation table, bool has_ended, int64 lowest_id, int64 highest_id)
 {
-    List *records = NIL;
+    List *rows = NIL;
     ScanKeyData keys[3];
     ScanKeyInit(&keys[0], 1, BTEqualStrategyNumber, F_BOOLEQ, BoolGetDatum(has_ended));
     ScanKeyInit(&keys[1], 2, BTGreaterEqualStrategyNumber, F_INT8GE, Int64GetDatum(lowest_id));
     ScanKeyInit(&keys[2], 2, BTLessEqualStrategyNumber, F_INT8LE, Int64GetDatum(highest_id));
-    Relation table = open_jobs(AccessShareLock);
-    SysScanDesc scan =
-        systable_beginscan(table, own_relation("_jobs_key"), true, snapshot, lengthof(keys), keys);
-    for (HeapTuple row; (row = systable_getnext(scan));) {
-        DamsonRecord *record = read_row(table, row, job_columns, sizeof *record);
-        record->place = row->t_self;
-        records = lappend(records, record);
-    }
+    SysScanDesc scan = systable_beginscan(table, own_relation("_jobs_key"), true,
+                                          GetActiveSnapshot(), lengthof(keys), keys);
+    for (HeapTuple row; (row = systable_getnext(scan));)
+        rows = lappend(rows, heap_copytuple(row));
     systable_endscan(scan);
+    return rows;
+}
+
+static List *read_records(int64 lowest_id, int64 highest_id, bool or_ended)
+{
+    List *records = NIL;
+    ListCell *cell;
+    if (!has_job_table())
+        return NIL;
+    Relation table = open_jobs(AccessShareLock);
+    PushActiveSnapshot(GetLatestSnapshot());
+    List *rows = find_jobs(table, false, lowest_id, highest_id);
+    if (rows == NIL && or_ended)
+        rows = find_jobs(table, true, lowest_id, highest_id);
+    foreach (cell, rows)
+        records =
+            lappend(records, read_row(table, lfirst(cell), job_columns, sizeof(DamsonRecord)));
+    PopActiveSnapshot();
     table_close(table, AccessShareLock);
     return records;
 }
 
 DamsonRecord *damson_read_record(int64 id)
 {
-    if (!has_job_table())
-        return NULL;
-    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-    List *found = scan_records(snapshot, false, id, id);
-    if (found == NIL)
-        found = scan_records(snapshot, true, id, id);
-    UnregisterSnapshot(snapshot);
+    List *found = read_records(id, id, true);
     return found ? linitial(found) : NULL;
 }
 
 List *damson_open_records(void)
 {
-    if (!has_job_table())
-        return NIL;
-    Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-    List *records = scan_records(snapshot, false, 0, PG_INT64_MAX);
-    UnregisterSnapshot(snapshot);
-    return records;
+    return read_records(0, PG_INT64_MAX, false);
 }
 
 void damson_lock_queue(void)
@@ -240,26 +244,30 @@ static void delete_row(Relation table, ItemPointer place)
 static void tidy_after(Relation table, int64 ended_id)
 {
     ListCell *cell;
-    foreach (cell, scan_records(GetActiveSnapshot(), true, 0, ended_id - HISTORY_JOBS))
-        delete_row(table, &((DamsonRecord *) lfirst(cell))->place);
+    foreach (cell, find_jobs(table, true, 0, ended_id - HISTORY_JOBS))
+        delete_row(table, &((HeapTuple) lfirst(cell))->t_self);
     foreach (cell, damson_read_orders()) {
-        DamsonOrder *order = lfirst(cell);
-        const DamsonRecord *record = damson_read_record(order->job_id);
+        int64 id = ((const DamsonOrder *) lfirst(cell))->job_id;
+        const DamsonRecord *record = damson_read_record(id);
         if (record == NULL || record->has_ended)
-            damson_delete_order(order);
+            damson_take_orders(id);
     }
 }
 
-void damson_update_record(DamsonRecord *record)
+void damson_update_record(const DamsonRecord *record)
 {
-    PushActiveSnapshot(GetLatestSnapshot());
     Relation table = open_jobs(RowExclusiveLock);
-    CatalogTupleUpdate(table, &record->place, form_row(table, job_columns, record));
+    PushActiveSnapshot(GetLatestSnapshot());
+    List *rows = find_jobs(table, false, record->job.id, record->job.id);
+    if (rows == NIL)
+        elog(ERROR, "job " INT64_FORMAT " is not open", record->job.id);
+    CatalogTupleUpdate(table, &((HeapTuple) linitial(rows))->t_self,
+                       form_row(table, job_columns, record));
     CommandCounterIncrement();
     if (record->has_ended)
         tidy_after(table, record->job.id);
-    table_close(table, NoLock);
     PopActiveSnapshot();
+    table_close(table, NoLock);
 }
 
 static bool lies_in(Oid partition, Oid table)
@@ -288,27 +296,37 @@ static int compare_orders(const ListCell *a, const ListCell *b)
                                     ((const DamsonOrder *) lfirst(b))->given_at);
 }
 
-List *damson_read_orders(void)
+/* Reads all orders, or else deletes and returns those of one job. */
+static List *scan_orders(const int64 *taken_id)
 {
     List *orders = NIL;
-    Relation table = open_orders(AccessShareLock);
+    LOCKMODE lock = taken_id ? RowExclusiveLock : AccessShareLock;
+    Relation table = open_orders(lock);
     Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
     TableScanDesc scan = table_beginscan(table, snapshot, 0, NULL);
     for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection));) {
         DamsonOrder *order = read_row(table, row, order_columns, sizeof *order);
-        order->place = row->t_self;
+        if (taken_id && order->job_id != *taken_id)
+            continue;
+        if (taken_id)
+            delete_row(table, &row->t_self);
         orders = lappend(orders, order);
     }
     table_endscan(scan);
     UnregisterSnapshot(snapshot);
-    table_close(table, AccessShareLock);
+    table_close(table, taken_id && orders ? NoLock : lock);
     list_sort(orders, compare_orders);
     return orders;
 }
 
-void damson_delete_order(DamsonOrder *order)
+List *damson_read_orders(void)
 {
-    Relation table = open_orders(RowExclusiveLock);
-    delete_row(table, &order->place);
-    table_close(table, NoLock);
+    return scan_orders(NULL);
+}
+
+List *damson_take_orders(int64 job_id)
+{
+    List *orders = scan_orders(&job_id);
+    CommandCounterIncrement();
+    return orders;
 }

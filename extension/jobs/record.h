@@ -6,7 +6,6 @@
 #define DAMSON_JOB_RECORD_H
 
 #include "datatype/timestamp.h"
-#include "storage/itemptr.h"
 
 #include "jobs/job.h"
 
@@ -36,7 +35,6 @@ typedef struct {
     const char *last_error;
     int error_count;
     StringInfoData notices, error; /* for the client, as in messages.h. A cancel is no error */
-    ItemPointerData place;
 } DamsonRecord;
 
 /* NULL if there is none. */
@@ -49,8 +47,8 @@ List *damson_open_records(void);
 void damson_lock_queue(void);
 void damson_insert_record(DamsonRecord *record);
 
-/* Once in a transaction. A job that has ended pushes the oldest out of the history. */
-void damson_update_record(DamsonRecord *record);
+/* A job that has ended pushes the oldest out of the history. */
+void damson_update_record(const DamsonRecord *record);
 
 /* Whether they are one table, or one is a partition of the other. */
 bool damson_tables_overlap(Oid a, Oid b);
@@ -67,13 +65,14 @@ typedef struct {
     TimestampTz given_at;
     DamsonOrderKind kind;
     int priority;
-    ItemPointerData place;
 } DamsonOrder;
 
 void damson_insert_order(int64 job_id, DamsonOrderKind kind, int priority);
 
 /* Of all jobs, oldest first. */
 List *damson_read_orders(void);
-void damson_delete_order(DamsonOrder *order);
+
+/* Those of one job, which it deletes. */
+List *damson_take_orders(int64 job_id);
 
 #endif

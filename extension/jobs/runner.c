@@ -7,6 +7,7 @@
 
 #include "access/xact.h"
 #include "commands/sequence.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "pgstat.h"
 #include "storage/lock.h"
@@ -93,17 +94,11 @@ static void obey(DamsonRecord *record, const DamsonOrder *order)
 /* Returns whether there were any. */
 static bool obey_orders(DamsonRecord *record)
 {
-    bool found = false;
+    const List *orders = damson_take_orders(record->job.id);
     ListCell *cell;
-    foreach (cell, damson_read_orders()) {
-        DamsonOrder *order = lfirst(cell);
-        if (order->job_id != record->job.id)
-            continue;
-        obey(record, order);
-        damson_delete_order(order);
-        found = true;
-    }
-    return found;
+    foreach (cell, orders)
+        obey(record, lfirst(cell));
+    return orders != NIL;
 }
 
 /* A crash may lose this, so it need not wait for the disk. */
@@ -207,6 +202,7 @@ static void attempt_step(Turn *turn, DamsonRecord *record)
         debug_query_string = record->job.query;
         RESUME_CANCEL_INTERRUPTS();
         damson_take_step(record);
+        damson_heed_interrupt();
         HOLD_CANCEL_INTERRUPTS();
         debug_query_string = NULL;
         turn->rest_ms = yield_ms(record, start);
@@ -318,10 +314,15 @@ static int64 claim_next(void)
 
 static void connect_to(Oid database)
 {
+    const List *server_settings = damson_present_settings();
     damson_start_working_by_oid(database, BGWORKER_BYPASS_ALLOWCONN);
-    SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_OVERRIDE);
-    SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_OVERRIDE);
-    SetConfigOption("exit_on_error", "off", PGC_SUSET, PGC_S_OVERRIDE);
+    damson_undo_login_settings(server_settings);
+    if (synchronous_commit == SYNCHRONOUS_COMMIT_OFF) /* a job that has failed must stay so */
+        SetConfigOption("synchronous_commit", "local", PGC_SUSET, PGC_S_SESSION);
+    SetConfigOption("client_encoding", GetDatabaseEncodingName(), PGC_SUSET, PGC_S_SESSION);
+    SetConfigOption("default_transaction_isolation", "read committed", PGC_SUSET, PGC_S_SESSION);
+    SetConfigOption("default_transaction_read_only", "off", PGC_SUSET, PGC_S_SESSION);
+    SetConfigOption("exit_on_error", "off", PGC_SUSET, PGC_S_SESSION);
     SetConfigOption("lock_timeout", "0", PGC_SUSET, PGC_S_SESSION);
     damson_collect_messages();
 }

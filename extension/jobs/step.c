@@ -18,9 +18,13 @@ static void end_job(DamsonRecord *record, DamsonJobState state)
     record->job.progress.len = 0;
 }
 
+/* Past its point of return, to undo a job is to finish it. A client that got an error would make
+ * the change again. */
 static void end_undone(DamsonRecord *record)
 {
-    end_job(record, record->error.len > 0 ? DAMSON_JOB_FAILED : DAMSON_JOB_CANCELLED);
+    end_job(record, record->job.is_past_return ? DAMSON_JOB_DONE
+                    : record->error.len > 0    ? DAMSON_JOB_FAILED
+                                               : DAMSON_JOB_CANCELLED);
 }
 
 void damson_turn_back(DamsonRecord *record)
@@ -79,7 +83,7 @@ void damson_take_step(DamsonRecord *record)
     bool is_undoing = record->state == DAMSON_JOB_ROLLING_BACK;
     damson_begin_catalog_change(); /* no step waits for it with a table locked */
     damson_become_submitter(record);
-    job->statement = damson_parse_statement(job->query);
+    job->statement = is_undoing ? NULL : damson_parse_statement(job->query);
     job->batch_rows = damson_batch_rows;
     bool has_finished = is_undoing ? go_back(record) : go_on(record);
 

@@ -8,6 +8,7 @@
 #include "catalog/pg_class.h"
 #include "libpq/pqformat.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "utils/acl.h"
 #include "utils/guc_tables.h"
 #include "utils/lsyscache.h"
@@ -43,7 +44,8 @@ static bool is_among(const char *name, const char *const *names)
     return false;
 }
 
-/* The runner has defaults of its own role, so what decides a statement's meaning always travels. */
+/* A reload may change the runner's defaults, so what decides a statement's meaning always travels.
+ */
 static bool travels(const struct config_generic *setting)
 {
     static const char *const always[] = {"DateStyle",
@@ -57,7 +59,8 @@ static bool travels(const struct config_generic *setting)
                                          "session_replication_role",
                                          "standard_conforming_strings",
                                          NULL};
-    static const char *const never[] = {"client_encoding", "exit_on_error", NULL};
+    static const char *const never[] = {"client_encoding", "exit_on_error", "transaction_timeout",
+                                        NULL};
     if (setting->context < PGC_SUSET)
         return false;
     if (setting->flags & GUC_CUSTOM_PLACEHOLDER)
@@ -65,6 +68,41 @@ static bool travels(const struct config_generic *setting)
     if (setting->source < PGC_S_GLOBAL || setting->source == PGC_S_OVERRIDE)
         return is_among(setting->name, always);
     return !(setting->flags & GUC_NO_RESET_ALL) && !is_among(setting->name, never);
+}
+
+List *damson_present_settings(void)
+{
+    List *values = NIL;
+    int count;
+    struct config_generic **settings = damson_all_settings(&count);
+    for (int at = 0; at < count; at++) {
+        const char *name = settings[at]->name;
+        const char *value =
+            settings[at]->context >= PGC_SUSET ? GetConfigOption(name, true, false) : NULL;
+        if (value)
+            values = lappend(values,
+                             makeDefElem(pstrdup(name), (Node *) makeString(pstrdup(value)), -1));
+    }
+    return values;
+}
+
+static const char *value_among(const List *values, const char *name)
+{
+    ListCell *cell;
+    foreach (cell, values)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, name) == 0)
+            return strVal(lfirst_node(DefElem, cell)->arg);
+    return "";
+}
+
+void damson_undo_login_settings(const List *before)
+{
+    int count;
+    struct config_generic **settings = damson_all_settings(&count);
+    for (int at = 0; at < count; at++)
+        if (settings[at]->source >= PGC_S_GLOBAL && settings[at]->source <= PGC_S_DATABASE_USER)
+            set_config_option(settings[at]->name, value_among(before, settings[at]->name),
+                              PGC_SUSET, PGC_S_SESSION, GUC_ACTION_SET, true, DEBUG1, false);
 }
 
 static void put_string(StringInfo out, const char *string)
@@ -147,8 +185,12 @@ void damson_become_submitter(DamsonRecord *record)
 
 void damson_stop_being_submitter(void)
 {
-    if (settings_level > 0 && IsTransactionState())
+    if (settings_level > 0 && IsTransactionState()) {
+        const char *durability = GetConfigOption("synchronous_commit", false, false);
         AtEOXact_GUC(false, settings_level);
+        set_config_option("synchronous_commit", durability, PGC_USERSET, PGC_S_SESSION,
+                          GUC_ACTION_LOCAL, true, ERROR, false);
+    }
     settings_level = 0;
     SetUserIdAndSecContext(BOOTSTRAP_SUPERUSERID, 0);
     SetSessionAuthorization(BOOTSTRAP_SUPERUSERID, true);

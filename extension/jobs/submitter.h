@@ -12,13 +12,18 @@ extern char *damson_debug_pause_jobs;
 extern int damson_batch_rows;
 void damson_define_job_settings(void);
 
+/* Before and after a runner connects. Its defaults are the server's: those of its own role are not
+ * the submitter's, and those of the database travel with the job. */
+List *damson_present_settings(void);
+void damson_undo_login_settings(const List *before);
+
 /* Fills in this session's roles and settings. */
 void damson_describe_submitter(DamsonRecord *record);
 
 /* A job that is rolling back runs as the table's owner, if the submitter is that no longer. */
 void damson_become_submitter(DamsonRecord *record);
 
-/* Also after an abort. */
+/* Also after an abort. The step's commit still has the submitter's synchronous_commit. */
 void damson_stop_being_submitter(void);
 
 #endif

@@ -215,6 +215,7 @@ static bool try_waiting(void (*wait)(const Wish *), const Wish *wish)
     PG_END_TRY();
     MemoryContextSwitchTo(memory);
     CurrentResourceOwner = owner;
+    damson_heed_interrupt();
     return succeeded;
 }
 
