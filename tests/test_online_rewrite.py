@@ -302,6 +302,46 @@ def test_what_a_plan_cannot_check_is_done_blocking(db0):
         db0.execute("DELETE FROM parent")
 
 
+def toast_options(node, db):
+    return scalar(node, "SELECT toast.reloptions FROM pg_class c, pg_class toast"
+                        " WHERE c.oid = %s::regclass AND toast.oid = c.reltoastrelid",
+                  [scalar(db, "SELECT current_schema") + ".t"])
+
+
+def test_the_toast_table_gets_the_statements_options(twins, cluster):
+    twins.execute("CREATE TABLE t (id int, v int, note text) /*by id*/")
+    twins.execute("INSERT INTO t VALUES (1, 1, 'a')")
+    twins.execute("ALTER TABLE t SET (toast.vacuum_truncate = off, toast.autovacuum_enabled = on)")
+    for actions in ["ALTER v TYPE bigint",
+                    "ALTER v TYPE int, SET (toast.log_autovacuum_min_duration = 5)",
+                    "ALTER v TYPE text, RESET (toast.vacuum_truncate)"]:
+        twins.execute(f"ALTER TABLE t {actions}")
+        with cluster.connect(segment=0 if cluster.segments else None) as node:
+            assert toast_options(node, twins.db) == toast_options(twins.heap, twins.heap)
+    assert_nothing_is_left(twins.db, cluster)
+
+
+def test_a_check_on_the_whole_row_comes_with_a_new_type(twins, cluster):
+    twins.execute("CREATE TABLE t (id int, v int) /*by id*/; INSERT INTO t VALUES (1, 1), (2, 2)")
+    twins.execute("CREATE FUNCTION is_under(r t, bound int) RETURNS boolean IMMUTABLE"
+                  " LANGUAGE sql AS 'SELECT r.v < bound'")
+    change = "ALTER TABLE t ALTER v TYPE bigint, ADD CHECK (is_under(t, %d))"
+    assert twins.check_error(change % 2) == "23514"
+    twins.execute(change % 3)
+    assert twins.check_error("INSERT INTO t VALUES (3, 3)") == "23514"
+    twins.check("SELECT *, pg_typeof(v) FROM t")
+    assert_nothing_is_left(twins.db, cluster)
+
+
+def test_a_stable_call_fails_only_if_a_row_needs_it(twins):
+    twins.execute("CREATE TABLE t (id int, v int) /*by id*/; INSERT INTO t VALUES (1, 1), (2, 2)")
+    change = ("ALTER TABLE t ALTER v TYPE bigint USING"
+              " CASE WHEN id > %d THEN current_setting('my.unset')::int ELSE v + 1 END")
+    assert twins.check_error(change % 1) == "42704"
+    twins.execute(change % 2)
+    twins.check("SELECT * FROM t")
+
+
 def test_older_snapshots_see_their_own_rows(db):
     """Invariant 7: the job waits for the first, and the second reads the new files."""
     db.execute(with_storage("CREATE TABLE t (id int PRIMARY KEY, v int) /*by id*/"))

@@ -34,6 +34,7 @@ typedef struct {
     List *checks_before;
     int width_before;
     TupleDesc columns;
+    bool checks_whole_row;
 } Draft;
 
 typedef struct {
@@ -155,6 +156,7 @@ static void see_outcome(Draft *draft)
     plan->label = damson_placement_label(table, damson_placement(table));
     plan->to_count = damson_placement(table)->segment_count;
     plan->checks = damson_check_definitions(table, draft->checks_before);
+    draft->checks_whole_row = damson_checks_whole_row(table, draft->checks_before);
     plan->indexes = damson_index_definitions(table);
     plan->shape_after = damson_table_shape(plan->table);
     table_close(table, NoLock);
@@ -199,7 +201,7 @@ static void add_values(const DamsonJob *job, const Draft *draft)
     relation_close(named, NoLock);
 }
 
-List *damson_rehearse(const DamsonJob *job)
+bool damson_rehearse(const DamsonJob *job, List **plans)
 {
     Rehearsal rehearsal = {.job = job};
     ListCell *cell;
@@ -208,14 +210,18 @@ List *damson_rehearse(const DamsonJob *job)
         rehearsal.drafts = lappend(rehearsal.drafts, draft);
         rehearsal.plans = lappend(rehearsal.plans, draft->plan);
     }
+    *plans = rehearsal.plans;
     if (rehearsal.plans == NIL)
-        return NIL;
+        return true;
     damson_job_rehearse(rehearse, &rehearsal, 0);
+    foreach (cell, rehearsal.drafts)
+        if (((const Draft *) lfirst(cell))->checks_whole_row)
+            return false;
     PushActiveSnapshot(GetTransactionSnapshot());
     foreach (cell, rehearsal.drafts)
         add_values(job, lfirst(cell));
     PopActiveSnapshot();
-    return rehearsal.plans;
+    return true;
 }
 
 static TableSize size_of(Oid relid)

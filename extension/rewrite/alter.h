@@ -6,9 +6,10 @@
 
 #include "jobs/job.h"
 
-/* Raises the statement's errors, but for those that rows cause, and changes nothing. Returns a
- * DamsonShadowPlan for each table to copy. */
-List *damson_rehearse(const DamsonJob *job);
+/* Raises the statement's errors, but for those that rows cause, and changes nothing. Gives a
+ * DamsonShadowPlan for each table to copy. Returns false if a check would need the table's new row
+ * type, which no shadow has. */
+bool damson_rehearse(const DamsonJob *job, List **plans);
 
 /* On all nodes. The shadows are complete, and locked. */
 void damson_swap(const DamsonJob *job, const List *plans);

@@ -144,6 +144,24 @@ void damson_store_plan(int64 job, const DamsonShadowPlan *plan)
     CommandCounterIncrement();
 }
 
+/* Copies of the rows, still toasted. A writer's own snapshot may be older than the plan. */
+static List *find_rows(Relation plans, AttrNumber column, Datum wanted)
+{
+    List *rows = NIL;
+    SysScanDesc scan = systable_beginscan(plans, InvalidOid, false, SnapshotSelf, 0, NULL);
+    for (HeapTuple row; (row = systable_getnext(scan));)
+        if (heap_getattr(row, column, RelationGetDescr(plans), &(bool){false}) == wanted)
+            rows = lappend(rows, heap_copytuple(row));
+    systable_endscan(scan);
+    return rows;
+}
+
+static Oid table_of(HeapTuple row, Relation plans)
+{
+    return DatumGetObjectId(
+        heap_getattr(row, COLUMN_TABLE, RelationGetDescr(plans), &(bool){false}));
+}
+
 static int compare_plans(const ListCell *a, const ListCell *b)
 {
     Oid x = ((DamsonShadowPlan *) lfirst(a))->table;
@@ -151,26 +169,18 @@ static int compare_plans(const ListCell *a, const ListCell *b)
     return (x > y) - (x < y);
 }
 
-/* A writer's own snapshot may be older than the plan. */
-static List *find_plans(AttrNumber column, Datum wanted, bool deletes)
+static List *read_plans(AttrNumber column, Datum wanted)
 {
     List *found = NIL;
-    bool is_null;
-    Relation plans = open_plans(deletes ? RowExclusiveLock : AccessShareLock);
-    TupleDesc layout = RelationGetDescr(plans);
+    ListCell *cell;
+    Relation plans = open_plans(AccessShareLock);
     Snapshot held = hold_snapshot_for_toast(plans);
-    SysScanDesc scan = systable_beginscan(plans, InvalidOid, false, SnapshotSelf, 0, NULL);
-    for (HeapTuple row; (row = systable_getnext(scan));) {
-        if (heap_getattr(row, column, layout, &is_null) != wanted)
-            continue;
-        const bytea *bytes = DatumGetByteaPCopy(heap_getattr(row, COLUMN_PLAN, layout, &is_null));
+    foreach (cell, find_rows(plans, column, wanted)) {
+        const bytea *bytes = DatumGetByteaPCopy(heap_getattr(
+            (HeapTuple) lfirst(cell), COLUMN_PLAN, RelationGetDescr(plans), &(bool){false}));
         DmReader reader = {VARDATA(bytes), VARSIZE(bytes) - VARHDRSZ, "the plan of a shadow copy"};
-        if (deletes)
-            simple_heap_delete(plans, &row->t_self);
-        else
-            found = lappend(found, damson_get_plan(&reader));
+        found = lappend(found, damson_get_plan(&reader));
     }
-    systable_endscan(scan);
     UnregisterSnapshot(held);
     table_close(plans, NoLock);
     list_sort(found, compare_plans);
@@ -179,17 +189,35 @@ static List *find_plans(AttrNumber column, Datum wanted, bool deletes)
 
 void damson_drop_plans(int64 job)
 {
-    find_plans(COLUMN_JOB, Int64GetDatum(job), true);
+    ListCell *cell;
+    Relation plans = open_plans(RowExclusiveLock);
+    Snapshot held = hold_snapshot_for_toast(plans);
+    foreach (cell, find_rows(plans, COLUMN_JOB, Int64GetDatum(job)))
+        simple_heap_delete(plans, &((HeapTuple) lfirst(cell))->t_self);
+    UnregisterSnapshot(held);
+    table_close(plans, NoLock);
+}
+
+List *damson_planned_tables(int64 job)
+{
+    List *tables = NIL;
+    ListCell *cell;
+    Relation plans = open_plans(AccessShareLock);
+    foreach (cell, find_rows(plans, COLUMN_JOB, Int64GetDatum(job)))
+        tables = lappend_oid(tables, table_of(lfirst(cell), plans));
+    table_close(plans, NoLock);
+    list_sort(tables, list_oid_cmp);
+    return tables;
 }
 
 List *damson_plans_of_job(int64 job)
 {
-    return find_plans(COLUMN_JOB, Int64GetDatum(job), false);
+    return read_plans(COLUMN_JOB, Int64GetDatum(job));
 }
 
 DamsonShadowPlan *damson_plan_of_table(Oid table)
 {
-    List *plans = find_plans(COLUMN_TABLE, ObjectIdGetDatum(table), false);
+    List *plans = read_plans(COLUMN_TABLE, ObjectIdGetDatum(table));
     return plans ? linitial(plans) : NULL;
 }
 

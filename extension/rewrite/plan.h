@@ -60,7 +60,8 @@ DamsonShadowPlan *damson_get_plan(DmReader *reader);
 void damson_store_plan(int64 job, const DamsonShadowPlan *plan);
 void damson_drop_plans(int64 job);
 
-/* In the order of their tables' OIDs. */
+/* In the order of the tables' OIDs. The first reads no plan. */
+List *damson_planned_tables(int64 job);
 List *damson_plans_of_job(int64 job);
 
 /* NULL if there is none. */

@@ -59,18 +59,11 @@ typedef struct {
 
 typedef struct {
     DamsonJob *job;
-    List *plans;
     Progress progress;
+    List *tables;
+    const DamsonShadowPlan *plan; /* in the phases that take the tables in turn */
+    List *plans;                  /* in the others */
 } Rewrite;
-
-static List *tables_of(const List *plans)
-{
-    List *tables = NIL;
-    ListCell *cell;
-    foreach (cell, plans)
-        tables = lappend_oid(tables, ((DamsonShadowPlan *) lfirst(cell))->table);
-    return tables;
-}
 
 static List *shadows_of(const List *plans)
 {
@@ -132,9 +125,13 @@ static Phase make_plans(Rewrite *rewrite)
 {
     ListCell *cell;
     lock_out_clients(rewrite);
-    List *plans = damson_rehearse(rewrite->job);
-    if (plans == NIL) {
-        damson_swap(rewrite->job, NIL);
+    List *plans;
+    bool is_online = damson_rehearse(rewrite->job, &plans);
+    if (!is_online || plans == NIL) {
+        if (is_online)
+            damson_swap(rewrite->job, NIL);
+        else
+            damson_job_run_statement(rewrite->job, rewrite->job->statement);
         rewrite->job->schema_state = DAMSON_SCHEMA_PUBLIC;
         return FINISHED;
     }
@@ -148,7 +145,7 @@ static Phase create_shadows(Rewrite *rewrite)
 {
     ListCell *cell;
     damson_begin_catalog_change();
-    damson_job_lock(tables_of(rewrite->plans), ShareUpdateExclusiveLock);
+    damson_job_lock(rewrite->tables, ShareUpdateExclusiveLock);
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_NOTHING))
         return START_OVER;
     foreach (cell, rewrite->plans) {
@@ -163,7 +160,7 @@ static Phase create_shadows(Rewrite *rewrite)
 static Phase capture_all(Rewrite *rewrite)
 {
     ListCell *cell;
-    damson_job_wait_for_lockers(tables_of(rewrite->plans), ShareLock);
+    damson_job_wait_for_lockers(rewrite->tables, ShareLock);
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_ENDS))
         return START_OVER;
     foreach (cell, rewrite->plans)
@@ -176,22 +173,17 @@ static Phase reorganize(Rewrite *rewrite)
 {
     DamsonJob *job = rewrite->job;
     ListCell *cell;
-    damson_job_wait_for_lockers(tables_of(rewrite->plans), ShareLock);
+    damson_job_wait_for_lockers(rewrite->tables, ShareLock);
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_ALL))
         return START_OVER;
     job->rows_done = job->rows_expected = 0;
-    foreach (cell, tables_of(rewrite->plans)) {
+    foreach (cell, rewrite->tables) {
         Relation table = table_open(lfirst_oid(cell), NoLock);
         job->rows_expected += (int64) damson_row_estimate(table);
         table_close(table, NoLock);
     }
     job->schema_state = DAMSON_SCHEMA_REORGANIZATION;
     return BACKFILL;
-}
-
-static const DamsonShadowPlan *current_plan(const Rewrite *rewrite)
-{
-    return list_nth(rewrite->plans, rewrite->progress.position);
 }
 
 static void reset_progress(Rewrite *rewrite, int position)
@@ -204,7 +196,7 @@ static void reset_progress(Rewrite *rewrite, int position)
 static Phase on_to_next_plan(Rewrite *rewrite, Phase present, Phase after)
 {
     int next = rewrite->progress.position + 1;
-    bool was_last = next >= list_length(rewrite->plans);
+    bool was_last = next >= list_length(rewrite->tables);
     reset_progress(rewrite, was_last ? 0 : next);
     return was_last ? after : present;
 }
@@ -220,7 +212,7 @@ static Snapshot begin_round(const DamsonShadowPlan *plan)
 
 static int64 rows_per_step(const Rewrite *rewrite)
 {
-    Relation shadow = damson_open_shadow(current_plan(rewrite), NoLock);
+    Relation shadow = damson_open_shadow(rewrite->plan, NoLock);
     bool sorts = damson_placement(shadow)->order_count > 0;
     table_close(shadow, NoLock);
     return rewrite->job->batch_rows * (sorts ? BATCHES_PER_SORT : BATCHES_PER_STEP);
@@ -230,7 +222,7 @@ static Phase backfill(Rewrite *rewrite)
 {
     DamsonJob *job = rewrite->job;
     DamsonBookmark *bookmarks = rewrite->progress.bookmarks;
-    const DamsonShadowPlan *plan = current_plan(rewrite);
+    const DamsonShadowPlan *plan = rewrite->plan;
     Snapshot snapshot = begin_round(plan);
     if (snapshot == NULL)
         return START_OVER;
@@ -251,7 +243,7 @@ static Phase backfill(Rewrite *rewrite)
 
 static Phase build_index(Rewrite *rewrite)
 {
-    const DamsonShadowPlan *plan = current_plan(rewrite);
+    const DamsonShadowPlan *plan = rewrite->plan;
     int64 *index = &rewrite->progress.next_index;
     if (!is_intact(plan, DAMSON_CAPTURE_ALL))
         return START_OVER;
@@ -270,7 +262,7 @@ static Phase build_index(Rewrite *rewrite)
 static Phase catch_up(Rewrite *rewrite)
 {
     Progress *progress = &rewrite->progress;
-    const DamsonShadowPlan *plan = current_plan(rewrite);
+    const DamsonShadowPlan *plan = rewrite->plan;
     Snapshot snapshot = begin_round(plan);
     if (snapshot == NULL)
         return START_OVER;
@@ -320,7 +312,7 @@ static Phase swap(Rewrite *rewrite)
     damson_job_wait_for_snapshots();
     lock_out_clients(rewrite);
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_MIRRORED) ||
-        !equal(tables_of(rewrite->plans),
+        !equal(rewrite->tables,
                damson_tables_to_copy(castNode(AlterTableStmt, job->statement), job->table)))
         return START_OVER;
     if (has_backlog(rewrite->plans))
@@ -336,7 +328,7 @@ static Phase clean_up(Rewrite *rewrite)
 {
     ListCell *cell;
     damson_begin_catalog_change();
-    damson_job_lock(tables_of(rewrite->plans), ShareUpdateExclusiveLock);
+    damson_job_lock(rewrite->tables, ShareUpdateExclusiveLock);
     damson_job_lock(shadows_of(rewrite->plans), AccessExclusiveLock);
     foreach (cell, rewrite->plans)
         damson_order(damson_all_nodes(),
@@ -385,8 +377,13 @@ static void write_progress(const Rewrite *rewrite)
 
 static bool step(DamsonJob *job)
 {
-    Rewrite rewrite = {.job = job, .plans = damson_plans_of_job(job->id)};
+    Rewrite rewrite = {.job = job, .tables = damson_planned_tables(job->id)};
     read_progress(&rewrite);
+    if (job->phase == BACKFILL || job->phase == BUILD_INDEXES || job->phase == CATCH_UP)
+        rewrite.plan =
+            damson_plan_of_table(list_nth_oid(rewrite.tables, rewrite.progress.position));
+    else
+        rewrite.plans = damson_plans_of_job(job->id);
     Phase next = phases[job->phase](&rewrite);
     if (next == FINISHED)
         return true;
@@ -397,7 +394,9 @@ static bool step(DamsonJob *job)
 
 static bool undo(DamsonJob *job)
 {
-    clean_up(&(Rewrite){.job = job, .plans = damson_plans_of_job(job->id)});
+    clean_up(&(Rewrite){.job = job,
+                        .tables = damson_planned_tables(job->id),
+                        .plans = damson_plans_of_job(job->id)});
     if (!job->is_past_return)
         job->schema_state = DAMSON_SCHEMA_NONE;
     return true;

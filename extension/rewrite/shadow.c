@@ -118,6 +118,21 @@ static Datum toast_options(Relation table)
     return is_null ? (Datum) 0 : options;
 }
 
+static void copy_toast_options(Relation from, Relation to)
+{
+    if (!OidIsValid(from->rd_rel->reltoastrelid) || !OidIsValid(to->rd_rel->reltoastrelid))
+        return;
+    Relation catalog = table_open(RelationRelationId, RowExclusiveLock);
+    Datum options = toast_options(from);
+    HeapTuple row = heap_modify_tuple_by_cols(
+        SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(to->rd_rel->reltoastrelid)),
+        RelationGetDescr(catalog), 1, &(int){Anum_pg_class_reloptions}, &options,
+        &(bool){options == 0});
+    CatalogTupleUpdate(catalog, &row->t_self, row);
+    table_close(catalog, RowExclusiveLock);
+    CommandCounterIncrement();
+}
+
 void damson_create_shadow(DamsonErrand *errand)
 {
     const DamsonShadowPlan *plan = errand->plan;
@@ -156,27 +171,47 @@ static Oid indexed_layout(const DamsonErrand *errand, Oid shadow)
     return is_same ? errand->table : shadow;
 }
 
-static IndexStmt *parse_index(const char *sql, Oid layout)
+static bool has_expressions(const IndexStmt *index)
+{
+    ListCell *cell;
+    foreach (cell, index->indexParams)
+        if (lfirst_node(IndexElem, cell)->expr)
+            return true;
+    return index->whereClause != NULL;
+}
+
+/* ALTER TABLE cannot add an index with expressions, so the table has it already. */
+static IndexStmt *clone_index(const IndexStmt *parsed, Oid relid)
+{
+    Relation table = table_open(relid, NoLock);
+    Relation index = index_open(get_relname_relid(parsed->idxname, RelationGetNamespace(table)),
+                                AccessShareLock);
+    AttrMap *same = make_attrmap(RelationGetNumberOfAttributes(table));
+    for (int at = 0; at < same->maplen; at++)
+        same->attnums[at] = (AttrNumber) (at + 1);
+    IndexStmt *clone = generateClonedIndexStmt(parsed->relation, index, same, NULL);
+    clone->idxname = parsed->idxname;
+    index_close(index, AccessShareLock);
+    table_close(table, NoLock);
+    return clone;
+}
+
+/* Parsing a constant can run a domain's check, which a superuser's move of the table must not. */
+static IndexStmt *define_index(const char *sql, Oid table, Oid layout)
 {
     int level = damson_use_plain_settings();
-    RawStmt *raw = linitial(raw_parser(sql, RAW_PARSE_DEFAULT));
-    IndexStmt *index = transformIndexStmt(layout, castNode(IndexStmt, raw->stmt), sql);
+    IndexStmt *index =
+        castNode(IndexStmt, linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt);
+    index = layout == table && has_expressions(index) ? clone_index(index, table)
+                                                      : transformIndexStmt(layout, index, sql);
     AtEOXact_GUC(true, level);
     if (damson_node_segment_id() >= 0)
         index->tableSpace = NULL;
     return index;
 }
 
-void damson_build_shadow_index(DamsonErrand *errand)
+static void build_here(Oid shadow, IndexStmt *index)
 {
-    const DamsonDefinition *definition =
-        list_nth(errand->plan->indexes, (int) dm_get_u64(&errand->operands));
-    Oid shadow = damson_shadow_of(errand->plan);
-    table_close(damson_open_shadow(errand->plan, ShareLock), NoLock);
-    IndexStmt *index = parse_index(definition->text, indexed_layout(errand, shadow));
-    int level = NewGUCNestLevel();
-    set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-                      ERROR, false);
     bool was_replayed = damson_set_replayed(true);
     PG_TRY();
     {
@@ -188,6 +223,20 @@ void damson_build_shadow_index(DamsonErrand *errand)
         damson_set_replayed(was_replayed);
     }
     PG_END_TRY();
+}
+
+void damson_build_shadow_index(DamsonErrand *errand)
+{
+    const DamsonDefinition *definition =
+        list_nth(errand->plan->indexes, (int) dm_get_u64(&errand->operands));
+    Oid shadow = damson_shadow_of(errand->plan);
+    table_close(damson_open_shadow(errand->plan, ShareLock), NoLock);
+    IndexStmt *index =
+        define_index(definition->text, errand->table, indexed_layout(errand, shadow));
+    int level = NewGUCNestLevel();
+    set_config_option("default_tablespace", "", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
+                      ERROR, false);
+    build_here(shadow, index);
     AtEOXact_GUC(true, level);
 }
 
@@ -197,9 +246,11 @@ void damson_set_rows_aside(DamsonErrand *errand)
     Oid schema = schema_for(errand->plan, table);
     Oid holder = create_table(ChooseRelationName(errand->plan->name, NULL, "old", schema, false),
                               schema, CreateTemplateTupleDesc(0), table);
+    Datum options = toast_options(table);
     TransferPredicateLocksToHeapRelation(table);
     table_close(table, NoLock);
     damson_exchange_tables(errand->table, holder);
+    NewRelationCreateToastTable(errand->table, options); /* for the statement to change them */
 }
 
 void damson_relabel(DamsonErrand *errand)
@@ -211,9 +262,11 @@ void damson_relabel(DamsonErrand *errand)
 void damson_install_shadow(DamsonErrand *errand)
 {
     ListCell *cell;
-    Oid shadow = damson_shadow_of(errand->plan);
-    table_close(damson_open_shadow(errand->plan, AccessExclusiveLock), NoLock);
+    Relation copy = damson_open_shadow(errand->plan, AccessExclusiveLock);
+    Oid shadow = RelationGetRelid(copy);
     Relation table = table_open(errand->table, AccessExclusiveLock);
+    copy_toast_options(table, copy);
+    table_close(copy, NoLock);
     List *indexes = RelationGetIndexList(table);
     Oid owner = table->rd_rel->relowner;
     table_close(table, NoLock);

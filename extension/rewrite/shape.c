@@ -2,9 +2,11 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "catalog/pg_constraint.h"
 #include "common/hashfn.h"
+#include "optimizer/optimizer.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/guc.h"
@@ -54,19 +56,32 @@ List *damson_validated_checks(Relation table)
     return checks;
 }
 
+static Node *check_expression(Oid constraint)
+{
+    bool is_null;
+    HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(constraint));
+    Datum tree = SysCacheGetAttr(CONSTROID, row, Anum_pg_constraint_conbin, &is_null);
+    return stringToNode(TextDatumGetCString(tree));
+}
+
 List *damson_check_definitions(Relation table, const List *known)
 {
     List *definitions = NIL;
     ListCell *cell;
-    foreach (cell, list_difference_oid(damson_validated_checks(table), known)) {
-        bool is_null;
-        HeapTuple row = SearchSysCacheCopy1(CONSTROID, ObjectIdGetDatum(lfirst_oid(cell)));
-        Datum tree = SysCacheGetAttr(CONSTROID, row, Anum_pg_constraint_conbin, &is_null);
+    foreach (cell, list_difference_oid(damson_validated_checks(table), known))
         definitions = add_definition(
             definitions, get_constraint_name(lfirst_oid(cell)),
-            damson_value_text(stringToNode(TextDatumGetCString(tree)), RelationGetRelid(table)));
-    }
+            damson_value_text(check_expression(lfirst_oid(cell)), RelationGetRelid(table)));
     return definitions;
+}
+
+bool damson_checks_whole_row(Relation table, const List *known)
+{
+    Bitmapset *used = NULL;
+    ListCell *cell;
+    foreach (cell, list_difference_oid(damson_validated_checks(table), known))
+        pull_varattnos(check_expression(lfirst_oid(cell)), 1, &used);
+    return bms_is_member(InvalidAttrNumber - FirstLowInvalidHeapAttributeNumber, used);
 }
 
 static uint64 hash_of(const char *text)

@@ -8,6 +8,9 @@
 List *damson_index_definitions(Relation table);
 List *damson_check_definitions(Relation table, const List *known);
 
+/* Whether one of those checks refers to the row as a whole. */
+bool damson_checks_whole_row(Relation table, const List *known);
+
 /* The OIDs of the validated check constraints. */
 List *damson_validated_checks(Relation table);
 

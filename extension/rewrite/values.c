@@ -14,6 +14,7 @@
 #include "ddl/add_column.h"
 #include "ddl/partition.h"
 #include "ddl/retype.h"
+#include "jobs/job.h"
 #include "rewrite/convert.h"
 #include "rewrite/values.h"
 #include "table/shell.h"
@@ -116,19 +117,25 @@ static bool depends_on_row(Node *node, void *unused)
                     expression_tree_walker(node, depends_on_row, NULL));
 }
 
-/* In one statement now() and its like have one value, which every step and node must then use. */
+static void evaluate_if_stable(void *argument)
+{
+    Node **call = argument;
+    Node *planned = (Node *) expression_planner((Expr *) *call);
+    if (contain_mutable_functions(planned) && !contain_volatile_functions(planned))
+        *call = (Node *) evaluate_expr((Expr *) planned, exprType(*call), exprTypmod(*call),
+                                       exprCollation(*call));
+}
+
+/* In one statement now() and its like have one value, which every step and node must then use.
+ * A call that fails stays, for the first row that needs it. */
 static Node *fix_stable_calls(Node *node, void *unused)
 {
     if (node == NULL)
         return NULL;
     if ((IsA(node, FuncExpr) || IsA(node, OpExpr) || IsA(node, CoerceViaIO) ||
          IsA(node, SQLValueFunction)) &&
-        !depends_on_row(node, NULL) && get_typtype(exprType(node)) != TYPTYPE_PSEUDO) {
-        Node *planned = (Node *) expression_planner((Expr *) node);
-        if (contain_mutable_functions(planned) && !contain_volatile_functions(planned))
-            return (Node *) evaluate_expr((Expr *) planned, exprType(node), exprTypmod(node),
-                                          exprCollation(node));
-    }
+        !depends_on_row(node, NULL) && get_typtype(exprType(node)) != TYPTYPE_PSEUDO)
+        damson_job_rehearse(evaluate_if_stable, &node, DAMSON_OWN_ERRORS);
     return expression_tree_mutator(node, fix_stable_calls, NULL);
 }
 
