@@ -282,3 +282,49 @@ def test_ddl_and_open_transactions_take_turns_with_it(private_cluster):
         assert index.result().statusmessage == "CREATE INDEX"
         assert db.execute(TOTALS).fetchone() == (ACCOUNTS, 100 * ACCOUNTS)
         assert_settled(cluster, 2)
+
+
+# Each definition makes PostgreSQL call probe() as it is parsed or planned.
+PROBED = """
+    CREATE ROLE author; CREATE SCHEMA own AUTHORIZATION author; SET ROLE author;
+    SET search_path = own;
+    CREATE FUNCTION is_mighty() RETURNS boolean LANGUAGE sql
+        AS 'SELECT rolsuper FROM pg_roles WHERE rolname = current_user';
+    CREATE FUNCTION probe(int) RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN
+        IF own.is_mighty() THEN RAISE 'ran as a superuser'; END IF; RETURN $1; END $$;
+    CREATE FUNCTION in_sql(int) RETURNS int IMMUTABLE LANGUAGE sql
+        AS 'SELECT $1 / (NOT rolsuper)::int FROM pg_roles WHERE rolname = current_user';
+    CREATE FUNCTION inlined(int) RETURNS int LANGUAGE sql RETURN $1 + 1;
+    CREATE FUNCTION meddle() RETURNS boolean SECURITY DEFINER SET search_path = own LANGUAGE sql
+        AS $$ SELECT set_config('default_transaction_read_only',
+                                current_setting('damson.gang_connection'), false) > '' $$;
+    CREATE DOMAIN probed AS int CHECK (probe(VALUE) > 0 AND in_sql(VALUE) > 0);
+    CREATE DOMAIN meddling AS int CHECK (meddle());
+    CREATE VIEW meddles AS SELECT '{1}'::meddling[] AS list;
+    CREATE TABLE heap (id int, list probed[] DEFAULT '{1}',
+                       next int GENERATED ALWAYS AS (id + probe(1) + in_sql(1)) STORED);
+    CREATE TABLE split (id probed) PARTITION BY LIST (id);
+    CREATE TABLE split_1 PARTITION OF split FOR VALUES IN (1);
+    CREATE TABLE keyed (id int) PARTITION BY LIST ((id + probe(1)));
+    CREATE VIEW listed AS SELECT '{1}'::probed[] AS list;
+    CREATE TABLE t (id int) USING damson;
+    CREATE INDEX ON t ((id + probe(1))) WHERE id > ('{1}'::probed[])[1];
+    CREATE INDEX ON t (inlined(id));
+    INSERT INTO t SELECT generate_series(1, 9)"""
+
+
+@pytest.mark.slow
+def test_no_users_code_runs_as_a_superuser(private_cluster):
+    cluster = private_cluster(0)
+    db = cluster.connect()
+    db.execute(PROBED)
+    db.execute("""
+        CREATE DOMAIN direct AS text CHECK (query_to_xml(VALUE, true, true, '') IS NOT NULL);
+        CREATE VIEW calls AS SELECT '{SELECT 1}'::direct[] AS list""")
+    refused = damson("expand", cluster.folder, "--segments", 1, check=False)
+    assert "cannot call function query_to_xml" in refused.stderr + cluster.log()
+    db.execute("DROP VIEW calls")
+    damson("expand", cluster.folder, "--segments", 1)
+    assert_settled(cluster, 1)
+    damson("shrink", cluster.folder)
+    assert scalar(db, "SELECT sum(id) FROM t WHERE inlined(id) > 2") == 44

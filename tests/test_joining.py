@@ -169,6 +169,20 @@ def server_of_version(version):
         yield listener.getsockname()[1]
 
 
+def test_an_old_snapshot_hides_no_database_from_a_removal(new_server):
+    coordinator, segment = new_server(), new_server()
+    with coordinator.connect() as db, coordinator.connect() as early:
+        db.execute("CREATE EXTENSION damson")
+        db.execute("SELECT damson.add_segment(%s)", [segment.address()])
+        early.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        db.execute("CREATE DATABASE late")
+        with coordinator.connect("late") as late:
+            late.execute("CREATE EXTENSION IF NOT EXISTS damson;"
+                         "CREATE TABLE t USING damson AS SELECT 1 AS id")
+        with pytest.raises(psycopg.errors.ObjectInUse, match="It holds table"):
+            early.execute("SELECT damson.remove_segment(0)")
+
+
 def test_an_unfit_server_is_refused_and_told_why(new_server, private_cluster):
     cluster, server = private_cluster(1), new_server()
 

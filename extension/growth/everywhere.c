@@ -75,8 +75,10 @@ List *damson_ask_here(const char *sql)
     MemoryContext caller = CurrentMemoryContext;
     List *values = NIL;
     SPI_connect();
-    if (SPI_execute(sql, false, 0) != SPI_OK_SELECT)
+    PushActiveSnapshot(GetLatestSnapshot());
+    if (SPI_execute(sql, true, 0) != SPI_OK_SELECT)
         elog(ERROR, "could not read the catalog");
+    PopActiveSnapshot();
     MemoryContext own = MemoryContextSwitchTo(caller);
     for (uint64 row = 0; row < SPI_processed; row++)
         values = lappend(values, SPI_getvalue(SPI_tuptable->vals[row], SPI_tuptable->tupdesc, 1));

@@ -4,7 +4,8 @@
 
 #include "nodes/pg_list.h"
 
-/* The first column of the rows in the current database, as strings. */
+/* The first column of the rows in the current database, as strings. It sees all that has
+ * committed, at any isolation level. */
 List *damson_ask_here(const char *sql);
 
 /* The first value of the first row that any database returns, or NULL. `sql` runs as the superuser,

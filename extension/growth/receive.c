@@ -9,6 +9,7 @@
 #include "catalog/node.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
+#include "growth/confine.h"
 #include "growth/layout.h"
 #include "growth/receive.h"
 
@@ -47,9 +48,24 @@ static bool is_for_segments(Node *tree)
         keep_password((AlterRoleStmt *) tree);
     if (IsA(tree, DropdbStmt))
         ((DropdbStmt *) tree)->options = list_make1(makeDefElem("force", NULL, -1));
-    if (GetCommandLogLevel(tree) != LOGSTMT_DDL)
-        return true;
     return damson_changes_cluster(tree) && damson_adapt_to_segment(tree);
+}
+
+typedef struct {
+    PlannedStmt *planned;
+    const char *source;
+    DestReceiver *destination;
+    QueryCompletion *completion;
+} Definition;
+
+static void define(void *argument)
+{
+    const Definition *definition = argument;
+    DamsonLayout *layout = damson_begin_layout(definition->planned->utilityStmt, layouts);
+    ProcessUtility(definition->planned, definition->source, false, PROCESS_UTILITY_TOPLEVEL, NULL,
+                   NULL, definition->destination, definition->completion);
+    if (layout)
+        damson_finish_layout(layout);
 }
 
 bool damson_receive_statement(PlannedStmt *planned, const char *source,
@@ -57,23 +73,21 @@ bool damson_receive_statement(PlannedStmt *planned, const char *source,
                               QueryCompletion *completion)
 {
     if (!receives_catalog || is_in_statement || damson_node_segment_id() < 0 ||
-        context != PROCESS_UTILITY_TOPLEVEL)
+        context != PROCESS_UTILITY_TOPLEVEL ||
+        GetCommandLogLevel(planned->utilityStmt) != LOGSTMT_DDL)
         return false;
-    planned = copyObjectImpl(planned);
-    if (!is_for_segments(planned->utilityStmt))
+    Definition definition = {copyObjectImpl(planned), source, destination, completion};
+    if (!is_for_segments(definition.planned->utilityStmt))
         return true;
-    DamsonLayout *layout = damson_begin_layout(planned->utilityStmt, layouts);
     is_in_statement = true;
     PG_TRY();
     {
-        ProcessUtility(planned, source, false, context, NULL, NULL, destination, completion);
+        damson_run_confined(define, &definition);
     }
     PG_FINALLY();
     {
         is_in_statement = false;
     }
     PG_END_TRY();
-    if (layout)
-        damson_finish_layout(layout);
     return true;
 }
