@@ -7,14 +7,16 @@
 
 #define FIRST_BUCKETS 1024
 
-void damson_set_only_table(EState *executor, Oid table)
+void damson_set_only_table(EState *executor, Oid table, Bitmapset *assigned)
 {
     RangeTblEntry *entry = makeNode(RangeTblEntry);
     entry->rtekind = RTE_RELATION;
     entry->relid = table;
 #if PG_VERSION_NUM >= 160000
-    List *checks = NIL; /* a constraint's error looks there for the columns that were written */
-    addRTEPermissionInfo(&checks, entry);
+    List *checks = NIL;
+    addRTEPermissionInfo(&checks, entry)->insertedCols = assigned;
+#else
+    entry->insertedCols = assigned;
 #endif
 #if PG_VERSION_NUM >= 180000
     ExecInitRangeTable(executor, list_make1(entry), checks, bms_make_singleton(1));

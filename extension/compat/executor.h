@@ -4,8 +4,9 @@
 
 #include "nodes/execnodes.h"
 
-/* Gives the executor a range table of just this table, with no privilege to check. */
-void damson_set_only_table(EState *executor, Oid table);
+/* Gives the executor a range table of just this table, with no privilege to check. A
+ * constraint's error shows the `assigned` columns. */
+void damson_set_only_table(EState *executor, Oid table, Bitmapset *assigned);
 
 /* A set of whole rows, in the current memory context. Each lookup leaves garbage in `scratch`. */
 TupleHashTable damson_row_hash_table(TupleDesc columns, Oid *operators, Oid *collations,

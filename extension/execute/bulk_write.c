@@ -1,11 +1,14 @@
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "executor/executor.h"
+#include "executor/nodeSubplan.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "pgstat.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/resowner.h"
 
 #include "compat/calls.h"
 #include "compat/privileges.h"
@@ -24,12 +27,15 @@ typedef struct {
     CmdType operation;
     bool counts;  /* towards the command tag */
     Index target; /* in the range table */
+    bool may_not_repeat;
+    const List *init_plans; /* of the plan below */
     int flags;
     List *held_tables;
     DamsonTurn turn;
     DamsonRun *run;
     int64 *contested; /* row ids, sorted */
     size_t contested_count;
+    bool was_undone; /* so that all rows are redone */
     PlanState *redo; /* PostgreSQL's own plan, started only if it is needed */
     AttrNumber ctid;
 } BulkWrite;
@@ -43,6 +49,8 @@ static void begin(CustomScanState *node, EState *estate, int flags)
     write->operation = intVal(lsecond(private));
     write->counts = intVal(lthird(private));
     write->target = intVal(lfourth(private));
+    write->may_not_repeat = boolVal(list_nth(private, 4));
+    write->init_plans = list_nth(private, 5);
     write->flags = flags;
     write->held_tables = damson_hold_tables(estate);
     foreach (cell, write->program->functions)
@@ -66,6 +74,60 @@ static void count_in_shell(const BulkWrite *write, int64 rows)
         pgstat_count_heap_update(shell, false, false);
 }
 
+static List *assigned_columns(const BulkWrite *write)
+{
+    EState *estate = write->base.ss.ps.state;
+    if (!estate->es_result_relations)
+        return NIL; /* a materialized view is filled without ModifyTable */
+    ResultRelInfo *target = estate->es_result_relations[write->target - 1];
+    return damson_column_positions(
+        target->ri_RelationDesc,
+        bms_union(ExecGetInsertedCols(target, estate), ExecGetUpdatedCols(target, estate)));
+}
+
+static void run_engine(BulkWrite *write)
+{
+    EState *estate = write->base.ss.ps.state;
+    DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
+    DamsonRun *run = write->run = launch.run;
+    run->write = (DamsonWrite){estate->es_output_cid, assigned_columns(write)};
+    damson_launch(&launch, estate);
+    while (damson_run_next(run)) {
+    }
+    damson_run_end_feeds(run);
+    damson_collect_replies(run);
+}
+
+/* A redo that may find other rows or values than the engine did cannot finish the engine's work. */
+static void run_engine_or_undo(BulkWrite *write)
+{
+    MemoryContext caller = CurrentMemoryContext;
+    ResourceOwner owner = CurrentResourceOwner;
+    ErrorData *volatile error = NULL;
+    BeginInternalSubTransaction(NULL);
+    MemoryContextSwitchTo(caller);
+    PG_TRY();
+    {
+        run_engine(write);
+        write->was_undone = write->run->tables->written.contested.len > 0;
+        if (!write->was_undone)
+            ReleaseCurrentSubTransaction();
+    }
+    PG_CATCH();
+    {
+        MemoryContextSwitchTo(caller);
+        error = CopyErrorData();
+        FlushErrorState();
+    }
+    PG_END_TRY();
+    if (error || write->was_undone)
+        RollbackAndReleaseCurrentSubTransaction();
+    MemoryContextSwitchTo(caller);
+    CurrentResourceOwner = owner;
+    if (error)
+        ReThrowError(error);
+}
+
 static void run_program(BulkWrite *write)
 {
     EState *estate = write->base.ss.ps.state;
@@ -73,34 +135,43 @@ static void run_program(BulkWrite *write)
     damson_queue_to_write(table);
     if (write->operation != CMD_INSERT)
         write->turn = damson_take_turn(RelationGetRelid(table));
-    DamsonLaunch launch = damson_launch_prepare(write->program, &write->base.ss.ps);
-    DamsonRun *run = write->run = launch.run;
-    run->command = estate->es_output_cid;
-    damson_launch(&launch, estate);
-    while (damson_run_next(run)) {
-    }
-    damson_collect_replies(run);
+    if (write->may_not_repeat)
+        run_engine_or_undo(write);
+    else
+        run_engine(write);
     damson_end_taking(&write->turn);
+    if (write->was_undone)
+        return;
 
-    const DamsonWritten *written = &run->tables->written;
+    const DamsonWritten *written = &write->run->tables->written;
     if (write->counts)
         estate->es_processed += written->rows;
-    if (run->plan->root->spread != DM_ON_COORDINATOR)
+    if (write->run->plan->root->spread != DM_ON_COORDINATOR)
         count_in_shell(write, (int64) written->rows);
     write->contested = (int64 *) written->contested.data;
     write->contested_count = written->contested.len / sizeof(int64);
     qsort(write->contested, write->contested_count, sizeof(int64), compare_ids);
 }
 
+static void start_redo(BulkWrite *write)
+{
+    EState *estate = write->base.ss.ps.state;
+    Plan *plan = outerPlan(write->base.ss.ps.plan);
+    MemoryContext caller = MemoryContextSwitchTo(estate->es_query_cxt);
+    ListCell *cell;
+    write->redo = ExecInitNode(plan, estate, write->flags);
+    write->ctid = ExecFindJunkAttributeInTlist(plan->targetlist, "ctid");
+    /* A recheck is given their values, and must not compute its own. */
+    foreach (cell, estate->es_epq_active ? NIL : write->init_plans)
+        write->redo->initPlan =
+            lappend(write->redo->initPlan, ExecInitSubPlan(lfirst(cell), write->redo));
+    MemoryContextSwitchTo(caller);
+}
+
 static TupleTableSlot *next_own_row(BulkWrite *write)
 {
-    Plan *plan = outerPlan(write->base.ss.ps.plan);
-    if (!write->redo) {
-        MemoryContext caller = MemoryContextSwitchTo(write->base.ss.ps.state->es_query_cxt);
-        write->redo = ExecInitNode(plan, write->base.ss.ps.state, write->flags);
-        write->ctid = ExecFindJunkAttributeInTlist(plan->targetlist, "ctid");
-        MemoryContextSwitchTo(caller);
-    }
+    if (!write->redo)
+        start_redo(write);
     return ExecProcNode(write->redo);
 }
 
@@ -131,9 +202,13 @@ static TupleTableSlot *execute(CustomScanState *node)
         return next_own_row(write); /* a copy of this node, rechecking one row */
     if (!write->run)
         run_program(write);
-    TupleTableSlot *row = write->contested_count > 0 ? next_contested_row(write) : NULL;
+    TupleTableSlot *row = write->was_undone            ? next_own_row(write)
+                          : write->contested_count > 0 ? next_contested_row(write)
+                                                       : NULL;
     if (TupIsNull(row))
         damson_end_turn(&write->turn);
+    else if (write->was_undone)
+        write->contested_count++; /* for EXPLAIN */
     return row;
 }
 
@@ -158,8 +233,8 @@ static void explain(CustomScanState *node, List *ancestors, ExplainState *state)
     const BulkWrite *write = (BulkWrite *) node;
     if (write->contested_count > 0)
         ExplainPropertyUInteger("Rows Redone after Conflicts", NULL, write->contested_count, state);
-    damson_explain(
-        write->run ? write->run : damson_launch_prepare(write->program, &node->ss.ps).run, state);
+    damson_explain(write->run ? write->run : damson_run_to_show(write->program, &node->ss.ps),
+                   state);
 }
 
 static const CustomExecMethods exec_methods = {
@@ -204,7 +279,9 @@ void damson_add_bulk_write(PlannedStmt *statement, const DamsonTranslation *tran
     plan->plan_node_id = input->plan_node_id;
     plan->extParam = bms_copy(input->extParam);
     plan->allParam = bms_copy(input->allParam);
-    input->initPlan = list_concat(modify->plan.initPlan, input->initPlan);
+    scan->custom_private =
+        list_concat(scan->custom_private,
+                    list_make2(makeBoolean(translation->may_not_repeat), modify->plan.initPlan));
     modify->plan.initPlan = NIL;
     outerPlan(plan) = input;
     outerPlan(modify) = plan;

@@ -3,7 +3,8 @@
  * ModifyTable stays on top, for privileges, statement triggers and the command tag, and normally
  * gets no row. The engine never waits for a row that another transaction has changed or locked.
  * For just those rows, PostgreSQL's own plan then runs under the same snapshot, and ModifyTable
- * waits and rechecks as it would on a heap. */
+ * waits and rechecks as it would on a heap. If that plan might find other rows or values than the
+ * engine did, the engine's work is undone first, and the plan does all the rows. */
 #ifndef DAMSON_BULK_WRITE_H
 #define DAMSON_BULK_WRITE_H
 

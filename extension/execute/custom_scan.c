@@ -7,6 +7,7 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/extensible.h"
+#include "nodes/nodeFuncs.h"
 #include "tcop/pquery.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -40,16 +41,20 @@ typedef struct {
     uint32 next_row;
     Tuplestorestate *store;
     TupleTableSlot *stored_row;
-    bool is_stored; /* all rows that are left are in the store */
-    bool repeats;   /* the store is to hold every row */
-    bool has_gap;   /* an error ended the storing, and took a row with it */
+    bool is_stored;      /* all rows that are left are in the store */
+    bool repeats;        /* the store is to hold every row */
+    bool runs_once;      /* another run might give other rows, so streamed ones are stored too */
+    int64 streamed_rows; /* those */
+    bool has_gap;        /* an error ended the storing, and took a row with it */
 } EngineScan;
 
 static void forget_run(EngineScan *scan)
 {
     damson_gang_drop_hold(scan);
-    if (scan->run)
+    if (scan->run) {
+        damson_run_end_feeds(scan->run);
         MemoryContextDelete(scan->run->memory);
+    }
     scan->run = NULL;
     scan->batch = NULL;
 }
@@ -76,6 +81,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
     ListCell *cell;
     scan->program = damson_program_from_list(linitial(private));
     scan->attributes = lsecond(private);
+    scan->runs_once = boolVal(lfourth(private));
     scan->codecs = palloc(sizeof(DamsonCodec) * list_length(scan->attributes));
     foreach (cell, scan->attributes) {
         const FormData_pg_attribute *attribute = TupleDescAttr(description, lfirst_int(cell) - 1);
@@ -143,8 +149,9 @@ static void free_gang(void *argument);
 static void store_the_rest(EngineScan *scan)
 {
     TupleDesc description = scan->stored_row->tts_tupleDescriptor;
-    /* A cursor that failed in an exception block has lost the owner of its temporary files. */
+    /* A cursor that failed in an exception block has lost its snapshot and its temporary files. */
     if (scan->portal && scan->portal->status == PORTAL_FAILED) {
+        scan->run->tables->is_cut_off = true;
         stop(scan);
         return;
     }
@@ -163,6 +170,7 @@ static void store_the_rest(EngineScan *scan)
         MemoryContextReset(row_memory);
     }
     MemoryContextSwitchTo(caller);
+    tuplestore_skiptuples(scan->store, scan->streamed_rows, true);
     scan->has_gap = false;
     scan->is_stored = true;
 }
@@ -198,6 +206,60 @@ static void start(EngineScan *scan)
         store_the_rest(scan);
 }
 
+static void check_for_gap(const EngineScan *scan)
+{
+    if (scan->has_gap)
+        ereport(
+            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+            errmsg("cannot go on with a query that has failed"),
+            errdetail("An error occurred while its rows were set aside for another statement."));
+}
+
+static void store_all(EngineScan *scan)
+{
+    if (!scan->run && !scan->is_stored)
+        start(scan);
+    check_for_gap(scan);
+    if (!scan->is_stored)
+        store_the_rest(scan);
+}
+
+/* Replaces a recheck's copy of a scan by the statement's own. */
+static bool find_original(PlanState *state, void *place)
+{
+    PlanState **scan = place;
+    if (!state || state->plan != (*scan)->plan)
+        return state && planstate_tree_walker(state, find_original, place);
+    *scan = state;
+    return true;
+}
+
+/* A recheck has its own copy of each subplan, which must find the rows that the statement found. */
+static void copy_first_run(EngineScan *scan)
+{
+    PlanState *found = &scan->base.ss.ps;
+    EState *recheck = found->state;
+    ListCell *cell;
+    foreach (cell, recheck->es_epq_active->parentestate->es_subplanstates) {
+        if (find_original(lfirst(cell), (void *) &found))
+            break;
+    }
+    EngineScan *original = (EngineScan *) found;
+    if (original == scan)
+        return;
+    store_all(original);
+    MemoryContext caller = MemoryContextSwitchTo(recheck->es_query_cxt);
+    scan->store = tuplestore_begin_heap(false, false, work_mem);
+    MemoryContextSwitchTo(caller);
+    tuplestore_select_read_pointer(
+        original->store, tuplestore_alloc_read_pointer(original->store, EXEC_FLAG_REWIND));
+    tuplestore_rescan(original->store);
+    while (tuplestore_gettupleslot(original->store, true, false, scan->stored_row))
+        tuplestore_puttupleslot(scan->store, scan->stored_row);
+    tuplestore_select_read_pointer(original->store, 0);
+    scan->is_stored = true;
+}
+
 static TupleTableSlot *show_row(EngineScan *scan, const Datum *values, const bool *nulls)
 {
     TupleTableSlot *slot = scan->base.ss.ss_ScanTupleSlot;
@@ -215,13 +277,11 @@ static TupleTableSlot *next_tuple(ScanState *node)
 {
     EngineScan *scan = (EngineScan *) node;
     TupleTableSlot *none = ExecClearTuple(node->ss_ScanTupleSlot);
-    if (!scan->run)
+    if (!scan->store && scan->runs_once && node->ps.state->es_epq_active)
+        copy_first_run(scan);
+    if (!scan->run && !scan->is_stored)
         start(scan);
-    if (scan->has_gap)
-        ereport(
-            ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-            errmsg("cannot go on with a query that has failed"),
-            errdetail("An error occurred while its rows were set aside for another statement."));
+    check_for_gap(scan);
     if (scan->is_stored) {
         if (!tuplestore_gettupleslot(scan->store, true, false, scan->stored_row))
             return none;
@@ -231,6 +291,11 @@ static TupleTableSlot *next_tuple(ScanState *node)
     MemoryContext caller = MemoryContextSwitchTo(node->ps.ps_ExprContext->ecxt_per_tuple_memory);
     bool found = fetch_row(scan);
     MemoryContextSwitchTo(caller);
+    if (found && scan->runs_once) {
+        tuplestore_putvalues(scan->store, scan->stored_row->tts_tupleDescriptor, scan->values,
+                             scan->nulls);
+        scan->streamed_rows++;
+    }
     return found ? show_row(scan, scan->values, scan->nulls) : none;
 }
 
@@ -259,14 +324,15 @@ static void stop(EngineScan *scan)
     }
 }
 
-/* A program takes nothing from the plan around it, so its rows are the same each time. */
+/* A program takes nothing from the plan around it, so the same rows do each time. */
 static void rescan(CustomScanState *node)
 {
     EngineScan *scan = (EngineScan *) node;
     ExecScanReScan(&node->ss);
-    if (!scan->run)
+    if (!scan->run && !scan->is_stored)
         return;
-    if (scan->repeats) {
+    if (scan->repeats || scan->runs_once) {
+        store_all(scan);
         tuplestore_rescan(scan->store);
         return;
     }
@@ -295,7 +361,7 @@ static void explain_scan(CustomScanState *node, List *ancestors, ExplainState *e
         ExplainPropertyText("Fallback Reason", psprintf("the engine lacks %s", reason->sval),
                             explain);
     stop(scan);
-    damson_explain(scan->run ? scan->run : damson_launch_prepare(scan->program, &node->ss.ps).run,
+    damson_explain(scan->run ? scan->run : damson_run_to_show(scan->program, &node->ss.ps),
                    explain);
 }
 
@@ -319,14 +385,14 @@ static Node *create_state(CustomScan *plan)
 static const CustomScanMethods scan_methods = {"Damson", create_state};
 
 CustomScan *damson_custom_scan_create(const DamsonProgram *program, List *attributes,
-                                      const char *fallback_reason)
+                                      const char *fallback_reason, bool runs_once)
 {
     CustomScan *scan = makeNode(CustomScan);
     scan->methods = &scan_methods;
     scan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
-    scan->custom_private =
-        list_make3(damson_program_to_list(program), attributes,
-                   fallback_reason ? makeString(pstrdup(fallback_reason)) : NULL);
+    scan->custom_private = list_make4(damson_program_to_list(program), attributes,
+                                      fallback_reason ? makeString(pstrdup(fallback_reason)) : NULL,
+                                      makeBoolean(runs_once));
     return scan;
 }
 

@@ -47,7 +47,7 @@ static DmVector evaluate_param(DamsonRun *run, Expr *expr, PlanState *owner)
     return param;
 }
 
-DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owner)
+static DamsonLaunch prepare(const DamsonProgram *program, const List *params, PlanState *owner)
 {
     DamsonRun *run = damson_run_create(program);
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
@@ -57,7 +57,7 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
         .any_segment = MyProcPid % Max(1, run->plan->segment_count), /* sessions spread out */
     };
     ListCell *cell;
-    foreach (cell, program->params)
+    foreach (cell, params)
         launch.params[foreach_current_index(cell)] = evaluate_param(run, lfirst(cell), owner);
     MemoryContextSwitchTo(caller);
     run->statement_start = GetCurrentStatementStartTimestamp();
@@ -66,6 +66,23 @@ DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owne
         run->measuring = owner->instrument->need_timer ? DAMSON_TIMED : DAMSON_COUNTED;
     dm_plan_bind(run->plan, launch.params, list_length(program->params), launch.any_segment);
     return launch;
+}
+
+DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owner)
+{
+    return prepare(program, program->params, owner);
+}
+
+DamsonRun *damson_run_to_show(const DamsonProgram *program, PlanState *owner)
+{
+    List *params = list_copy(program->params);
+    ListCell *cell;
+    foreach (cell, params) {
+        const Node *param = lfirst(cell);
+        if (!IsA(param, Const) && !(IsA(param, Param) && owner->state->es_param_list_info))
+            lfirst(cell) = makeNullConst(exprType(param), exprTypmod(param), exprCollation(param));
+    }
+    return prepare(program, params, owner).run;
 }
 
 /* A feed or a temporary table has no name on the segments, and is scanned only on the coordinator.
@@ -168,6 +185,14 @@ static DmVector *get_params(DmReader *reader, DamsonRun *run, uint32 *count)
     return params;
 }
 
+static void put_numbers(DmBuffer *buffer, const List *numbers)
+{
+    ListCell *cell;
+    dm_put_u32(buffer, list_length(numbers));
+    foreach (cell, numbers)
+        dm_put_u32(buffer, lfirst_int(cell));
+}
+
 static int next_segment(const DmPlan *plan, int after)
 {
     for (int segment = after + 1; segment < (int) plan->segment_count; segment++) {
@@ -245,13 +270,14 @@ void damson_launch(const DamsonLaunch *launch, const EState *statement)
     dm_put_u32(&buffer, run->is_traced);
     dm_put_u64(&buffer, run->statement_start);
     put_params(&buffer, launch);
-    DamsonRequest request = {.kind = DAMSON_REQUEST_QUERY,
-                             .writes = has_targets(run->program),
-                             .snapshot = snapshot,
-                             .command =
-                                 run->plan->root->kind == DM_NODE_MODIFY ? &run->command : NULL,
-                             .payload = buffer.data,
-                             .payload_bytes = buffer.length};
+    put_numbers(&buffer, run->write.assigned);
+    DamsonRequest request = {
+        .kind = DAMSON_REQUEST_QUERY,
+        .writes = has_targets(run->program),
+        .snapshot = snapshot,
+        .command = run->plan->root->kind == DM_NODE_MODIFY ? &run->write.command : NULL,
+        .payload = buffer.data,
+        .payload_bytes = buffer.length};
     for (int segment = first; segment >= 0; segment = next_segment(run->plan, segment))
         damson_gang_send(segment, &request);
 }
@@ -288,9 +314,11 @@ void damson_serve_query(const char *payload, size_t payload_bytes, StringInfo re
     uint32 param_count;
     const DmVector *params = get_params(&reader, run, &param_count);
     dm_plan_bind(run->plan, params, param_count, any_segment);
+    for (uint32 left = dm_get_u32(&reader); left > 0; left--)
+        run->write.assigned = lappend_int(run->write.assigned, (int) dm_get_u32(&reader));
 
     lock_targets(run->program);
-    run->command = damson_request_command();
+    run->write.command = damson_request_command();
     damson_run_start(run, GetActiveSnapshot(), damson_node_segment_id(), &mesh);
     while (damson_run_next(run)) {
     }

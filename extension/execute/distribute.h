@@ -16,6 +16,9 @@ typedef struct {
 /* Evaluates the parameters and binds the plan. Starts nothing. */
 DamsonLaunch damson_launch_prepare(const DamsonProgram *program, PlanState *owner);
 
+/* For EXPLAIN, which must call nothing: a parameter that would have to be computed is NULL. */
+DamsonRun *damson_run_to_show(const DamsonProgram *program, PlanState *owner);
+
 /* Afterwards the run may be using the gang, until it has finished. */
 void damson_launch(const DamsonLaunch *launch, const EState *statement);
 

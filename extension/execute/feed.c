@@ -4,7 +4,6 @@
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
-#include "utils/memutils.h"
 
 #include "execute/feed.h"
 #include "execute/inner_query.h"
@@ -13,32 +12,15 @@
 #include "translate/program.h"
 
 struct DamsonFeed {
-    /* Holds `rows`, outside the owner, whose children are gone by the time of `on_reset`. */
-    MemoryContext row_memory;
     Tuplestorestate *rows;
     TupleTableSlot *slot;
-    MemoryContextCallback on_reset;
 };
-
-static void close_feed(void *argument)
-{
-    DamsonFeed *feed = argument;
-    if (feed->rows)
-        tuplestore_end(feed->rows);
-    MemoryContextDelete(feed->row_memory);
-}
 
 DamsonFeed *damson_feed_begin(const Query *query, const EState *statement)
 {
     DamsonFeed *feed = palloc0(sizeof *feed);
     DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
-    feed->row_memory =
-        AllocSetContextCreate(TopMemoryContext, "Damson feed", ALLOCSET_DEFAULT_SIZES);
-    feed->on_reset = (MemoryContextCallback){.func = close_feed, .arg = feed};
-    MemoryContextRegisterResetCallback(CurrentMemoryContext, &feed->on_reset);
-    MemoryContext caller = MemoryContextSwitchTo(feed->row_memory);
-    feed->rows = tuplestore_begin_heap(false, true, work_mem);
-    MemoryContextSwitchTo(caller);
+    feed->rows = tuplestore_begin_heap(false, false, work_mem);
     SetTuplestoreDestReceiverParams(receiver, feed->rows, CurrentMemoryContext, false, NULL, NULL);
 
     feed->slot = MakeSingleTupleTableSlot(ExecTypeFromTL(query->targetList), &TTSOpsMinimalTuple);
@@ -64,6 +46,11 @@ void damson_feed_read(DamsonFeed *feed, DmHostRequest *request)
     damson_scan_batch_end(batch);
 }
 
+void damson_feed_end(DamsonFeed *feed)
+{
+    tuplestore_end(feed->rows);
+}
+
 Datum damson_evaluate_by_query(Expr *expr, const EState *statement, bool *is_null)
 {
     Query *query = makeNode(Query);
@@ -73,5 +60,6 @@ Datum damson_evaluate_by_query(Expr *expr, const EState *statement, bool *is_nul
     query->targetList = list_make1(makeTargetEntry(expr, 1, NULL, false));
     DamsonFeed *feed = damson_feed_begin(query, statement);
     tuplestore_gettupleslot(feed->rows, true, true, feed->slot);
+    damson_feed_end(feed);
     return slot_getattr(feed->slot, 1, is_null);
 }

@@ -8,6 +8,7 @@
 #include "optimizer/restrictinfo.h"
 #include "utils/snapmgr.h"
 
+#include "catalog/placement.h"
 #include "execute/fetch.h"
 
 typedef struct {
@@ -15,6 +16,7 @@ typedef struct {
     ExprState *table_id;
     ExprState *tid;
     TupleTableSlot *row;
+    bool is_heap;
     bool is_done;
 } Fetch;
 
@@ -25,6 +27,7 @@ static void begin(CustomScanState *node, EState *estate, int flags)
     fetch->table_id = ExecInitExpr(linitial(address), &node->ss.ps);
     fetch->tid = ExecInitExpr(lsecond(address), &node->ss.ps);
     fetch->row = table_slot_create(node->ss.ss_currentRelation, &estate->es_tupleTable);
+    fetch->is_heap = !damson_is_table(RelationGetRelid(node->ss.ss_currentRelation));
 }
 
 /* The statement's snapshot saw the row, and so keeps it. */
@@ -42,6 +45,10 @@ static TupleTableSlot *next_row(ScanState *node)
     if (!table_tuple_fetch_row_version(table, (ItemPointer) DatumGetPointer(tid), SnapshotAny,
                                        fetch->row))
         elog(ERROR, "failed to fetch a matched row of \"%s\"", RelationGetRelationName(table));
+    if (fetch->is_heap) { /* a copy would lack xmin and the like */
+        slot_getallattrs(fetch->row);
+        return fetch->row;
+    }
     TupleTableSlot *slot = ExecCopySlot(node->ss_ScanTupleSlot, fetch->row);
     slot->tts_tid = fetch->row->tts_tid;
     slot->tts_tableOid = RelationGetRelid(table);

@@ -21,7 +21,7 @@
 #include "compat/planner.h"
 #include "execute/matches.h"
 #include "table/tid.h"
-#include "translate/translate.h"
+#include "translate/repeatable.h"
 
 /* A matched row is fetched whether or not anybody can see it, so the call that names it has a form
  * that the parser gives to built-in functions alone. */
@@ -190,6 +190,17 @@ static void add_source(Query *write, Query *matches)
         write->commandType == CMD_MERGE ? list_make1(source) : list_make2(target, source);
 }
 
+/* A recheck runs the subqueries again, and must find in them what the engine found. */
+static bool recheck_may_disagree(const Query *write, Node *condition)
+{
+    Node *rerun = (Node *) list_make2(condition, write->targetList);
+    return (checkExprHasSubLink(condition) && contain_volatile_functions(condition)) ||
+           damson_shared_subquery_may_not_repeat(rerun) ||
+           damson_reads_unrepeatable_cte(
+               (Node *) list_make3(rerun, write->returningList, write->mergeActionList),
+               write->cteList);
+}
+
 Query *damson_split_off_matches(const Query *original, bool *is_complete)
 {
     if (!joins_something(original) || sets_several_columns_at_once(original) ||
@@ -198,9 +209,7 @@ Query *damson_split_off_matches(const Query *original, bool *is_complete)
         return NULL;
     Query *write = copyObjectImpl(original);
     Node **condition = damson_join_condition(write);
-    /* A recheck runs the condition's subqueries again, and must find the same rows in them. */
-    if (damson_has_nullable_join_row(write) ||
-        (checkExprHasSubLink(*condition) && damson_may_not_repeat(*condition)))
+    if (damson_has_nullable_join_row(write) || recheck_may_disagree(write, *condition))
         return NULL;
     const RangeTblEntry *target = rt_fetch(write->resultRelation, write->rtable);
     Splitter splitter = {query_for_matches(write), write->resultRelation,

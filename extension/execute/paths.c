@@ -62,7 +62,8 @@ static Plan *plan_engine(PlannerInfo *root, RelOptInfo *relation, CustomPath *pa
         attributes = lappend_int(attributes, attribute);
         columns = lappend(columns, makeTargetEntry((Expr *) column, attribute, NULL, false));
     }
-    CustomScan *scan = damson_custom_scan_create(&translation->program, attributes, NULL);
+    CustomScan *scan = damson_custom_scan_create(&translation->program, attributes, NULL,
+                                                 translation->may_not_repeat);
     scan->custom_scan_tlist = columns;
     scan->scan.plan.targetlist = targets;
     scan->scan.plan.qual = extract_actual_clauses(clauses, false);
@@ -120,7 +121,7 @@ static Plan *plan_table(PlannerInfo *root, RelOptInfo *relation, CustomPath *pat
     DamsonProgram program = damson_end_scan_translation(translator, attributes);
 
     CustomScan *scan =
-        damson_custom_scan_create(&program, attributes, ((EnginePath *) path)->refusal);
+        damson_custom_scan_create(&program, attributes, ((EnginePath *) path)->refusal, false);
     scan->scan.scanrelid = relation->relid;
     scan->custom_exprs = list_difference_ptr(all_conditions, conditions);
     scan->scan.plan.targetlist = targets;

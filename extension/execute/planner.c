@@ -19,6 +19,7 @@
 #include "execute/matches.h"
 #include "execute/paths.h"
 #include "execute/planner.h"
+#include "translate/repeatable.h"
 #include "translate/segment_id.h"
 #include "translate/translate.h"
 
@@ -38,6 +39,7 @@ typedef struct {
     bool has_scan; /* of a table or partition that has no such lookup */
     bool is_bulk_write;
     bool has_only_rechecks; /* no other subquery is left to PostgreSQL */
+    bool is_rerun;          /* PostgreSQL runs the query at hand again for each outer row or step */
     const Query *top;
 } Planning;
 
@@ -160,16 +162,38 @@ static bool takes_sample(const Query *scan)
 
 static void delegate(Query *query, bool even_a_scan);
 
+static bool is_recursive_term(const Query *query)
+{
+    ListCell *cell;
+    foreach (cell, query->rtable) {
+        if (lfirst_node(RangeTblEntry, cell)->self_reference)
+            return true;
+    }
+    return false;
+}
+
 static bool delegate_subqueries(Node *node, void *even_a_scan)
 {
-    if (!node || !IsA(node, Query))
-        return expression_tree_walker(node, delegate_subqueries, even_a_scan);
-    delegate((Query *) node, *(bool *) even_a_scan);
+    bool was_rerun = current->is_rerun;
+    if (node && (IsA(node, SubLink) || IsA(node, CommonTableExpr)))
+        current->is_rerun = false; /* each keeps its result, unless it has a reason of its own */
+    if (node && IsA(node, Query)) {
+        current->is_rerun |= contain_vars_of_level(node, 1) || is_recursive_term((Query *) node);
+        delegate((Query *) node, *(bool *) even_a_scan);
+    } else {
+        expression_tree_walker(node, delegate_subqueries, even_a_scan);
+    }
+    current->is_rerun = was_rerun;
     return false;
 }
 
 static bool run_in_engine(Query *query, bool with_targets)
 {
+    if (current->is_rerun && contain_volatile_functions((Node *) query)) {
+        if (!current->refusal)
+            current->refusal = "volatile functions in a subquery that is run many times";
+        return false;
+    }
     DamsonTranslation *translation = palloc(sizeof *translation);
     *translation = damson_translate_query(query, current->params,
                                           !with_targets           ? DAMSON_SUBQUERY
@@ -179,6 +203,8 @@ static bool run_in_engine(Query *query, bool with_targets)
         current->refusal = current->refusal ? current->refusal : translation->refusal;
         return false;
     }
+    translation->may_not_repeat =
+        !with_targets && query != current->top && damson_may_not_repeat((Node *) query);
     replace_by_stand_in(query, translation, list_length(current->translations));
     current->translations = lappend(current->translations, translation);
     current->invalidations = list_concat(current->invalidations, translation->invalidations);
@@ -269,6 +295,8 @@ static PlannedStmt *plan_with_engine(planner_hook_type plan, Query *query, const
         write = damson_translate_query(query, current->params, DAMSON_STATEMENT);
     current->refusal = write.refusal;
     current->is_bulk_write = write.program.wire != NULL;
+    write.may_not_repeat = current->is_bulk_write && query->commandType != CMD_INSERT &&
+                           damson_sources_may_not_repeat(query);
     current->top = query;
     /* The engine may run a subquery that PostgreSQL's plan drops, and so would not check. */
     if (current->is_bulk_write)

@@ -13,6 +13,8 @@
 #include "execute/inner_query.h"
 #include "execute/recursion.h"
 
+#define LAST_STEP "last step"
+
 /* Where the steps' rows go. */
 typedef struct {
     DestReceiver base;
@@ -34,16 +36,19 @@ static SetOperationStmt *union_of(const Query *query)
     return (SetOperationStmt *) castNode(Query, recursive_cte(query)->ctequery)->setOperations;
 }
 
-static bool read_last_step(Node *node, void *name)
+/* `depth` counts the queries between the node and the one that has the WITH. */
+static bool read_last_step(Node *node, void *depth)
 {
     RangeTblEntry *entry = (RangeTblEntry *) node;
     if (node && IsA(node, Query))
-        return query_tree_walker((Query *) node, read_last_step, name, QTW_EXAMINE_RTES_BEFORE);
+        return query_tree_walker((Query *) node, read_last_step, &(Index){*(Index *) depth + 1},
+                                 QTW_EXAMINE_RTES_BEFORE);
     if (!node || !IsA(node, RangeTblEntry))
-        return expression_tree_walker(node, read_last_step, name);
-    if (entry->rtekind == RTE_CTE && entry->self_reference && strcmp(entry->ctename, name) == 0) {
+        return expression_tree_walker(node, read_last_step, depth);
+    if (entry->rtekind == RTE_CTE && entry->self_reference &&
+        entry->ctelevelsup == *(Index *) depth) {
         entry->rtekind = RTE_NAMEDTUPLESTORE;
-        entry->enrname = name;
+        entry->enrname = LAST_STEP;
         entry->enrtuples = 100;
         entry->self_reference = false;
     }
@@ -78,7 +83,7 @@ static Query *term_query(const Query *whole, bool is_recursive)
                                                        entry->resno, NULL, false));
     }
     query->cteList = list_delete_last(query->cteList);
-    read_last_step((Node *) term, cte->ctename);
+    read_last_step((Node *) term, &(Index){0});
     from->rtekind = RTE_SUBQUERY;
     from->subquery = term;
     return query;
@@ -143,7 +148,7 @@ void damson_run_recursion(const Query *query, const EState *statement, Tuplestor
     MemoryContext caller = MemoryContextSwitchTo(memory);
     const CommonTableExpr *cte = recursive_cte(query);
     TupleDesc columns = ExecTypeFromTL(castNode(Query, cte->ctequery)->targetList);
-    EphemeralNamedRelationData last = {.md = {.name = cte->ctename, .tupdesc = columns}};
+    EphemeralNamedRelationData last = {.md = {.name = LAST_STEP, .tupdesc = columns}};
     Receiver receiver = {
         .base = *None_Receiver,
         .query = query,

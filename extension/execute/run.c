@@ -72,7 +72,7 @@ void damson_run_start(DamsonRun *run, Snapshot snapshot, int32 segment, const Dm
     ends_with_process = true;
 
     MemoryContext caller = MemoryContextSwitchTo(run->memory);
-    run->tables = damson_access_tables(run->program, run->plan, snapshot, run->command, segment);
+    run->tables = damson_access_tables(run->program, run->plan, snapshot, run->write, segment);
     run->tables->feeds = run->feeds;
     run->snapshot = snapshot;
     run->host = damson_host_create(run->program, snapshot);
@@ -227,6 +227,15 @@ const DmResultBatch *damson_run_next(DamsonRun *run)
     }
     PG_END_TRY();
     return rows;
+}
+
+void damson_run_end_feeds(DamsonRun *run)
+{
+    for (int at = 0; run->feeds && at < list_length(run->program->feeds); at++) {
+        if (run->feeds[at])
+            damson_feed_end(run->feeds[at]);
+    }
+    run->feeds = NULL;
 }
 
 void damson_run_stop(DamsonRun *run)

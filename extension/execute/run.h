@@ -27,7 +27,7 @@ typedef struct {
     DamsonHost *host;
     DamsonTableAccess *tables;
     DamsonFeed **feeds; /* by scan; set it before the start */
-    CommandId command;  /* of a plan that writes; set it before the start */
+    DamsonWrite write;  /* of a plan that writes; set it before the start */
     bool uses_gang;
     StringInfoData *replies; /* by segment, once all have answered and the gang is free */
     bool is_in_host_call;
@@ -53,5 +53,8 @@ const DmResultBatch *damson_run_next(DamsonRun *run);
 
 /* Ends the query in an orderly way, without the rest of its rows. */
 void damson_run_stop(DamsonRun *run);
+
+/* Call it once the query has ended, unless an abort does away with the run. */
+void damson_run_end_feeds(DamsonRun *run);
 
 #endif

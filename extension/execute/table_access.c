@@ -56,14 +56,14 @@ static void find_scans(DamsonTableAccess *access, const DmNode *node, int32 segm
 }
 
 DamsonTableAccess *damson_access_tables(const DamsonProgram *program, const DmPlan *plan,
-                                        Snapshot snapshot, CommandId command, int32 segment)
+                                        Snapshot snapshot, DamsonWrite write, int32 segment)
 {
     DamsonTableAccess *access = palloc(sizeof *access);
     *access = (DamsonTableAccess){
         .program = program,
         .plan = plan,
         .snapshot = snapshot,
-        .command = command,
+        .write = write,
         .files = DM_NEW_ARRAY(plan->arena, DmTableFiles, list_length(program->tables)),
         .memory = CurrentMemoryContext,
         .scratch =
@@ -78,16 +78,24 @@ DamsonTableAccess *damson_access_tables(const DamsonProgram *program, const DmPl
     return access;
 }
 
+static void read_nothing(DmHotPages *pages)
+{
+    pages->row_count = 0;
+    pages->next = pages->end;
+}
+
 void damson_serve_table_request(DamsonTableAccess *access, DmHostRequest *request)
 {
     Oid table = table_of(access, request->node);
     MemoryContext caller = MemoryContextSwitchTo(access->memory);
     if (request->task == DM_HOST_WRITE && !access->writer)
-        access->writer = damson_writer_begin(table, access->plan->root, access->command,
+        access->writer = damson_writer_begin(table, access->plan->root, access->write,
                                              access->snapshot, &access->written);
     MemoryContextSwitchTo(access->scratch);
     if (request->task == DM_HOST_WRITE)
         damson_writer_apply(access->writer, request);
+    else if (access->is_cut_off)
+        read_nothing(request->pages);
     else if (OidIsValid(table))
         damson_read_hot_rows(table, access->snapshot, request);
     else

@@ -14,18 +14,19 @@ typedef struct {
     const DamsonProgram *program;
     const DmPlan *plan;
     Snapshot snapshot;
-    CommandId command; /* of a plan that writes */
+    DamsonWrite write; /* of a plan that writes */
     DmTableFiles *files;
     DamsonFeed **feeds; /* by scan; NULL on a segment */
     MemoryContext memory;
     MemoryContext scratch;
     DamsonWriter *writer; /* NULL until the first change */
     DamsonWritten written;
+    bool is_cut_off; /* an abort has taken the snapshot and the feeds, so reads find no rows */
 } DamsonTableAccess;
 
 /* Lists what the snapshot sees of each table that this node scans. */
 DamsonTableAccess *damson_access_tables(const DamsonProgram *program, const DmPlan *plan,
-                                        Snapshot snapshot, CommandId command, int32 segment);
+                                        Snapshot snapshot, DamsonWrite write, int32 segment);
 
 /* Serves a DM_HOST_READ or a DM_HOST_WRITE. */
 void damson_serve_table_request(DamsonTableAccess *access, DmHostRequest *request);

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "executor/executor.h"
 #include "executor/nodeModifyTable.h"
@@ -31,17 +32,42 @@ static bool has_split_update(const DmNode *node)
     return node->action == DM_SPLIT_UPDATE;
 }
 
-DamsonWriter *damson_writer_begin(Oid table_id, const DmNode *root, CommandId command,
+static int member_for(const DamsonColumn *column)
+{
+    return column->number - FirstLowInvalidHeapAttributeNumber;
+}
+
+List *damson_column_positions(Relation table, const Bitmapset *columns)
+{
+    DamsonColumns all = damson_columns(table);
+    List *positions = NIL;
+    for (int at = 0; at < (int) all.count; at++) {
+        if (bms_is_member(member_for(&all.items[at]), columns))
+            positions = lappend_int(positions, at);
+    }
+    return positions;
+}
+
+static Bitmapset *columns_at(const DamsonColumns *all, const List *positions)
+{
+    Bitmapset *columns = NULL;
+    ListCell *cell;
+    foreach (cell, positions)
+        columns = bms_add_member(columns, member_for(&all->items[lfirst_int(cell)]));
+    return columns;
+}
+
+DamsonWriter *damson_writer_begin(Oid table_id, const DmNode *root, DamsonWrite write,
                                   Snapshot snapshot, DamsonWritten *written)
 {
     DamsonWriter *writer = palloc0(sizeof *writer);
     writer->table = table_open(table_id, RowExclusiveLock);
     writer->columns = damson_columns(writer->table);
     writer->executor = CreateExecutorState();
-    damson_set_only_table(writer->executor, table_id);
+    damson_set_only_table(writer->executor, table_id, columns_at(&writer->columns, write.assigned));
     writer->target = makeNode(ResultRelInfo);
     InitResultRelInfo(writer->target, writer->table, 1, NULL, 0);
-    writer->change = damson_bulk_begin(writer->table, command, snapshot);
+    writer->change = damson_bulk_begin(writer->table, write.command, snapshot);
     writer->counts_inserts = !has_split_update(root);
     writer->written = written;
     return writer;

@@ -6,6 +6,9 @@
 #define DAMSON_WRITER_H
 
 #include "lib/stringinfo.h"
+#include "nodes/bitmapset.h"
+#include "nodes/pg_list.h"
+#include "utils/relcache.h"
 #include "utils/snapshot.h"
 
 #include "exec/query.h"
@@ -16,10 +19,20 @@ typedef struct {
     StringInfoData contested; /* ids of the rows that were left for the executor to redo */
 } DamsonWritten;
 
+typedef struct {
+    CommandId command;
+    /* The positions of the columns that the statement assigns, among those that are not dropped. A
+     * constraint's error shows them even to a role that may not read them. */
+    List *assigned;
+} DamsonWrite;
+
+/* `columns` is a set such as ExecGetUpdatedCols gives. */
+List *damson_column_positions(Relation table, const Bitmapset *columns);
+
 typedef struct DamsonWriter DamsonWriter;
 
 /* `root` is the plan's. The totals go to `written`. */
-DamsonWriter *damson_writer_begin(Oid table_id, const DmNode *root, CommandId command,
+DamsonWriter *damson_writer_begin(Oid table_id, const DmNode *root, DamsonWrite write,
                                   Snapshot snapshot, DamsonWritten *written);
 
 /* Serves a DM_HOST_WRITE. Leaves garbage in the current memory context. */

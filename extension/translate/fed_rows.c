@@ -19,6 +19,7 @@
 #include "catalog/partitions.h"
 #include "compat/calls.h"
 #include "compat/privileges.h"
+#include "translate/repeatable.h"
 #include "translate/translator.h"
 
 #define USUAL_RECURSION_ROWS 1000.0
@@ -163,6 +164,23 @@ static bool can_run_in_steps(const CommonTableExpr *cte)
            !find_named_rows(cte->ctequery, NULL);
 }
 
+/* Each feed runs the WITH queries that it uses for itself, and so does each step. */
+static bool would_mix_runs(const Query *feed, const CommonTableExpr *cte)
+{
+    const Query *terms = castNode(Query, cte->ctequery);
+    List *others = list_concat(list_delete_last(list_copy(feed->cteList)), terms->cteList);
+    List *shared = NIL;
+    ListCell *cell;
+    foreach (cell, others) {
+        if (lfirst_node(CommonTableExpr, cell)->cterefcount > 1)
+            shared = lappend(shared, lfirst(cell));
+    }
+    Node *step = (Node *) llast_node(RangeTblEntry, terms->rtable)->subquery;
+    return damson_reads_unrepeatable_cte((Node *) feed,
+                                         cte->cterefcount > 1 ? feed->cteList : shared) ||
+           damson_reads_unrepeatable_cte(step, others);
+}
+
 /* The list has each WITH query after those that it uses. */
 DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, const Query *owner)
 {
@@ -175,7 +193,8 @@ DamsonRows damson_fed_cte_rows(DamsonTranslator *t, const RangeTblEntry *entry, 
     }
     query->hasRecursive = !damson_reads_damson_table((Node *) query);
     if (!damson_is_self_contained((Node *) query) || contain_volatile_functions((Node *) query) ||
-        may_stop_early(t->level) || (damson_is_recursion(query) && !can_run_in_steps(cte)))
+        may_stop_early(t->level) ||
+        (damson_is_recursion(query) && (!can_run_in_steps(cte) || would_mix_runs(query, cte))))
         damson_decline(t, "WITH RECURSIVE of this kind");
     return feed(t, entry, query);
 }

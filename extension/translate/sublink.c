@@ -15,6 +15,7 @@
 
 #include "optimizer/decorrelate.h"
 #include "optimizer/dependent_join.h"
+#include "translate/repeatable.h"
 #include "translate/translator.h"
 
 typedef struct {
@@ -162,6 +163,8 @@ static DmExpr *any_row_passes(DamsonTranslator *t, const SubLink *link)
         return passes;
     if (contain_volatile_functions((Node *) link)) /* the second join would call them again */
         damson_decline(t, "volatile functions in this kind of ANY or ALL");
+    if (damson_shared_subquery_may_not_repeat((Node *) link))
+        damson_decline(t, "rows that depend on their order in this kind of ANY or ALL");
     subquery = open_subquery(t, link, false);
     test = is_not_false(plan, test_of(t, link, &subquery));
     DmExpr *might_pass = mark_of(t, attach(t, DM_JOIN_MARK, subquery, test));

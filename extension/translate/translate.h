@@ -16,6 +16,7 @@ typedef struct {
     List *targets;
     List *invalidations; /* PlanInvalItems for the functions and types that it depends on */
     List *partitions;    /* the OIDs of those that it reads, which the query does not name */
+    bool may_not_repeat; /* the caller sets it, if that matters: see repeatable.h */
 } DamsonTranslation;
 
 typedef enum {
@@ -42,8 +43,5 @@ DamsonProgram damson_end_scan_translation(DamsonScanTranslator *translator, List
 /* The subqueries into which PostgreSQL may move a volatile condition: one of the query's own, or
  * with `is_entered` one from above. Run by themselves, their joins would come before it. */
 List *damson_entered_subqueries(const Query *query, bool is_entered);
-
-/* Whether a query or condition might choose other rows if it ran again under the same snapshot. */
-bool damson_may_not_repeat(Node *node);
 
 #endif

@@ -70,43 +70,20 @@ static bool engine_can_hash_key(const Target *target)
     return true;
 }
 
-/* Then rows that tie are equal, and it does not matter which of them a limit takes. */
-static bool is_sorted_by_all_results(Query *query)
+static bool takes_sample(Node *node, void *unused)
 {
-    ListCell *cell;
-    foreach (cell, query->targetList) {
-        const TargetEntry *target = lfirst(cell);
-        if (!target->resjunk &&
-            !get_sortgroupref_clause_noerr(target->ressortgroupref, query->sortClause))
-            return false;
-    }
-    return true;
+    if (node && IsA(node, Query))
+        return query_tree_walker((Query *) node, takes_sample, NULL, 0);
+    return node &&
+           (IsA(node, TableSampleClause) || expression_tree_walker(node, takes_sample, NULL));
 }
 
-static bool picks_arbitrary_rows(Node *node, void *unused)
-{
-    if (node && IsA(node, TableSampleClause))
-        return true;
-    if (!node || !IsA(node, Query))
-        return expression_tree_walker(node, picks_arbitrary_rows, NULL);
-    Query *query = (Query *) node;
-    if ((query->limitCount || query->limitOffset) && !is_sorted_by_all_results(query))
-        return true;
-    return query->hasDistinctOn || query->hasWindowFuncs ||
-           query_tree_walker(query, picks_arbitrary_rows, NULL, 0);
-}
-
-bool damson_may_not_repeat(Node *node)
-{
-    return contain_volatile_functions(node) || picks_arbitrary_rows(node, NULL);
-}
-
-/* PostgreSQL's plan redoes a contested row only if it chooses that row too. */
-static bool may_choose_other_rows(const Query *write)
+/* After a conflict PostgreSQL's plan would call the functions again, and it can take no sample. */
+static bool chooses_by_chance(const Query *write)
 {
     Query choice = *write;
     choice.targetList = NIL;
-    return damson_may_not_repeat((Node *) &choice);
+    return contain_volatile_functions((Node *) &choice) || takes_sample((Node *) &choice, NULL);
 }
 
 static const char *obstacle_to_bulk(const Query *write, const Target *target)
@@ -120,8 +97,8 @@ static const char *obstacle_to_bulk(const Query *write, const Target *target)
         return "row security and CHECK OPTION on new rows";
     if (target->has_row_triggers)
         return "row triggers, transition tables and deferrable constraints";
-    if (write->commandType != CMD_INSERT && may_choose_other_rows(write))
-        return "changes to rows that are chosen by chance or by position";
+    if (write->commandType != CMD_INSERT && chooses_by_chance(write))
+        return "changes to rows that are chosen by chance";
     if (is_distributed && target->placement->distribution == DAMSON_REPLICATED &&
         write->commandType != CMD_INSERT)
         return "changes to the rows of a replicated table";
