@@ -34,7 +34,7 @@ static DmExpr *missing_value(DamsonTranslator *t, Oid table, AttrNumber attribut
     DmExpr *value =
         dm_expr_null(t->plan, damson_stored_type(t, constant->consttype, constant->consttypmod));
     if (value->type.local_type)
-        return damson_param(t, (Node *) constant);
+        return damson_permanent_param(t, (Node *) constant);
     damson_encode(&codec, constant->constvalue, &value->value, t->plan->arena);
     value->is_null = false;
     return value;

@@ -274,6 +274,8 @@ DmType damson_stored_type(DamsonTranslator *t, Oid type, int32 typmod);
 DmType damson_type_of(DamsonTranslator *t, const Node *expr);
 DmExpr *damson_constant(DamsonTranslator *t, const Const *constant);
 DmExpr *damson_param(DamsonTranslator *t, Node *expr);
+/* For a value that names no temporary object. Never declines. */
+DmExpr *damson_permanent_param(DamsonTranslator *t, Node *expr);
 DmExpr *damson_cast(DamsonTranslator *t, DmExpr *value, DmKind kind);
 DmExpr *damson_padded(DamsonTranslator *t, DmExpr *string);
 DmExpr *damson_trimmed(DamsonTranslator *t, DmExpr *string);

@@ -94,6 +94,11 @@ DmExpr *damson_param(DamsonTranslator *t, Node *expr)
 {
     if (t->plan->segment_count > 0 && may_name_temporary_object(expr))
         damson_decline(t, "the names of catalog objects in a session that has temporary ones");
+    return damson_permanent_param(t, expr);
+}
+
+DmExpr *damson_permanent_param(DamsonTranslator *t, Node *expr)
+{
     DmExpr *param = dm_expr_create(t->plan, DM_OP_PARAM, damson_type_of(t, expr), NULL, NULL);
     fix_opfuncids(expr);
     t->program.params = list_append_unique(t->program.params, expr);
