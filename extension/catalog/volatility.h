@@ -6,6 +6,8 @@
 
 #include "optimizer/optimizer.h"
 
+#include "catalog/oid_use.h"
+
 /* From row to row. */
 static inline bool damson_is_volatile(Node *value)
 {
@@ -15,7 +17,7 @@ static inline bool damson_is_volatile(Node *value)
 /* From node to node. */
 static inline bool damson_may_vary(Node *value)
 {
-    return value && (contain_mutable_functions(value) ||
+    return value && (contain_mutable_functions(value) || damson_uses_oids_as_numbers(value) ||
                      contain_mutable_functions((Node *) expression_planner((Expr *) value)));
 }
 

@@ -69,6 +69,8 @@ typedef bool TU_UpdateIndexes;
 
 #define DefineIndex(table, statement, index, parent, constraint, parts, ...)                       \
     DefineIndex(table, statement, index, parent, constraint, __VA_ARGS__)
+#define ExecuteTruncateGuts(tables, ids, logged, behavior, restart, as_owner)                      \
+    ExecuteTruncateGuts(tables, ids, logged, behavior, restart)
 #define ExecInsertIndexTuples(target, slot, state, update, quiet, conflict, arbiters, summarizing) \
     ExecInsertIndexTuples(target, slot, state, update, quiet, conflict, arbiters)
 #define ResolveRecoveryConflictWithSnapshot(horizon, is_catalog, locator)                          \

@@ -13,7 +13,6 @@
 #include "parser/parse_type.h"
 #include "utils/array.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 
 #include "catalog/node.h"
@@ -22,6 +21,7 @@
 #include "compat/calls.h"
 #include "ddl/add_column.h"
 #include "ddl/emptied.h"
+#include "ddl/exact_text.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 
@@ -73,7 +73,8 @@ bool damson_needs_coordinator(Node *value)
 static void check_volatile_default(Oid relid, Node *value)
 {
     ListCell *cell;
-    if (needs_coordinator(value, NULL))
+    if (needs_coordinator((Node *) expression_planner((Expr *) value), NULL) ||
+        damson_uses_oids_as_numbers(value))
         damson_refuse("ADD COLUMN with this volatile default", DAMSON_ONLINE_HINT);
     foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL)) {
         if (!damson_is_table(lfirst_oid(cell)))
@@ -86,25 +87,9 @@ static void check_volatile_default(Oid relid, Node *value)
     }
 }
 
-int damson_print_exactly(void)
+static char *default_text(Datum value, Oid type)
 {
-    static const char *const settings[][2] = {
-        {"DateStyle", "ISO"}, {"IntervalStyle", "postgres"}, {"extra_float_digits", "3"}};
-    int level = NewGUCNestLevel();
-    for (size_t at = 0; at < lengthof(settings); at++)
-        set_config_option(settings[at][0], settings[at][1], PGC_USERSET, PGC_S_SESSION,
-                          GUC_ACTION_SAVE, true, ERROR, false);
-    return level;
-}
-
-static char *exact_text(Datum value, Oid type)
-{
-    int level = damson_print_exactly();
-    Oid output;
-    bool is_varlena;
-    getTypeOutputInfo(type, &output, &is_varlena);
-    char *text = OidOutputFunctionCall(output, value);
-    AtEOXact_GUC(true, level);
+    char *text = damson_exact_text(value, type);
     if (!Array_nulls && strstr(text, "NULL"))
         damson_refuse("a default that holds NULL while array_nulls is off", "Turn it on.");
     return text;
@@ -117,7 +102,7 @@ static A_Const *evaluate(Expr *value)
     Datum datum = ExecEvalExprSwitchContext(ExecPrepareExpr(value, executor),
                                             GetPerTupleExprContext(executor), &literal->isnull);
     if (!literal->isnull)
-        literal->val.sval = *makeString(exact_text(datum, exprType((Node *) value)));
+        literal->val.sval = *makeString(default_text(datum, exprType((Node *) value)));
     literal->location = -1;
     FreeExecutorState(executor);
     return literal;
@@ -147,7 +132,7 @@ static A_Const *fix_default(Oid relid, const ColumnDef *column)
     if (!contain_volatile_functions((Node *) planned))
         return evaluate(planned);
     if (has_rows)
-        check_volatile_default(relid, (Node *) planned);
+        check_volatile_default(relid, value);
     return NULL;
 }
 
@@ -161,6 +146,18 @@ static Oid distributed_target(AlterTableStmt *tree)
                : InvalidOid;
 }
 
+/* With IF NOT EXISTS, a column that is there keeps its default. PostgreSQL drops columns first. */
+static bool adds_column(const AlterTableStmt *tree, const AlterTableCmd *change, Oid relid)
+{
+    const char *name = castNode(ColumnDef, change->def)->colname;
+    ListCell *cell;
+    foreach (cell, tree->cmds)
+        if (lfirst_node(AlterTableCmd, cell)->subtype == AT_DropColumn &&
+            strcmp(lfirst_node(AlterTableCmd, cell)->name, name) == 0)
+            return true;
+    return !change->missing_ok || get_attnum(relid, name) == InvalidAttrNumber;
+}
+
 List *damson_fix_defaults(Node *tree)
 {
     List *values = NIL;
@@ -172,9 +169,7 @@ List *damson_fix_defaults(Node *tree)
         const ColumnDef *column = (ColumnDef *) change->def;
         Oid relid = change->subtype == AT_AddColumn ? distributed_target((AlterTableStmt *) tree)
                                                     : InvalidOid;
-        /* With IF NOT EXISTS, a column that is there keeps its default. */
-        bool is_new =
-            OidIsValid(relid) && !(change->missing_ok && get_attnum(relid, column->colname) != 0);
+        bool is_new = OidIsValid(relid) && adds_column((AlterTableStmt *) tree, change, relid);
         values = lappend(values, is_new ? fix_default(relid, column) : NULL);
     }
     return values;
@@ -182,12 +177,11 @@ List *damson_fix_defaults(Node *tree)
 
 void damson_use_fixed_defaults(AlterTableStmt *tree, const List *values)
 {
-    List *changes = NIL;
+    List *restores = NIL;
     ListCell *cell;
     ListCell *value;
     forboth (cell, tree->cmds, value, values) {
         AlterTableCmd *change = lfirst(cell);
-        changes = lappend(changes, change);
         if (!lfirst(value))
             continue;
         const ColumnDef *column = castNode(ColumnDef, change->def);
@@ -197,7 +191,8 @@ void damson_use_fixed_defaults(AlterTableStmt *tree, const List *values)
         restore->name = column->colname;
         restore->def = given->raw_expr;
         given->raw_expr = lfirst(value);
-        changes = lappend(changes, restore);
+        restores = lappend(restores, restore);
     }
-    tree->cmds = changes;
+    /* These run once the columns are added, and must not undo the statement's own SET DEFAULT. */
+    tree->cmds = list_concat(restores, tree->cmds);
 }

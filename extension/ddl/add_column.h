@@ -24,7 +24,4 @@ bool damson_column_has_sequence(const ColumnDef *column);
 /* Whether a segment could give the expression a value that the coordinator could not. */
 bool damson_needs_coordinator(Node *value);
 
-/* Has values printed so that they read back the same. Returns the level of settings to leave. */
-int damson_print_exactly(void);
-
 #endif

@@ -5,11 +5,11 @@
 
 #include "nodes/parsenodes.h"
 
-/* After a statement ran: the clause FOR VALUES of the partition that it has attached or `created`,
- * in constants. Empty for any other statement. */
-const char *damson_evaluated_bounds(Node *tree, Oid created);
+/* After a statement ran: the clause FOR VALUES, in constants, of each partition that it has
+ * attached or created. `created` is the table of a CREATE TABLE. */
+List *damson_evaluated_bounds(Node *tree, Oid created);
 
-/* On a segment, puts that clause in the place of the statement's own. */
-void damson_use_bounds(Node *tree, const char *clause);
+/* On a segment, puts those clauses in the place of the statement's own. */
+void damson_use_bounds(Node *tree, const List *clauses);
 
 #endif

@@ -8,11 +8,14 @@
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
 #include "commands/defrem.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/oid_use.h"
 #include "ddl/constraints.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
@@ -78,20 +81,49 @@ void damson_check_unique_indexes(Relation table, const DamsonPlacement *placemen
     }
 }
 
+/* The segments compute these for themselves. */
+static void check_stored_expression(Node *expression, const char *feature)
+{
+    if (damson_uses_oids_as_numbers(expression))
+        damson_refuse_with_segments(psprintf("%s that uses an object's OID as a number", feature),
+                                    "Keep it as a regclass, or a type of that kind.");
+}
+
+/* The relation's cache has them only as they were planned. */
+static void check_index_expression(Relation index, AttrNumber column)
+{
+    bool is_null;
+    Datum tree = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &is_null);
+    if (!is_null)
+        check_stored_expression(stringToNode(TextDatumGetCString(tree)), "an index");
+}
+
+static void check_generated_columns(Relation table)
+{
+    for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(table); number++) {
+        Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), number - 1);
+        if (column->attgenerated == ATTRIBUTE_GENERATED_STORED && !column->attisdropped)
+            check_stored_expression(build_column_default(table, number), "a generated column");
+    }
+}
+
 /* A partition gets its indexes without a statement that names it. */
-static void check_index_kinds(Relation table)
+static void check_index_forms(Relation table)
 {
     ListCell *cell;
     foreach (cell, RelationGetIndexList(table)) {
         Relation index = index_open(lfirst_oid(cell), AccessShareLock);
         damson_check_index_kind(get_am_name(index->rd_rel->relam), index->rd_index->indisexclusion);
+        check_index_expression(index, Anum_pg_index_indexprs);
+        check_index_expression(index, Anum_pg_index_indpred);
         index_close(index, AccessShareLock);
     }
 }
 
 void damson_check_existing_constraints(Relation table, const DamsonPlacement *placement)
 {
-    check_index_kinds(table);
+    check_index_forms(table);
+    check_generated_columns(table);
     damson_check_unique_indexes(table, placement);
     if (RelationGetFKeyList(table) ||
         heap_truncate_find_FKs(list_make1_oid(RelationGetRelid(table))))
@@ -104,7 +136,7 @@ static void check_new_relation(Oid relid)
     if (!OidIsValid(indexed) || !damson_has_placement(indexed))
         return;
     Relation table = table_open(indexed, NoLock);
-    check_index_kinds(table);
+    check_index_forms(table);
     damson_check_unique_indexes(table, damson_placement(table));
     table_close(table, NoLock);
 }
@@ -120,10 +152,21 @@ static void check_new_constraint(Oid id)
         damson_refuse_with_segments("a foreign key", DAMSON_HEAP_HINT);
 }
 
+static void check_new_default(Oid relid)
+{
+    if (!damson_has_placement(relid))
+        return;
+    Relation table = table_open(relid, NoLock);
+    check_generated_columns(table);
+    table_close(table, NoLock);
+}
+
 void damson_check_new_object(const ObjectAddress *object)
 {
     if (object->classId == RelationRelationId)
         check_new_relation(object->objectId);
-    else
+    else if (object->classId == ConstraintRelationId)
         check_new_constraint(object->objectId);
+    else
+        check_new_default(object->objectId);
 }

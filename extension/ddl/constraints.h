@@ -8,7 +8,7 @@
 
 #include "catalog/placement.h"
 
-/* Any new relation or constraint. It may be gone again. */
+/* Any new relation or constraint, or the table of a new default. It may be gone again. */
 void damson_check_new_object(const ObjectAddress *object);
 
 /* For a table that is about to become a Damson table. */

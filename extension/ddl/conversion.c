@@ -10,19 +10,24 @@
 #include "executor/tstoreReceiver.h"
 #include "nodes/makefuncs.h"
 #include "tcop/tcopprot.h"
+#include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
 #include "catalog/acting.h"
+#include "catalog/node.h"
 #include "compat/calls.h"
 #include "compat/columns.h"
 #include "compat/privileges.h"
 #include "ddl/constraints.h"
 #include "ddl/conversion.h"
 #include "ddl/create.h"
+#include "ddl/exact_text.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
+#include "ddl/replay.h"
 #include "ddl/view.h"
 #include "table/indexer.h"
 #include "table/load.h"
@@ -77,6 +82,20 @@ static void check_indexes(Relation table)
             damson_refuse_with_segments("an invalid index", "Drop the index first.");
         if (get_index_isclustered(lfirst_oid(cell)))
             damson_refuse("CLUSTER", "Run ALTER TABLE ... SET WITHOUT CLUSTER first.");
+    }
+}
+
+/* REINDEX, or any rewrite, may have made such an index valid since. */
+static void complete_segments_indexes(Relation table)
+{
+    ListCell *cell;
+    if (damson_node_segment_count() == 0 || RelationUsesLocalBuffers(table))
+        return;
+    foreach (cell, RelationGetIndexList(table)) {
+        int level = damson_print_exactly();
+        const char *sql = pg_get_indexdef_string(lfirst_oid(cell));
+        AtEOXact_GUC(true, level);
+        damson_replay((DamsonReplay){.sql = sql, .only_if_missing = true});
     }
 }
 
@@ -150,6 +169,7 @@ static DamsonPlacement *new_placement(Relation table, List *options)
     }
     DamsonPlacement *placement = damson_placement_from_options(table, options);
     damson_check_existing_constraints(table, placement);
+    complete_segments_indexes(table);
     return placement;
 }
 

@@ -1,5 +1,6 @@
 #include "postgres.h"
 
+#include "access/reloptions.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "commands/defrem.h"
@@ -7,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 
 #include "catalog/placement.h"
 #include "compat/columns.h"
@@ -137,6 +139,14 @@ static void append_columns(StringInfo sql, TupleDesc columns)
     }
 }
 
+static List *stored_options(Oid relid)
+{
+    bool is_null;
+    Datum options = SysCacheGetAttr(RELOID, SearchSysCacheCopy1(RELOID, ObjectIdGetDatum(relid)),
+                                    Anum_pg_class_reloptions, &is_null);
+    return is_null ? NIL : untransformRelOptions(options);
+}
+
 char *damson_table_definition(Oid relid, List *placement_options)
 {
     Relation table = table_open(relid, NoLock);
@@ -149,14 +159,15 @@ char *damson_table_definition(Oid relid, List *placement_options)
     appendStringInfo(&sql, ") USING %s", quote_identifier(get_am_name(table->rd_rel->relam)));
     table_close(table, NoLock);
 
+    List *options = list_concat_copy(placement_options, stored_options(relid));
     ListCell *cell;
-    foreach (cell, placement_options) {
+    foreach (cell, options) {
         DefElem *option = lfirst_node(DefElem, cell);
         appendStringInfo(&sql, "%s%s = %s", foreach_current_index(cell) == 0 ? " WITH (" : ", ",
                          quote_identifier(option->defname),
                          quote_literal_cstr(defGetString(option)));
     }
-    if (placement_options)
+    if (options)
         appendStringInfoChar(&sql, ')');
     return sql.data;
 }

@@ -3,10 +3,13 @@
 #include "access/table.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_constraint.h"
+#include "utils/guc.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 
 #include "ddl/detach.h"
+#include "ddl/exact_text.h"
+#include "ddl/replay.h"
 
 static const RangeVar *detached_concurrently(Node *tree)
 {
@@ -20,27 +23,25 @@ static const RangeVar *detached_concurrently(Node *tree)
                : NULL;
 }
 
-List *damson_checks_of_detached(Node *tree)
+bool damson_detaches_concurrently(Node *tree)
+{
+    return detached_concurrently(tree) != NULL;
+}
+
+void damson_replay_detached_checks(Node *tree)
 {
     const RangeVar *name = detached_concurrently(tree);
-    if (name == NULL)
-        return NIL;
-    List *statements = NIL;
-    Relation table = table_openrv(name, AccessShareLock);
+    Relation table = name ? table_openrv_extended(name, AccessShareLock, true) : NULL;
+    if (table == NULL)
+        return;
     const TupleConstr *constraints = CreateTupleDescCopyConstr(RelationGetDescr(table))->constr;
     for (int at = 0; constraints && at < constraints->num_check; at++) {
         Oid check = get_relation_constraint_oid(RelationGetRelid(table),
                                                 constraints->check[at].ccname, false);
-        statements = lappend(statements, pg_get_constraintdef_command(check));
+        int level = damson_print_exactly();
+        const char *sql = pg_get_constraintdef_command(check);
+        AtEOXact_GUC(true, level);
+        damson_replay((DamsonReplay){.sql = sql, .only_if_missing = true});
     }
     table_close(table, NoLock);
-    return statements;
-}
-
-bool damson_prepare_missing_check(AlterTableStmt *tree)
-{
-    Constraint *check = castNode(Constraint, linitial_node(AlterTableCmd, tree->cmds)->def);
-    Oid table = RangeVarGetRelid(tree->relation, AccessExclusiveLock, false);
-    check->skip_validation = true;
-    return !OidIsValid(get_relation_constraint_oid(table, check->conname, true));
 }

@@ -6,12 +6,10 @@
 
 #include "nodes/parsenodes.h"
 
-/* On the coordinator, after any statement. If that finished a concurrent detach, returns an ALTER
- * TABLE for each CHECK constraint of the partition: only the segments can tell which is new. */
-List *damson_checks_of_detached(Node *tree);
+/* After a statement's replay. If that finished a concurrent detach, offers the segments each CHECK
+ * constraint of the partition: only they can tell which is new. */
+void damson_replay_detached_checks(Node *tree);
 
-/* On a segment, for one of those. Returns whether the constraint is missing, and if so spares it
- * the scan: the rows are within the bounds. */
-bool damson_prepare_missing_check(AlterTableStmt *tree);
+bool damson_detaches_concurrently(Node *tree);
 
 #endif

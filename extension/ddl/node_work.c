@@ -22,6 +22,7 @@
 #include "catalog/placement.h"
 #include "ddl/node_work.h"
 #include "ddl/row_check.h"
+#include "ddl/wire.h"
 #include "gang/gang.h"
 #include "jobs/names.h"
 #include "jobs/wait.h"
@@ -211,11 +212,6 @@ static StringInfo begin_request(Operation operation, Oid relation)
     return request;
 }
 
-static void put_string(StringInfo out, const char *string)
-{
-    appendBinaryStringInfo(out, string, (int) strlen(string) + 1);
-}
-
 static StringInfo serve_here(const StringInfoData *request)
 {
     StringInfo reply = makeStringInfo();
@@ -273,7 +269,7 @@ void damson_detach_index(Oid index)
 void damson_rename_index(Oid index, const char *name)
 {
     StringInfo request = begin_request(RENAME, index);
-    put_string(request, name);
+    damson_put_string(request, name);
     run_everywhere(request);
 }
 
@@ -296,7 +292,7 @@ void damson_drop_check(Oid table, Oid constraint)
     if (name == NULL)
         return;
     StringInfo request = begin_request(DROP_CHECK, table);
-    put_string(request, name);
+    damson_put_string(request, name);
     run_everywhere(request);
 }
 
@@ -337,8 +333,8 @@ static StringInfo walk_request(const DamsonTask *task, int node, int64 batch_row
         elog(ERROR, "the job has lost what it made for \"%s\"", task->name);
     StringInfo request = begin_request(WALK, task->table);
     pq_sendbyte(request, task->kind);
-    put_string(request, task->name);
-    put_string(request, object);
+    damson_put_string(request, task->name);
+    damson_put_string(request, object);
     pq_sendint64(request, batch_rows);
     if (node < list_length(task->walks)) {
         const StringInfoData *walk = list_nth(task->walks, node);

@@ -8,16 +8,23 @@
 /* The statement's own part of a source that may hold several. */
 char *damson_statement_text(const PlannedStmt *planned, const char *source);
 
-/* `skipped` holds positions in the statement's list of objects. `defaults` are those of
- * damson_fix_defaults, and `bounds` those of damson_evaluated_bounds. */
-void damson_replay(const char *sql, const Bitmapset *skipped, const List *defaults,
-                   const char *bounds);
+/* Before a statement runs. Raises if its text would now be parsed as another statement. */
+void damson_check_text_is_current(const PlannedStmt *planned, const char *source);
 
-/* After a statement's replay: see detach.h. */
-void damson_replay_detached_checks(Node *tree);
+/* All but `sql` may be left out. */
+typedef struct {
+    const char *sql;
+    bool only_if_missing;   /* it makes an index, or a CHECK that the rows are known to pass */
+    bool reaches_rows;      /* it may evaluate expressions for the rows of a Damson table */
+    const char *index_name; /* that CREATE INDEX has chosen */
+    const List *defaults;   /* of damson_fix_defaults */
+    const List *bounds;     /* of damson_evaluated_bounds */
+    const List *function_settings; /* of damson_current_function_settings */
+    const Bitmapset *skipped;      /* positions in its list of objects */
+    const List *new_objects;       /* see chosen_names.h */
+} DamsonReplay;
 
-/* Edits a raw statement for a segment. Returns whether anything is left to run. */
-bool damson_adapt_to_segment(Node *tree);
+void damson_replay(DamsonReplay replay);
 
 /* The segment's handler. */
 void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply);

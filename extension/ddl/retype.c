@@ -109,6 +109,8 @@ static void check_segments_can_do(Oid relid, AlterTableCmd *command)
                               -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
     if (cast && (damson_may_vary(value) || damson_may_read_tables(cast)))
         damson_refuse("a conversion that is not immutable", DAMSON_ONLINE_HINT);
+    if (damson_uses_oids_as_numbers(cast))
+        damson_refuse("a conversion that uses an object's OID as a number", DAMSON_ONLINE_HINT);
     table_close(table, NoLock);
 }
 

@@ -10,6 +10,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
+#include "catalog/node.h"
 #include "catalog/partitions.h"
 #include "catalog/placement.h"
 #include "ddl/create.h"
@@ -128,15 +129,21 @@ static bool type_is_temporary(const TypeName *name)
            damson_object_is_temporary(&(ObjectAddress){TypeRelationId, type, 0});
 }
 
+static bool schema_is_temporary(Node *name)
+{
+    return IsA(name, String) && strncmp(strVal(name), "pg_temp", strlen("pg_temp")) == 0;
+}
+
 /* Only relations and types are found in the temporary schema without naming it. */
 static bool names_temporary_schema(List *name)
 {
-    return list_length(name) > 1 && IsA(linitial(name), String) &&
-           strncmp(strVal(linitial(name)), "pg_temp", strlen("pg_temp")) == 0;
+    return list_length(name) > 1 && schema_is_temporary(linitial(name));
 }
 
 static bool name_is_temporary(ObjectType type, Node *name)
 {
+    if (type == OBJECT_SCHEMA)
+        return schema_is_temporary(name);
     if (IsA(name, RangeVar))
         return relation_is_temporary((RangeVar *) name);
     if (IsA(name, TypeName))
@@ -185,8 +192,10 @@ static bool is_local_object(Node *tree, Node *name)
 {
     if (IsA(tree, DropStmt))
         return name_is_temporary(((DropStmt *) tree)->removeType, name);
+    const GrantStmt *grant = (GrantStmt *) tree;
     if (IsA(tree, GrantStmt))
-        return name_is_temporary(((GrantStmt *) tree)->objtype, name);
+        return name_is_temporary(
+            grant->targtype == ACL_TARGET_ALL_IN_SCHEMA ? OBJECT_SCHEMA : grant->objtype, name);
     return name_is_temporary(OBJECT_TABLE, name);
 }
 
@@ -240,6 +249,16 @@ static const RangeVar *target_relation(Node *tree)
     }
 }
 
+bool damson_may_reach_rows(Node *tree)
+{
+    const RangeVar *name = target_relation(tree);
+    if ((IsA(tree, CreateStmt) || IsA(tree, CreateForeignTableStmt)) &&
+        ((CreateStmt *) tree)->partbound)
+        name = linitial(((CreateStmt *) tree)->inhRelations); /* its default partition's */
+    return IsA(tree, AlterDomainStmt) || IsA(tree, ReindexStmt) ||
+           (name && damson_involves_placement(RangeVarGetRelid(name, NoLock, true)));
+}
+
 static bool names_one_partition(const Node *tree)
 {
     if (!IsA(tree, AlterTableStmt))
@@ -266,18 +285,27 @@ void damson_refuse_pending_detach(Node *tree)
     }
 }
 
+static bool is_like_temporary(const CreateStmt *tree)
+{
+    ListCell *cell;
+    foreach (cell, tree->tableElts)
+        if (IsA(lfirst(cell), TableLikeClause) &&
+            relation_is_temporary(lfirst_node(TableLikeClause, cell)->relation))
+            return true;
+    return false;
+}
+
 /* The segments cannot copy a temporary table's columns, so they get them spelled out. */
 static DamsonReplayForm form_of_create(const CreateStmt *tree)
 {
-    bool like_temporary = false, only_columns = tree->inhRelations == NIL && tree->partspec == NULL;
-    ListCell *cell;
-    foreach (cell, tree->tableElts) {
-        TableLikeClause *like = IsA(lfirst(cell), TableLikeClause) ? lfirst(cell) : NULL;
-        like_temporary |= like && relation_is_temporary(like->relation);
-        only_columns &= like && like->options == 0;
-    }
-    if (!like_temporary)
+    if (!is_like_temporary(tree))
         return DAMSON_REPLAY_TEXT;
+    bool only_columns =
+        IsA(tree, CreateStmt) && tree->inhRelations == NIL && tree->partspec == NULL;
+    ListCell *cell;
+    foreach (cell, tree->tableElts)
+        only_columns &=
+            IsA(lfirst(cell), TableLikeClause) && lfirst_node(TableLikeClause, cell)->options == 0;
     if (!only_columns && tree->relation->relpersistence != RELPERSISTENCE_TEMP &&
         !isAnyTempNamespace(RangeVarGetCreationNamespace(tree->relation)))
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -285,6 +313,29 @@ static DamsonReplayForm form_of_create(const CreateStmt *tree)
                 errdetail("The segments do not have temporary tables."),
                 errhint("Create the table with LIKE alone, then add the rest."));
     return DAMSON_REPLAY_DEFINITION;
+}
+
+static void refuse_temporary_in_schema(bool is_temporary)
+{
+    if (is_temporary)
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("using a temporary object in CREATE SCHEMA is not supported yet"),
+                errdetail("The segments do not have temporary objects."),
+                errhint("Create the schema in a statement of its own."));
+}
+
+/* They run again with the whole statement, so none can be left out or spelled out. */
+static void check_schema_elements(const CreateSchemaStmt *tree)
+{
+    ListCell *element;
+    ListCell *cell;
+    foreach (element, tree->schemaElts) {
+        Node *part = lfirst(element);
+        foreach (cell, IsA(part, GrantStmt) ? ((GrantStmt *) part)->objects : NIL)
+            refuse_temporary_in_schema(is_local_object(part, lfirst(cell)));
+        if (IsA(part, CreateStmt))
+            refuse_temporary_in_schema(is_like_temporary((CreateStmt *) part));
+    }
 }
 
 static DamsonScope scope_of_creation(DamsonReplayForm form)
@@ -308,8 +359,11 @@ DamsonScope damson_scope(Node *tree)
         return scope_unless(true);
     if (damson_statement_objects(tree))
         return scope_of_list(tree, *damson_statement_objects(tree));
-    if (target_relation(tree))
-        return scope_unless(relation_is_temporary(target_relation(tree)));
+    if (target_relation(tree)) {
+        DamsonScope scope = scope_unless(relation_is_temporary(target_relation(tree)));
+        scope.needs_new_relation = IsA(tree, IndexStmt);
+        return scope;
+    }
 
     /* The text of CREATE TABLE AS can hold parameters; that of a materialized view cannot. */
     const IntoClause *into = damson_creation_target(tree);
@@ -317,6 +371,11 @@ DamsonScope damson_scope(Node *tree)
         return scope_of_creation(into->viewQuery ? DAMSON_REPLAY_TEXT : DAMSON_REPLAY_DEFINITION);
 
     switch (nodeTag(tree)) {
+    case T_CreateSchemaStmt:
+        if (damson_node_segment_count() > 0)
+            check_schema_elements((CreateSchemaStmt *) tree);
+        return scope_unless(false);
+    case T_CreateForeignTableStmt:
     case T_CreateStmt:
         return scope_of_creation(form_of_create((CreateStmt *) tree));
     case T_CreateSeqStmt:
@@ -324,6 +383,13 @@ DamsonScope damson_scope(Node *tree)
     case T_AlterDomainStmt:
         return scope_unless(
             name_is_temporary(OBJECT_DOMAIN, (Node *) ((AlterDomainStmt *) tree)->typeName));
+    case T_AlterOwnerStmt: {
+        /* It alters no object if that has the owner already. */
+        const AlterOwnerStmt *change = (AlterOwnerStmt *) tree;
+        DamsonScope scope = scope_unless(name_is_temporary(change->objectType, change->object));
+        scope.follows_first_object = true;
+        return scope;
+    }
     case T_SecLabelStmt:
         return scope_unless(
             name_is_temporary(((SecLabelStmt *) tree)->objtype, ((SecLabelStmt *) tree)->object));
@@ -356,9 +422,10 @@ DamsonCatalogChange damson_catalog_change(Node *tree)
     if (!damson_changes_cluster(tree) || IsA(tree, TruncateStmt))
         return DAMSON_NO_CHANGE;
     const IntoClause *into = damson_creation_target(tree);
-    const RangeVar *created = into                    ? into->rel
-                              : IsA(tree, CreateStmt) ? ((CreateStmt *) tree)->relation
-                                                      : NULL;
+    const RangeVar *created = into ? into->rel
+                              : IsA(tree, CreateStmt) || IsA(tree, CreateForeignTableStmt)
+                                  ? ((CreateStmt *) tree)->relation
+                                  : NULL;
     if (created)
         return created->relpersistence == RELPERSISTENCE_TEMP ? DAMSON_NO_CHANGE : DAMSON_CHANGE;
     if (!IsA(tree, CreatedbStmt) && !IsA(tree, DropdbStmt) &&

@@ -44,6 +44,9 @@ List **damson_statement_objects(Node *tree);
 bool damson_class_has_schema(Oid class_id);
 bool damson_object_is_temporary(const ObjectAddress *object);
 
+/* After a statement ran. Whether the segments may evaluate expressions for their rows. */
+bool damson_may_reach_rows(Node *tree);
+
 /* The segments hear of a concurrent detach only at its end. Until then they would apply a statement
  * on the parent to a partition that the coordinator leaves out. Call with the statement's locks. */
 void damson_refuse_pending_detach(Node *tree);

@@ -18,6 +18,7 @@
 #include "catalog/placement.h"
 #include "catalog/volatility.h"
 #include "compat/columns.h"
+#include "ddl/exact_text.h"
 #include "ddl/tasks.h"
 
 #define TASKS_VERSION 1
@@ -277,11 +278,7 @@ List *damson_tasks_since(const DamsonInventory *before, bool *are_separable)
 {
     Search search = {.are_separable = true};
     ListCell *cell;
-    int level = NewGUCNestLevel();
-    set_config_option("extra_float_digits", "3", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true,
-                      ERROR, false);
-    set_config_option("DateStyle", "ISO", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, ERROR,
-                      false);
+    int level = damson_print_exactly();
     foreach (cell, before->tables) {
         search.before = lfirst(cell);
         search.table = table_open(search.before->id, NoLock);

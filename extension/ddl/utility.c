@@ -1,16 +1,19 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/pg_attrdef.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_extension.h"
 #include "commands/extension.h"
 #include "miscadmin.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 
 #include "catalog/cluster_lock.h"
 #include "catalog/node.h"
 #include "catalog/placement.h"
+#include "compat/event_triggers.h"
 #include "ddl/add_column.h"
 #include "ddl/bounds.h"
 #include "ddl/change_job.h"
@@ -19,8 +22,11 @@
 #include "ddl/conversion.h"
 #include "ddl/create.h"
 #include "ddl/database.h"
+#include "ddl/detach.h"
 #include "ddl/emptied.h"
+#include "ddl/function_settings.h"
 #include "ddl/index_job.h"
+#include "ddl/issuer.h"
 #include "ddl/label.h"
 #include "ddl/node_work.h"
 #include "ddl/refusals.h"
@@ -47,6 +53,7 @@ typedef struct Statement {
     CommandId first_command;
     DamsonCatalogChange change;
     DamsonScope scope;
+    DamsonIssuer issuer; /* unless it is not replayed */
     List *placement_options;
     bool changes_types;
     bool is_rehearsed;
@@ -57,7 +64,7 @@ typedef struct Statement {
     bool has_changed_catalog;
     ObjectAddress first_object; /* that it created or altered in a schema */
     Oid created_relation;
-    List *new_objects; /* relations and constraints, its subcommands' too */
+    List *new_objects; /* relations, constraints and defaults, its subcommands' too */
     List *column_changes;
     SubTransactionId published_in;
     void (*start_receiver)(DestReceiver *, int, TupleDesc);
@@ -70,6 +77,21 @@ static Statement *whole_statement(Statement *statement)
     while (statement && statement->is_subcommand)
         statement = statement->enclosing;
     return statement;
+}
+
+static DamsonReplay text_of(const Statement *statement)
+{
+    Node *tree = statement->planned->utilityStmt;
+    Oid created = statement->created_relation;
+    return (DamsonReplay){.sql = damson_statement_text(statement->planned, statement->source),
+                          .reaches_rows = damson_may_reach_rows(tree),
+                          .index_name = IsA(tree, IndexStmt) ? get_rel_name(created) : NULL,
+                          .defaults = statement->fixed_defaults,
+                          .bounds = damson_evaluated_bounds(tree, created),
+                          .function_settings = damson_current_function_settings(tree),
+                          .skipped = statement->scope.skipped,
+                          .new_objects =
+                              damson_detaches_concurrently(tree) ? NIL : statement->new_objects};
 }
 
 static void replay(Statement *statement)
@@ -87,14 +109,10 @@ static void replay(Statement *statement)
     damson_refuse_pending_detach(statement->planned->utilityStmt);
     damson_refuse_temporaries(statement->planned->utilityStmt, statement->first_command);
     if (scope->form == DAMSON_REPLAY_DEFINITION)
-        damson_replay(
-            damson_table_definition(statement->created_relation, statement->placement_options),
-            NULL, NIL, "");
+        damson_replay((DamsonReplay){.sql = damson_table_definition(statement->created_relation,
+                                                                    statement->placement_options)});
     else
-        damson_replay(
-            damson_statement_text(statement->planned, statement->source), scope->skipped,
-            statement->fixed_defaults,
-            damson_evaluated_bounds(statement->planned->utilityStmt, statement->created_relation));
+        damson_replay(text_of(statement));
     damson_replay_detached_checks(statement->planned->utilityStmt);
 }
 
@@ -113,11 +131,21 @@ static void publish(Statement *statement)
     ListCell *cell;
     foreach (cell, statement->new_objects)
         damson_check_new_object(lfirst(cell));
-    if (statement->scope.form != DAMSON_REPLAY_NOTHING)
-        replay(statement);
+    if (statement->scope.form == DAMSON_REPLAY_NOTHING)
+        return;
+    DamsonActing acting = damson_act_as_issuer(statement->issuer);
+    replay(statement);
+    damson_stop_acting(acting);
 }
 
 /* An event trigger runs inside the statement that fired it, and may build on its changes. */
+static void publish_for_trigger(void)
+{
+    if (current && !current->is_subcommand)
+        publish(current);
+}
+
+/* So may DDL in any function that the statement calls. */
 static void publish_enclosing(void)
 {
     Statement *statement = whole_statement(current);
@@ -202,6 +230,7 @@ static void begin_statement(Statement *statement)
     if (statement->scope.form != DAMSON_REPLAY_NOTHING) {
         damson_require_extension();
         publish_enclosing();
+        statement->issuer = damson_current_issuer();
         statement->fixed_defaults = damson_fix_defaults(tree);
     }
 }
@@ -246,6 +275,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     }
     damson_finish_truncate();
     bool is_guarded = context != PROCESS_UTILITY_SUBCOMMAND && may_meet_jobs(planned->utilityStmt);
+    if (is_guarded)
+        damson_check_text_is_current(planned, source);
     if (is_guarded && damson_route_statement(planned, source, context == PROCESS_UTILITY_TOPLEVEL))
         return;
     if (is_guarded && current == NULL)
@@ -302,9 +333,11 @@ static void start_table_receiver(DestReceiver *receiver, int operation, TupleDes
     /* EXPLAIN ANALYZE EXECUTE shows only now that it creates a table. */
     if (damson_node_segment_count() > 0 && !creating_extension &&
         current->scope.form == DAMSON_REPLAY_NOTHING &&
-        !damson_creation_target(current->planned->utilityStmt))
+        !damson_creation_target(current->planned->utilityStmt)) {
         current->scope =
             (DamsonScope){.form = DAMSON_REPLAY_DEFINITION, .follows_first_object = true};
+        current->issuer = damson_current_issuer();
+    }
     publish(current);
 }
 
@@ -352,6 +385,8 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
     if (access == OAT_POST_CREATE && sub_id == 0 &&
         (class_id == RelationRelationId || class_id == ConstraintRelationId))
         note_new_object(whole, class_id, object_id);
+    if (access == OAT_POST_CREATE && class_id == AttrDefaultRelationId)
+        note_new_object(whole, class_id, object_id); /* the OID is the table's */
     if (class_id != RelationRelationId)
         return;
     if (access == OAT_POST_CREATE && sub_id == 0 && !OidIsValid(current->created_relation))
@@ -369,6 +404,7 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
 void damson_ddl_init(void)
 {
     RegisterSubXactCallback(unpublish, NULL);
+    damson_call_before_end_triggers(publish_for_trigger);
     damson_register_label_provider();
     damson_set_request_handler(DAMSON_REQUEST_JOB_WORK, damson_serve_node_work);
     damson_register_job_kind(&damson_create_index_job);

@@ -31,7 +31,7 @@ void damson_lock_view(const PlannedStmt *planned, const char *source)
     RangeVarGetRelidExtended(castNode(RefreshMatViewStmt, planned->utilityStmt)->relation,
                              ExclusiveLock, 0, RangeVarCallbackMaintainsTable, NULL);
     if (damson_node_segment_count() > 0)
-        damson_replay(damson_statement_text(planned, source), NULL, NIL, "");
+        damson_replay((DamsonReplay){.sql = damson_statement_text(planned, source)});
 }
 
 void damson_lock_view_on_segment(const RefreshMatViewStmt *tree)

@@ -11,12 +11,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "ddl/wire.h"
 #include "ddl/young_indexes.h"
-
-static void put_name(StringInfo names, const char *name)
-{
-    appendBinaryStringInfo(names, name, (int) strlen(name) + 1);
-}
 
 void damson_list_young_indexes(StringInfo names)
 {
@@ -28,8 +24,8 @@ void damson_list_young_indexes(StringInfo names)
         if (!index->indcheckxmin ||
             !TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)))
             continue;
-        put_name(names, get_namespace_name(get_rel_namespace(index->indexrelid)));
-        put_name(names, get_rel_name(index->indexrelid));
+        damson_put_string(names, get_namespace_name(get_rel_namespace(index->indexrelid)));
+        damson_put_string(names, get_rel_name(index->indexrelid));
     }
     systable_endscan(scan);
     table_close(catalog, AccessShareLock);

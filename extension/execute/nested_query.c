@@ -12,14 +12,21 @@
 #include "execute/nested_query.h"
 #include "gang/dispatch.h"
 
-/* A policy may depend on what only the coordinator has. A replayed statement must be able to read
+static bool replay_may_read_heaps;
+
+void damson_let_replay_read_heaps(bool may_read)
+{
+    replay_may_read_heaps = may_read;
+}
+
+/* A policy may depend on what only the coordinator has. A replayed statement may have to read
  * the empty heap tables, and so cannot be given any row that they might guard. */
 static bool is_readable(Oid table_id)
 {
     if (table_id < FirstNormalObjectId)
         return true;
     if (damson_in_replay() || !damson_is_table(table_id))
-        return damson_in_replay() && !damson_is_table(table_id);
+        return damson_in_replay() && replay_may_read_heaps && !damson_is_table(table_id);
     Relation table = table_open(table_id, AccessShareLock);
     bool readable = damson_placement(table)->distribution == DAMSON_REPLICATED &&
                     !table->rd_rel->relrowsecurity;

@@ -9,4 +9,8 @@
  * that guard them. What it wrote would miss its segment and its triggers. Raises instead. */
 void damson_check_nested_query(const QueryDesc *query);
 
+/* For the replay that begins. The segment's heap tables are empty, which is harmless only to a
+ * statement that computes nothing for a row. */
+void damson_let_replay_read_heaps(bool may_read);
+
 #endif

@@ -7,7 +7,7 @@
 #include "utils/guc.h"
 
 #include "catalog/node.h"
-#include "ddl/replay.h"
+#include "ddl/adapt.h"
 #include "ddl/scope.h"
 #include "growth/confine.h"
 #include "growth/layout.h"

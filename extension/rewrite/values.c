@@ -10,6 +10,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "catalog/oid_use.h"
 #include "catalog/placement.h"
 #include "ddl/add_column.h"
 #include "ddl/partition.h"
@@ -74,7 +75,7 @@ static bool converts_rows(const AlterTableCmd *command, Relation table)
     int32 typmod;
     typenameTypeIdAndMod(NULL, change->typeName, &type, &typmod);
     Node *value = converted_value(command, table, type, typmod);
-    return value == NULL ||
+    return value == NULL || damson_uses_oids_as_numbers(value) ||
            !is_only_relabelled((Node *) expression_planner((Expr *) value), number) ||
            !damson_are_held_alike(column->atttypid, column->atttypmod, type, typmod) ||
            GetColumnDefCollation(NULL, change, type) != column->attcollation ||
@@ -175,7 +176,8 @@ const char *damson_new_value(const AlterTableStmt *statement, Relation table,
     if (value == NULL)
         return NULL;
     Node *planned = (Node *) expression_planner((Expr *) value);
-    if (damson_needs_coordinator(without_casts(value)) || damson_may_read_tables(planned))
+    if (damson_needs_coordinator(without_casts(value)) || damson_may_read_tables(planned) ||
+        damson_uses_oids_as_numbers(value))
         plan->converts_on_coordinator = true;
     if (plan->converts_on_coordinator || contain_volatile_functions(planned))
         plan->is_deterministic = false;

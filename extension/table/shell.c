@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 #include "utils/typcache.h"
 
+#include "catalog/oid_use.h"
 #include "compat/calls.h"
 #include "table/estimate.h"
 #include "table/load.h"
@@ -99,21 +100,36 @@ bool damson_may_read_tables(Node *expression)
 static void check_constraints_can_be_replayed(Relation table)
 {
     const TupleConstr *constraints = RelationGetDescr(table)->constr;
-    for (int at = 0; constraints && at < constraints->num_check; at++)
-        if (damson_may_read_tables(stringToNode(constraints->check[at].ccbin)))
-            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("cannot check the existing rows of distributed table \"%s\"",
-                           RelationGetRelationName(table)),
-                    errdetail("Constraint \"%s\" calls a function that is not immutable.",
-                              constraints->check[at].ccname),
-                    errhint("Declare the function IMMUTABLE, or add the constraint last and as NOT "
-                            "VALID."));
+    for (int at = 0; constraints && at < constraints->num_check; at++) {
+        const char *name = constraints->check[at].ccname;
+        Node *check = stringToNode(constraints->check[at].ccbin);
+        bool uses_oids = damson_uses_oids_as_numbers(check);
+        if (uses_oids || damson_may_read_tables(check))
+            ereport(
+                ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("cannot check the existing rows of distributed table \"%s\"",
+                       RelationGetRelationName(table)),
+                uses_oids
+                    ? errdetail("Constraint \"%s\" uses an object's OID as a number.", name)
+                    : errdetail("Constraint \"%s\" calls a function that is not immutable.", name),
+                uses_oids
+                    ? errhint("Add the constraint last and as NOT VALID.")
+                    : errhint(
+                          "Declare the function IMMUTABLE, or add the constraint last and as NOT "
+                          "VALID."));
+    }
 }
 
 /* Queries read through the engine or an index. A scan that is allowed here yields nothing. */
 static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count, ScanKey keys,
                                 ParallelTableScanDesc parallel, uint32 flags)
 {
+    /* Only a subscription scans so. The stripes' rows cannot be judged by its snapshot. */
+    if (snapshot && snapshot->snapshot_type == SNAPSHOT_DIRTY && (flags & SO_TYPE_SEQSCAN))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("a subscription cannot find a row of Damson table \"%s\" without a key",
+                       RelationGetRelationName(table)),
+                errhint("Give the table a primary key."));
     if (is_local_scan(table, flags))
         return local->scan_begin(table, snapshot, key_count, keys, parallel, flags);
     if (!(flags & SO_TYPE_TIDSCAN) && !(statement_is_replayed && (flags & SO_TYPE_SEQSCAN)))
