@@ -128,6 +128,12 @@ def test_a_subquery_that_is_read_twice_has_one_result(drifting):
         assert scalar(drifting, query) == 1, query
 
 
+def test_any_compares_with_one_run_of_its_subquery(db3):
+    db3.execute(with_storage(TABLES))
+    for _ in range(30):  # the segments race to give the row
+        assert scalar(db3, "SELECT count(id > ANY (SELECT id FROM t LIMIT 1)) FROM t") == 100
+
+
 def test_a_rescan_calls_volatile_functions_again(twins):
     twins.execute(TABLES)
     twins.check("SELECT count(DISTINCT (SELECT x + h.v FROM (SELECT sum(random()) x FROM t) s))"
