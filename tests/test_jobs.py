@@ -397,3 +397,26 @@ def test_a_submitter_that_loses_the_table_hears_what_became_of_it(db):
                 assert (job["state"], job["error_count"]) == (outcome, 1)
                 assert (job.outcome() == "ALTER TABLE") == (outcome == "done")
             assert scalar(db, "SELECT sum(k) FROM t") == total
+
+
+@pytest.mark.slow
+def test_a_job_goes_on_in_a_database_that_was_closed_at_the_restart(private_cluster):
+    cluster = private_cluster(0)
+    admin = cluster.connect()
+    admin.execute("CREATE DATABASE closed")
+    db, holder = cluster.connect("closed"), cluster.connect("closed")
+    db.execute("CREATE EXTENSION IF NOT EXISTS damson")
+    make_tables(db, "t")
+    holder.execute("BEGIN; LOCK t IN ACCESS SHARE MODE")
+    with Job(db, "ALTER TABLE t ADD c int") as job:
+        job.await_lock_wait()
+        admin.execute("ALTER DATABASE closed ALLOW_CONNECTIONS false")
+        cluster.kill()
+        assert isinstance(job.outcome(), psycopg.OperationalError)
+    cluster.start()
+    with cluster.connect() as admin:
+        make_tables(admin, "t")
+        admin.execute("ALTER TABLE t ADD c int")  # by now the owner has tried every database
+        admin.execute("ALTER DATABASE closed ALLOW_CONNECTIONS true")
+    job.db = cluster.connect("closed")
+    assert not job.rest() and job["state"] == "done"

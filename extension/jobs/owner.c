@@ -51,7 +51,7 @@ static List *list_databases(void)
     for (HeapTuple row; (row = heap_getnext(scan, ForwardScanDirection));) {
         Form_pg_database database = (Form_pg_database) GETSTRUCT(row);
         MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-        if (database->datallowconn && !database_is_invalid_form(database))
+        if (database->oid != Template0DbOid && !database_is_invalid_form(database))
             ids = lappend_oid(ids, database->oid);
         MemoryContextSwitchTo(caller);
     }
