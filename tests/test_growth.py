@@ -295,12 +295,9 @@ PROBED = """
     CREATE FUNCTION in_sql(int) RETURNS int IMMUTABLE LANGUAGE sql
         AS 'SELECT $1 / (NOT rolsuper)::int FROM pg_roles WHERE rolname = current_user';
     CREATE FUNCTION inlined(int) RETURNS int LANGUAGE sql RETURN $1 + 1;
-    CREATE FUNCTION meddle() RETURNS boolean SECURITY DEFINER SET search_path = own LANGUAGE sql
-        AS $$ SELECT set_config('default_transaction_read_only',
-                                current_setting('damson.gang_connection'), false) > '' $$;
-    CREATE DOMAIN probed AS int CHECK (probe(VALUE) > 0 AND in_sql(VALUE) > 0);
-    CREATE DOMAIN meddling AS int CHECK (meddle());
-    CREATE VIEW meddles AS SELECT '{1}'::meddling[] AS list;
+    CREATE FUNCTION defined() RETURNS boolean SECURITY DEFINER SET search_path = own LANGUAGE sql
+        AS 'SELECT probe(1) = 1';
+    CREATE DOMAIN probed AS int CHECK (probe(VALUE) > 0 AND defined() AND in_sql(VALUE) > 0);
     CREATE TABLE heap (id int, list probed[] DEFAULT '{1}',
                        next int GENERATED ALWAYS AS (id + probe(1) + in_sql(1)) STORED);
     CREATE TABLE split (id probed) PARTITION BY LIST (id);
@@ -310,7 +307,17 @@ PROBED = """
     CREATE TABLE t (id int) USING damson;
     CREATE INDEX ON t ((id + probe(1))) WHERE id > ('{1}'::probed[])[1];
     CREATE INDEX ON t (inlined(id));
-    INSERT INTO t SELECT generate_series(1, 9)"""
+    INSERT INTO t SELECT generate_series(1, 9);
+    CREATE TYPE boxed AS (value probed);
+    CREATE TABLE copied (id probed CHECK (id < probe(99)), list probed[], box boxed,
+                         next int GENERATED ALWAYS AS (id + probe(1)) STORED)
+        USING damson WITH (distribution = 'replicated');
+    CREATE UNIQUE INDEX ON copied ((id + probe(1)));
+    INSERT INTO copied VALUES (1, '{1}', '(1)');
+    CREATE TABLE parted (id int) PARTITION BY LIST ((id + probe(1))) USING damson;
+    CREATE TABLE parted_1 PARTITION OF parted FOR VALUES IN (2);
+    INSERT INTO parted VALUES (1);
+    CREATE MATERIALIZED VIEW kept USING damson AS SELECT probe(1), '{1}'::probed[] AS list"""
 
 
 @pytest.mark.slow
@@ -319,11 +326,16 @@ def test_no_users_code_runs_as_a_superuser(private_cluster):
     db = cluster.connect()
     db.execute(PROBED)
     db.execute("""
-        CREATE DOMAIN direct AS text CHECK (query_to_xml(VALUE, true, true, '') IS NOT NULL);
-        CREATE VIEW calls AS SELECT '{SELECT 1}'::direct[] AS list""")
-    refused = damson("expand", cluster.folder, "--segments", 1, check=False)
-    assert "cannot call function query_to_xml" in refused.stderr + cluster.log()
-    db.execute("DROP VIEW calls")
+        CREATE FUNCTION by_set() RETURNS boolean LANGUAGE sql AS 'SET jit = off; SELECT true';
+        CREATE FUNCTION by_call() RETURNS boolean LANGUAGE plpgsql
+            AS $$ BEGIN RETURN set_config('jit', 'off', false) > ''; END $$""")
+    for check, deed in [("query_to_xml(VALUE, true, true, '') IS NOT NULL", "call function query"),
+                        ("by_set()", "change a setting"), ("by_call()", "call function set_")]:
+        db.execute(f"CREATE DOMAIN odd AS text CHECK ({check});"
+                   "CREATE MATERIALIZED VIEW calls AS SELECT '{SELECT 1}'::odd[] AS list")
+        assert f"a definition cannot {deed}" in damson(
+            "expand", cluster.folder, "--segments", 1, check=False).stderr
+        db.execute("DROP DOMAIN odd CASCADE")
     damson("expand", cluster.folder, "--segments", 1)
     assert_settled(cluster, 1)
     damson("shrink", cluster.folder)

@@ -8,8 +8,8 @@
 #include "commands/extension.h"
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "tcop/pquery.h"
 #include "utils/fmgroids.h"
-#include "utils/guc.h"
 #include "utils/regproc.h"
 #include "utils/syscache.h"
 
@@ -23,14 +23,22 @@ static object_access_hook_type next_object_access;
 static needs_fmgr_hook_type next_needs_hook;
 static fmgr_hook_type next_call_hook;
 
-static bool is_confining;
 static Oid about_to_run;
 static int depth; /* of calls */
 
-/* An extension's script is trusted. */
+/* An extension's script is trusted, and so are the dump's own queries. */
 static bool applies(void)
 {
-    return is_confining && !creating_extension;
+    return !creating_extension &&
+           !(ActivePortal && ActivePortal->strategy == PORTAL_ONE_SELECT && depth == 0);
+}
+
+static _Noreturn void refuse(const char *deed)
+{
+    ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+            errmsg("a definition cannot %s while the catalog is copied", deed),
+            errdetail("The copy runs in a superuser's session."),
+            errhint("Drop the definition, or the check of a domain in it, and expand again."));
 }
 
 static FormData_pg_proc describe(Oid function)
@@ -66,12 +74,9 @@ static void on_object_access(ObjectAccessType access, Oid class_id, Oid object_i
         return;
     about_to_run = object_id;
     FormData_pg_proc function = describe(object_id);
-    if (is_in_c(&function) && !has_no_effects(&function) && superuser())
-        ereport(
-            ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-            errmsg("the copy of the catalog cannot call function %s", format_procedure(object_id)),
-            errdetail("It would have a superuser's rights."),
-            errhint("Drop this definition, or the check of a domain in it, and expand again."));
+    if (object_id == F_SET_CONFIG ||
+        (is_in_c(&function) && !has_no_effects(&function) && superuser()))
+        refuse(psprintf("call function %s", format_procedure(object_id)));
 }
 
 /* A hook also keeps an SQL function from being inlined, which some definitions need to pass as
@@ -109,7 +114,7 @@ static void on_call(FmgrHookEventType event, FmgrInfo *function, Datum *state)
                            SECURITY_LOCAL_USERID_CHANGE | SECURITY_RESTRICTED_OPERATION);
 }
 
-static void install_hooks(void)
+void damson_confine_users_code(void)
 {
     static bool has_hooks;
     if (has_hooks)
@@ -123,20 +128,8 @@ static void install_hooks(void)
     fmgr_hook = on_call;
 }
 
-void damson_run_confined(void (*run)(void *), void *argument)
+void damson_refuse_confined_setting(const Node *statement)
 {
-    int level = NewGUCNestLevel();
-    install_hooks();
-    is_confining = true;
-    depth = 0;
-    PG_TRY();
-    {
-        run(argument);
-    }
-    PG_FINALLY();
-    {
-        is_confining = false;
-    }
-    PG_END_TRY();
-    AtEOXact_GUC(false, level);
+    if (depth > 0 && IsA(statement, VariableSetStmt))
+        refuse("change a setting");
 }

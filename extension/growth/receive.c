@@ -17,12 +17,18 @@ static bool receives_catalog;
 static char *layouts;
 static bool is_in_statement;
 
+static void begin_receiving(bool receives, void *unused)
+{
+    if (receives)
+        damson_confine_users_code();
+}
+
 void damson_define_receive_settings(void)
 {
     int hidden = GUC_NO_SHOW_ALL | GUC_NOT_IN_SAMPLE | GUC_DISALLOW_IN_FILE;
     DefineCustomBoolVariable("damson._receives_catalog", "Marks the restore of a new segment.",
-                             NULL, &receives_catalog, false, PGC_SU_BACKEND, hidden, NULL, NULL,
-                             NULL);
+                             NULL, &receives_catalog, false, PGC_SU_BACKEND, hidden, NULL,
+                             begin_receiving, NULL);
     DefineCustomStringVariable("damson._layouts", "Gives that restore damson._layouts().", NULL,
                                &layouts, "", PGC_SUSET, hidden, NULL, NULL, NULL);
 }
@@ -51,43 +57,37 @@ static bool is_for_segments(Node *tree)
     return damson_changes_cluster(tree) && damson_adapt_to_segment(tree);
 }
 
-typedef struct {
-    PlannedStmt *planned;
-    const char *source;
-    DestReceiver *destination;
-    QueryCompletion *completion;
-} Definition;
-
-static void define(void *argument)
+static void define(PlannedStmt *planned, const char *source, DestReceiver *destination,
+                   QueryCompletion *completion)
 {
-    const Definition *definition = argument;
-    DamsonLayout *layout = damson_begin_layout(definition->planned->utilityStmt, layouts);
-    ProcessUtility(definition->planned, definition->source, false, PROCESS_UTILITY_TOPLEVEL, NULL,
-                   NULL, definition->destination, definition->completion);
-    if (layout)
-        damson_finish_layout(layout);
-}
-
-bool damson_receive_statement(PlannedStmt *planned, const char *source,
-                              ProcessUtilityContext context, DestReceiver *destination,
-                              QueryCompletion *completion)
-{
-    if (!receives_catalog || is_in_statement || damson_node_segment_id() < 0 ||
-        context != PROCESS_UTILITY_TOPLEVEL ||
-        GetCommandLogLevel(planned->utilityStmt) != LOGSTMT_DDL)
-        return false;
-    Definition definition = {copyObjectImpl(planned), source, destination, completion};
-    if (!is_for_segments(definition.planned->utilityStmt))
-        return true;
     is_in_statement = true;
     PG_TRY();
     {
-        damson_run_confined(define, &definition);
+        ProcessUtility(planned, source, false, PROCESS_UTILITY_TOPLEVEL, NULL, NULL, destination,
+                       completion);
     }
     PG_FINALLY();
     {
         is_in_statement = false;
     }
     PG_END_TRY();
+}
+
+bool damson_receive_statement(PlannedStmt *planned, const char *source,
+                              ProcessUtilityContext context, DestReceiver *destination,
+                              QueryCompletion *completion)
+{
+    damson_refuse_confined_setting(planned->utilityStmt);
+    if (!receives_catalog || is_in_statement || damson_node_segment_id() < 0 ||
+        context != PROCESS_UTILITY_TOPLEVEL ||
+        GetCommandLogLevel(planned->utilityStmt) != LOGSTMT_DDL)
+        return false;
+    planned = copyObjectImpl(planned);
+    if (!is_for_segments(planned->utilityStmt))
+        return true;
+    DamsonLayout *layout = damson_begin_layout(planned->utilityStmt, layouts);
+    define(planned, source, destination, completion);
+    if (layout)
+        damson_finish_layout(layout);
     return true;
 }
