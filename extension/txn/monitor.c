@@ -109,7 +109,7 @@ void damson_monitor_main(Datum unused)
     TimestampTz last_round = 0;
     int period_ms = 0;
     for (bool has_segments;; damson_worker_rest(has_segments ? TICK_MS : -1)) {
-        DamsonCall call = damson_take_monitor_call();
+        DamsonMonitorCall call = damson_take_monitor_call();
         if (damson_node_segment_id() >= 0)
             damson_act_as_keeper();
         has_segments = damson_node_segment_count() > 0; /* the first to join calls */

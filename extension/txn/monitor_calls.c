@@ -12,7 +12,7 @@
 
 static struct {
     pg_atomic_uint64 hurried_at;
-    pg_atomic_uint32 calls; /* a bit for each DamsonCall */
+    pg_atomic_uint32 calls; /* a bit for each DamsonMonitorCall */
     Latch *monitor;
 } * shared;
 
@@ -44,14 +44,14 @@ bool damson_monitor_is_hurried(void)
                                        GetCurrentTimestamp(), HURRY_MS);
 }
 
-void damson_call_monitor(DamsonCall call)
+void damson_call_monitor(DamsonMonitorCall call)
 {
     pg_atomic_fetch_or_u32(&shared->calls, 1 << call);
     if (call == DAMSON_CALL_NOW && shared->monitor)
         SetLatch(shared->monitor);
 }
 
-DamsonCall damson_take_monitor_call(void)
+DamsonMonitorCall damson_take_monitor_call(void)
 {
     shared->monitor = MyLatch;
     uint32 calls = pg_atomic_exchange_u32(&shared->calls, 0);

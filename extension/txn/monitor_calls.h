@@ -9,11 +9,11 @@ void damson_reserve_monitor_calls(void);
 void damson_hurry_monitor(void);
 bool damson_monitor_is_hurried(void);
 
-typedef enum { DAMSON_NO_CALL, DAMSON_CALL_SOON, DAMSON_CALL_NOW } DamsonCall;
+typedef enum { DAMSON_NO_CALL, DAMSON_CALL_SOON, DAMSON_CALL_NOW } DamsonMonitorCall;
 
-void damson_call_monitor(DamsonCall call);
+void damson_call_monitor(DamsonMonitorCall call);
 
 /* For the monitor. Returns the most urgent call since the last time. */
-DamsonCall damson_take_monitor_call(void);
+DamsonMonitorCall damson_take_monitor_call(void);
 
 #endif
