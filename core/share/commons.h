@@ -1,22 +1,5 @@
 /* commons.h: a server's cores and memory, as its processes share them, and the rules for who gets
- * them. The rules read no clock and never wait; tenant.h does both.
- *
- * Cores. A worker holds a core while it works. While any worker waits for one, each query is
- * charged for its running workers, the less the higher its priority, and cores go to the query that
- * has been charged least. A core that is held counts as one quantum charged in advance, so queries
- * split the cores where that is fair, and take turns only for the remainder.
- *
- * Memory. Queries lease it as they grow. All but the oldest must leave free what the oldest may
- * still claim, so that it can finish, and then the next.
- *
- * Why nothing waits for ever:
- * 1. A worker gives up its core before it waits for anything else, and takes one only between
- *    tasks. So a holder waits for nobody.
- * 2. A worker that is owed a core and is not given it, as when the holder's task is long or its
- *    process has been stopped, runs without one. So do those of a query that is alone.
- * 3. A query waits for memory only for another session's query that is working on this server, or
- *    for an older one that waits in turn. Whatever else a query may wait for (a lock, a client,
- *    another server) makes it idle here, and an idle one is soon not waited for.
+ * them. The rules read no clock and never wait; tenant.h does both. README.md has them.
  *
  * Threads: all but the atomics are guarded by `lock`. */
 #ifndef DM_COMMONS_H

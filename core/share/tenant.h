@@ -1,4 +1,4 @@
-/* tenant.h: one query's or load's use of the server's cores and memory. commons.h has the rules.
+/* tenant.h: one query's or load's use of the server's cores and memory. README.md has the rules.
  *
  * A tenant that ends within half a millisecond and a few megabytes touches nothing that is shared.
  *
