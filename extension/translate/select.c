@@ -340,7 +340,7 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
     if (query->limitCount || query->limitOffset)
         apply_limit(t, &rows);
     rows.values = visible_values(t, rows.values);
-    if (outer && damson_is_merged_by_postgres(query))
+    if (outer)
         rows.costs = target_costs(t);
     level->input = NULL;
     t->level = caller;

@@ -52,6 +52,8 @@ static void collect_branches(DamsonTranslator *t, const SetOperationStmt *top, N
     for (int column = 0; column < list_length(top->colTypes); column++) {
         Node *coerced = coerce_to_common_type(NULL, column_param(branch, t->level->query, column),
                                               list_nth_oid(top->colTypes, column), "UNION");
+        if (rows->costs && !IsA(coerced, Param))
+            rows->costs[column].is_exact = false;
         DM_APPEND(t->plan->arena, rows->values,
                   damson_translate_expr(t, eval_const_expressions(t->root, coerced)));
     }
@@ -94,6 +96,20 @@ static DamsonRows append_branches(DamsonTranslator *t, List *branches)
     }
     rows.values = damson_define_alternatives(t, rows.node, lists, list_length(branches));
     return rows;
+}
+
+static DamsonCost *common_costs(List *branches, int column_count)
+{
+    DamsonCost *costs = palloc0(sizeof *costs * column_count);
+    for (int column = 0; column < column_count; column++) {
+        ListCell *cell;
+        costs[column].is_exact = true;
+        foreach (cell, branches) {
+            const DamsonRows *branch = lfirst(cell);
+            costs[column].is_exact &= branch->costs && branch->costs[column].is_exact;
+        }
+    }
+    return costs;
 }
 
 /* With ALL, the nth copy of a row on one side meets only the nth on the other. */
@@ -140,6 +156,7 @@ DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
     collect_branches(t, set, operation, &branches);
     DamsonRows rows = append_branches(t, branches);
     DmExpr *is_right = rows.values.items[--rows.values.count];
+    rows.costs = common_costs(branches, list_length(set->colTypes));
     if (only_appends)
         return rows;
     rows.node = dm_node_create(t->plan, DM_NODE_AGGREGATE, rows.node);

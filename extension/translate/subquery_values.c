@@ -46,8 +46,10 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
     DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
     DmColumnList own = dm_node_available(t->plan, rows.node);
     may_defer = may_defer && damson_is_merged_by_postgres(query);
-    if (!may_defer)
-        rows.costs = NULL;
+    /* A condition may stay above any other subquery, where all its columns cost nothing. */
+    for (uint32_t at = 0; !may_defer && rows.costs && at < rows.values.count; at++)
+        rows.costs[at] =
+            (DamsonCost){.is_exact = rows.costs[at].is_exact && rows.costs[at].per_row == 0};
     DM_EACH (value, rows.values) {
         if (!dm_expr_uses_only(*value, own))
             *value = dm_expr_column(t->plan, damson_own_column(t, &rows.node, *value));

@@ -30,7 +30,7 @@ typedef struct {
     DmExprList values; /* of a table, NULL until they are needed */
     const RangeTblEntry *table;
     DmExpr *is_present; /* if its whole rows are used: NULL in those that an outer join adds */
-    DamsonCost *costs;  /* of the values, if PostgreSQL puts them in the place of the columns */
+    DamsonCost *costs;  /* of a subquery's values */
 } DamsonRows;
 
 /* What a grouped query's aggregates need done before the last step. */

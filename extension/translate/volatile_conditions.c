@@ -10,6 +10,7 @@
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/prep.h"
+#include "optimizer/tlist.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteManip.h"
 
@@ -86,8 +87,33 @@ static void take_terms(Mover *mover, Node **condition, Relids open)
     *condition = staying ? (Node *) make_ands_explicit(staying) : NULL;
 }
 
-/* The query behind a FROM item, if PostgreSQL merges it with the one around it. */
-static Query *merged_query(DamsonTranslator *t, const RangeTblEntry *entry)
+static bool can_enter(const Query *query);
+
+static bool can_enter_branches(const Query *query, const Node *branch)
+{
+    const SetOperationStmt *set = (const SetOperationStmt *) branch;
+    check_stack_depth();
+    if (IsA(branch, SetOperationStmt))
+        return set->op != SETOP_EXCEPT && can_enter_branches(query, set->larg) &&
+               can_enter_branches(query, set->rarg);
+    const Query *leaf = rt_fetch(((const RangeTblRef *) branch)->rtindex, query->rtable)->subquery;
+    return can_enter(leaf) &&
+           tlist_same_datatypes(leaf->targetList,
+                                castNode(SetOperationStmt, query->setOperations)->colTypes, true);
+}
+
+/* Whether PostgreSQL moves a volatile condition on the query's results to its WHERE. */
+static bool can_enter(const Query *query)
+{
+    Query plain = *query;
+    plain.sortClause = NIL;
+    plain.setOperations = NULL;
+    return damson_is_merged_by_postgres(&plain) &&
+           (!query->setOperations || can_enter_branches(query, query->setOperations));
+}
+
+/* The query behind a FROM item, if its conditions belong in there. */
+static Query *query_to_enter(DamsonTranslator *t, const RangeTblEntry *entry)
 {
     DamsonLevel *owner;
     const CommonTableExpr *cte =
@@ -95,7 +121,10 @@ static Query *merged_query(DamsonTranslator *t, const RangeTblEntry *entry)
     Query *query = entry->security_barrier ? NULL : entry->subquery;
     if (cte && cte->cterefcount == 1 && damson_is_inlined(cte))
         query = (Query *) cte->ctequery;
-    return query && damson_is_merged_by_postgres(query) ? query : NULL;
+    /* PostgreSQL's executor would run any other to its end, whatever the query around it needs. */
+    bool is_translated =
+        query && (damson_is_merged_by_postgres(query) || damson_reads_damson_table((Node *) query));
+    return is_translated && can_enter(query) ? query : NULL;
 }
 
 /* Returns the tables that a condition above the item may go to: those that it never makes NULL. */
@@ -106,8 +135,8 @@ static Relids visit(Mover *mover, Node *item)
     if (IsA(item, RangeTblRef)) {
         int index = ((RangeTblRef *) item)->rtindex;
         const RangeTblEntry *entry = rt_fetch(index, mover->t->level->query->rtable);
-        const Query *merged = merged_query(mover->t, entry);
-        if (merged && contain_volatile_functions((Node *) merged))
+        const Query *inner = query_to_enter(mover->t, entry);
+        if (inner && contain_volatile_functions((Node *) inner))
             mover->chosen = bms_add_member(mover->chosen, index);
         return entry->lateral ? NULL : bms_make_singleton(index);
     }
@@ -142,17 +171,28 @@ static Node *insert_targets(Node *node, void *targets)
     return expression_tree_mutator(node, insert_targets, targets);
 }
 
-/* Returns the terms that cannot go into the query. */
-static List *hand_over(Query *merged, List *terms)
+static void add_term(Query *query, Node *term)
+{
+    ListCell *cell;
+    if (!query->setOperations)
+        query->jointree->quals =
+            make_and_qual(query->jointree->quals, insert_targets(term, query->targetList));
+    foreach (cell, query->setOperations ? query->rtable : NIL) {
+        if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+            add_term(lfirst_node(RangeTblEntry, cell)->subquery, term);
+    }
+}
+
+/* Returns the terms that cannot go into the query, which may be NULL. */
+static List *hand_over(Query *query, List *terms)
 {
     List *left = NIL;
     ListCell *cell;
     foreach (cell, terms) {
-        if (!merged || needs_more_than_columns(lfirst(cell), NULL))
+        if (!query || needs_more_than_columns(lfirst(cell), NULL))
             left = lappend(left, lfirst(cell));
         else
-            merged->jointree->quals = make_and_qual(
-                merged->jointree->quals, insert_targets(lfirst(cell), merged->targetList));
+            add_term(query, lfirst(cell));
     }
     return left;
 }
@@ -172,8 +212,9 @@ static Node *with_terms(Mover *mover, Node *item)
         return item;
     }
     int index = castNode(RangeTblRef, item)->rtindex;
-    List *terms = hand_over(merged_query(mover->t, rt_fetch(index, mover->t->level->query->rtable)),
-                            mover->terms[index]);
+    List *terms =
+        hand_over(query_to_enter(mover->t, rt_fetch(index, mover->t->level->query->rtable)),
+                  mover->terms[index]);
     return terms ? (Node *) makeFromExpr(list_make1(item), (Node *) make_ands_explicit(terms))
                  : item;
 }
@@ -202,14 +243,14 @@ static bool has_volatile_term(Node *node, void *unused)
 }
 
 /* Only the engine can take a sample. */
-static bool can_be_entered(const Query *query)
+static bool can_be_left_to_postgres(const Query *query)
 {
     ListCell *cell;
     foreach (cell, query->rtable) {
         if (lfirst_node(RangeTblEntry, cell)->tablesample)
             return false;
     }
-    return damson_is_merged_by_postgres(query);
+    return can_enter(query);
 }
 
 List *damson_entered_subqueries(const Query *query, bool is_entered)
@@ -220,12 +261,12 @@ List *damson_entered_subqueries(const Query *query, bool is_entered)
         return NIL;
     foreach (cell, query->rtable) {
         const RangeTblEntry *entry = lfirst(cell);
-        if (entry->subquery && !entry->security_barrier && can_be_entered(entry->subquery))
+        if (entry->subquery && !entry->security_barrier && can_be_left_to_postgres(entry->subquery))
             entered = lappend(entered, entry->subquery);
     }
     foreach (cell, query->cteList) {
         const CommonTableExpr *cte = lfirst(cell);
-        if (damson_is_inlined(cte) && can_be_entered((Query *) cte->ctequery))
+        if (damson_is_inlined(cte) && can_be_left_to_postgres((Query *) cte->ctequery))
             entered = lappend(entered, cte->ctequery);
     }
     return entered;

@@ -13,6 +13,10 @@ SELECT count(*) FROM large WHERE x <> 0 AND x + 0 <> 0;
 SELECT count(*) FROM t JOIN u ON t.id = u.id AND 12 / x > 5 WHERE x <> 0;
 SELECT count(*) FROM (SELECT * FROM t WHERE j::int + 1 + 1 > 5) s WHERE jsonb_typeof(j) <> 'string';
 SELECT count(*) FROM large WHERE x + 0 + 0 <> 0;
+SELECT count(*) FROM (SELECT x FROM large UNION ALL SELECT id FROM u) s WHERE x <> 0;
+SELECT count(*) FROM (SELECT x FROM large ORDER BY id) s WHERE x <> 0;
+SELECT sum(n) FROM (SELECT x, count(*) AS n FROM large GROUP BY x) s WHERE x <> 0;
+SELECT count(*) FROM (SELECT w::int AS n FROM t WHERE upper(w) ~ '^[0-9]+$' UNION ALL SELECT id FROM u) s WHERE n > 5;
 
 -- A view's column costs what its expression does
 SELECT count(*) FROM divided WHERE q > 5 AND x <> 0;

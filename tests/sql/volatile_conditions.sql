@@ -61,6 +61,16 @@ WITH j AS (SELECT x FROM a JOIN b USING (id)) SELECT count(*) FROM j WHERE seen(
 SELECT calls();
 WITH j AS MATERIALIZED (SELECT x FROM a JOIN b USING (id)) SELECT count(*) FROM j WHERE seen(x);
 SELECT calls();
+SELECT count(*) FROM (SELECT x FROM joined ORDER BY y) s WHERE seen(x);
+SELECT calls();
+SELECT count(*) FROM (SELECT x FROM joined UNION ALL SELECT id FROM plain) s WHERE seen(x);
+SELECT calls();
+SELECT count(*) FROM (SELECT x FROM joined UNION SELECT y FROM b ORDER BY 1) s WHERE seen(x) AND x < 9;
+SELECT calls();
+SELECT count(*) FROM (SELECT x FROM a EXCEPT SELECT y FROM b) s WHERE seen(x);
+SELECT calls();
+SELECT count(*) FROM (SELECT DISTINCT x FROM joined) s WHERE seen(x);
+SELECT calls();
 
 -- Without columns, or with those of both tables, it is tested for the joined rows
 SELECT count(*) FROM a, b WHERE nextval('counter') > 0 AND 24 / a.id + 1 > 3 AND a.id + 0 = b.id + 0;
@@ -75,4 +85,6 @@ SELECT calls();
 -- Under fallback, a view is no obstacle either
 SET damson.fallback = allow;
 INSERT INTO sink SELECT y FROM renamed WHERE seen(z);
+SELECT calls();
+INSERT INTO sink SELECT x FROM (SELECT x FROM joined UNION ALL SELECT id FROM plain) s WHERE seen(x);
 SELECT calls();
