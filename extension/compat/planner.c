@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/table.h"
+#include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/clauses.h"
 #include "optimizer/optimizer.h"
@@ -140,6 +141,25 @@ static Node *kept_whole(Node *expr)
     return (Node *) same;
 }
 
+static bool may_be_left_out(Node *node, void *unused)
+{
+    if (node && IsA(node, Var))
+        return ((Var *) node)->varlevelsup == 0 && ((Var *) node)->varnullingrels;
+    return expression_tree_walker(node, may_be_left_out, NULL);
+}
+
+/* A condition on keys that all grouping sets have is tested before the aggregates see a row. */
+static void test_common_keys_first(Query *query)
+{
+    ListCell *cell;
+    foreach (cell, make_ands_implicit((Expr *) query->havingQual)) {
+        Node *term = flatten_group_exprs(NULL, query, copyObjectImpl(lfirst(cell)));
+        if (!may_be_left_out(lfirst(cell), NULL) && !checkExprHasSubLink(term) &&
+            !contain_aggs_of_level(term, 0) && !contain_volatile_functions(term))
+            query->jointree->quals = make_and_qual(query->jointree->quals, term);
+    }
+}
+
 static void write_out_groups(Query *query)
 {
     RangeTblEntry *groups = NULL;
@@ -149,6 +169,8 @@ static void write_out_groups(Query *query)
             groups = lfirst(cell);
     if (!groups)
         return;
+    if (query->groupingSets)
+        test_common_keys_first(query);
     foreach (cell, query->groupingSets ? groups->groupexprs : NIL)
         lfirst(cell) = kept_whole(lfirst(cell));
     query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);

@@ -86,7 +86,7 @@ static Stage stage_of(DamsonTranslator *t, Node *term, bool is_of_join)
         return BEFORE_ROWS;
     if (contain_volatile_functions(term))
         return is_of_join ? AFTER_JOINING : BY_COST;
-    return t->level->aggregate && !t->level->query->groupingSets && !contain_agg_clause(term)
+    return t->level->aggregate && !t->level->query->groupingSets && !contain_aggs_of_level(term, 0)
                ? BEFORE_GROUPING
                : BY_COST;
 }

@@ -61,3 +61,11 @@ SELECT count(*), max(w) FROM lines;
 SET damson.fallback = allow;
 SELECT u.id, t.known FROM u LEFT JOIN t USING (id) ORDER BY 1, 2;
 SELECT t FROM t ORDER BY id;
+
+-- HAVING guards the aggregates if every grouping set has its keys
+CREATE TABLE ratio (id int, x int) /*by id*/;
+INSERT INTO ratio VALUES (1, 0), (2, 2), (3, 3), (4, 3);
+SELECT x, id, sum(12 / x) FROM ratio GROUP BY x, ROLLUP (id) HAVING count(*) > 0 AND x + 1 > 1 ORDER BY 1, 2;
+SELECT x, id, count(*) FROM ratio GROUP BY x, ROLLUP (id) HAVING id IS NULL AND x > 0 ORDER BY 1, 2;
+SELECT x + 1, count(*) FROM ratio GROUP BY ROLLUP (x + 1) HAVING x + 1 IS NULL AND now() IS NOT NULL;
+SELECT r.id, count(*) FROM ratio l LEFT JOIN ratio r ON l.x = r.id GROUP BY r.id, CUBE (l.x) HAVING r.id IS NULL ORDER BY 1, 2;
