@@ -346,6 +346,7 @@ CREATE TABLE damson._jobs (
     priority integer NOT NULL,
     last_error text,
     error_count integer NOT NULL,
+    lost_turns integer NOT NULL,
     notices bytea NOT NULL,
     error bytea NOT NULL
 ) USING heap;

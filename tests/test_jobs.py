@@ -266,6 +266,29 @@ def test_a_job_outlives_its_workers(faulty, accounts, victim, how):
 
 
 @pytest.mark.slow
+def test_a_step_that_keeps_crashing_the_server_is_given_up(private_cluster):
+    cluster = private_cluster(0)
+    db = cluster.connect()
+    make_tables(db, "t")
+    db.execute("CREATE FUNCTION stuck(k int) RETURNS int LANGUAGE plpgsql"
+               " AS 'BEGIN PERFORM pg_sleep(600); RETURN k; END'")
+    sleepers = "SELECT count(*) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    crashes = 0
+    with Job(db, "ALTER TABLE t ALTER k TYPE bigint USING stuck(k)") as job:
+        while True:
+            wait_until(lambda: scalar(job.db, sleepers) or job["state"] == "failed")
+            if job["state"] == "failed":
+                break
+            crashes += 1
+            assert crashes <= 5  # the first turn had finished a step
+            cluster.kill()
+            cluster.start()
+            job.db = cluster.connect()
+        assert crashes >= 4 and "cut off too often" in job["last_error"]
+    assert text_rows(job.db, "SELECT sum(k), pg_typeof(min(k)) FROM t") == [("210", "integer")]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("segment, state", [(None, "prepared"), (None, "committing"),
                                             (1, "preparing"), (1, "finishing")])
 def test_a_step_that_dies_in_its_commit_happens_once(faulty, accounts, segment, state):

@@ -61,6 +61,7 @@ static const Column job_columns[] = {
     {INTEGER, offsetof(DamsonRecord, priority)},
     {TEXT, offsetof(DamsonRecord, last_error)},
     {INTEGER, offsetof(DamsonRecord, error_count)},
+    {INTEGER, offsetof(DamsonRecord, lost_turns)},
     {BYTES, offsetof(DamsonRecord, notices)},
     {BYTES, offsetof(DamsonRecord, error)},
 };

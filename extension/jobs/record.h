@@ -34,6 +34,7 @@ typedef struct {
     int priority;
     const char *last_error;
     int error_count;
+    int lost_turns; /* that began since the last step, and did not end. The present one counts */
     StringInfoData notices, error; /* for the client, as in messages.h. A cancel is no error */
 } DamsonRecord;
 

@@ -26,6 +26,7 @@
 
 #define STAY_MS 500
 #define MAX_CONFLICTS 20
+#define MAX_LOST_TURNS 4
 #define FIRST_RETRY_MS 25
 #define MAX_RETRY_DOUBLINGS 6
 #define MAX_YIELD_MS 250
@@ -101,18 +102,49 @@ static bool obey_orders(DamsonRecord *record)
     return orders != NIL;
 }
 
-/* A crash may lose this, so it need not wait for the disk. */
-static void note_turn(DamsonRecord *record)
+/* It must outlast a crash of this server, but a standby need not have it. */
+static void commit_locally(const DamsonRecord *record)
 {
-    set_config_option("synchronous_commit", "off", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
+    set_config_option("synchronous_commit", "local", PGC_USERSET, PGC_S_SESSION, GUC_ACTION_LOCAL,
                       true, ERROR, false);
+    damson_update_record(record);
+    CommitTransactionCommand();
+}
+
+static void note_turn(Turn *turn, DamsonRecord *record)
+{
+    record->lost_turns += !turn->is_noted;
+    turn->is_noted = true;
     record->turn_at = GetCurrentTimestamp();
     if (record->state == DAMSON_JOB_QUEUED) {
         record->state = DAMSON_JOB_RUNNING;
         record->started_at = record->turn_at;
     }
-    damson_update_record(record);
-    CommitTransactionCommand();
+    commit_locally(record);
+}
+
+static void note_end_of_turn(const Turn *turn)
+{
+    if (!turn->is_noted || damson_claimed_job() == 0)
+        return;
+    begin_transaction();
+    DamsonRecord *record = damson_read_record(turn->id);
+    if (record && record->lost_turns > 0) {
+        record->lost_turns--;
+        commit_locally(record);
+    } else {
+        CommitTransactionCommand();
+    }
+}
+
+/* A step that crashes the server would otherwise do so again after every restart. */
+static void check_lost_turns(const DamsonRecord *record)
+{
+    if (record->lost_turns > MAX_LOST_TURNS && record->state != DAMSON_JOB_ROLLING_BACK)
+        ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+                errmsg("schema change was cut off too often in one step"),
+                errdetail("Its worker or the server stopped %d times in a row.", MAX_LOST_TURNS),
+                errhint("See the server's log for the cause, such as a lack of memory."));
 }
 
 static bool is_lost_node(int code)
@@ -201,7 +233,9 @@ static void attempt_step(Turn *turn, DamsonRecord *record)
     {
         debug_query_string = record->job.query;
         RESUME_CANCEL_INTERRUPTS();
+        check_lost_turns(record);
         damson_take_step(record);
+        record->lost_turns = 0;
         damson_heed_interrupt();
         HOLD_CANCEL_INTERRUPTS();
         debug_query_string = NULL;
@@ -231,8 +265,7 @@ static bool advance(Turn *turn)
         CommitTransactionCommand();
         return false;
     } else if (!turn->is_noted || record->state == DAMSON_JOB_QUEUED) {
-        note_turn(record);
-        turn->is_noted = true;
+        note_turn(turn, record);
     } else {
         attempt_step(turn, record);
     }
@@ -256,6 +289,7 @@ static void take_turn(int64 id)
     Turn turn = {.id = id};
     while (advance(&turn))
         rest(&turn);
+    note_end_of_turn(&turn);
     damson_release_job();
     damson_announce_news();
     LockReleaseSession(USER_LOCKMETHOD);
