@@ -87,6 +87,10 @@ class Generator(Choices):
             return self.constant(family)
         return self.one_of(*(keys if keys and self.chance(0.4) else fitting))
 
+    def operand(self, scope, family, first):
+        """Sometimes `first` again: x = x and x - x invite shortcuts that are wrong for NULL."""
+        return first if self.chance(0.12) else self.column(scope, family)
+
     @part
     def value(self, scope, family, depth=0):
         if depth > 0 and self.chance(0.2):
@@ -94,7 +98,7 @@ class Generator(Choices):
         column = self.column(scope, family)
         if not self.chance(0.25):
             return column
-        other = self.constant(family) if self.chance(0.4) else self.column(scope, family)
+        other = self.constant(family) if self.chance(0.4) else self.operand(scope, family, column)
         if self.chance(0.25):
             otherwise = self.one_of("", f"ELSE {other} ")
             return f"CASE WHEN {self.condition(scope, depth)} THEN {column} {otherwise}END"
@@ -119,7 +123,9 @@ class Generator(Choices):
         if depth > 0 and self.chance(0.45):
             return self.subquery_test(scope, depth - 1)
         if self.chance(0.25):
-            parts = self.condition(scope, depth), self.condition(scope, depth)
+            first = self.condition(scope, depth)
+            parts = first, (self.one_of("NOT ", "") + first if self.chance(0.12) else
+                            self.condition(scope, depth))
             return f"{self.one_of('', '', 'NOT ')}({self.one_of(' OR ', ' AND ').join(parts)})"
         family = self.one_of(*scope).family if scope else NUMBER
         form = self.one_of(
@@ -128,8 +134,9 @@ class Generator(Choices):
             "{value} {no}IN ({constant}, {second})", "({value} < {constant}) IS {no}TRUE",
             "({value}, {number}) {op} ({other}, 1)",
             *(["{value} {no}LIKE 'a%'", "{value} {no}ILIKE '%É'"] if family == STRING else []))
+        value = self.value(scope, family)
         return "(" + form.format(
-            value=self.value(scope, family), other=self.column(scope, family), op=self.operator(),
+            value=value, other=self.operand(scope, family, value), op=self.operator(),
             constant=self.constant(family), second=self.constant(family),
             number=self.column(scope, NUMBER), no=self.one_of("", "NOT ")) + ")"
 
