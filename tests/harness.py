@@ -178,7 +178,11 @@ def with_storage(text):
 
 def text_rows(db, query):
     """The rows as the server prints them: tuples of str, with None for NULL."""
-    result = db.execute(query).pgresult
+    return result_rows(db.execute(query))
+
+
+def result_rows(cursor):
+    result = cursor.pgresult
     cells = ([result.get_value(row, column) for column in range(result.nfields)]
              for row in range(result.ntuples))
     return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]

@@ -63,12 +63,18 @@ def compare(twins, query):
         actual = answer(twins.db, query)
     except psycopg.Error as error:
         return repr(error)
+    return compare_rows(query, actual, expected)
+
+
+def compare_rows(query, actual, expected):
     if in_order(query, actual) != in_order(query, expected):
         actual, expected = (
             in_order(query, [tuple(map(canonical, row, query.families)) for row in rows])
             for rows in (actual, expected))
         if actual != expected:
-            return f"{len(actual)} rows {actual[:5]}, not {len(expected)} rows {expected[:5]}"
+            at = len(os.path.commonprefix([list(map(repr, actual)), list(map(repr, expected))]))
+            return (f"{len(actual)} rows, with {actual[at:at + 3]} after {at}, "
+                    f"not {len(expected)} rows, with {expected[at:at + 3]}")
     return SAME
 
 

@@ -14,13 +14,18 @@ import traceback
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import test_random_queries
+import test_random_writes
 from harness import Twins, running_cluster
-from test_random_queries import GENERATORS, compare_all
+from random_writes import WriteTables
 
 QUERIES = "queries"
 HANG_SECONDS = 60
 MOST_AT_ONCE = 2
 QUERY_SEEDS_PER_SEED = 100_000
+# For each kind of tables, the test that generates statements for it.
+GENERATORS = {**dict.fromkeys(test_random_queries.GENERATORS, test_random_queries),
+              WriteTables: test_random_writes}
 
 
 def run_fuzzer(program, seconds, seed):
@@ -42,15 +47,16 @@ def run_fuzzer(program, seconds, seed):
 
 
 def compare_seed(heap_cluster, cluster, kind, seed):
+    test = GENERATORS[kind]
     with contextlib.ExitStack() as stack:
         db, heap = (stack.enter_context(contextlib.closing(each.connect(
             stack.enter_context(each.database())))) for each in (cluster, heap_cluster))
-        compared, _, differences = compare_all(Twins(db, heap), kind(seed), seed)
+        compared, *_, differences = test.compare_all(Twins(db, heap), kind(seed), seed)
     cluster.assert_no_new_crash()
     return compared, differences and (
         f"{kind.__name__} on {cluster.segments} segments. To repeat it:\n"
         f"DAMSON_QUERY_SEEDS={seed}-{seed} make test-sql "
-        f"ARGS='tests/test_random_queries.py -m \"\"'\n{differences}")
+        f"ARGS='tests/{test.__name__}.py -m \"\"'\n{differences}")
 
 
 def run_queries(seconds, seed):
