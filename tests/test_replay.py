@@ -7,7 +7,7 @@ import psycopg
 import pytest
 from psycopg import errors, sql
 
-from harness import connect_like, scalar, text_rows
+from harness import connect_like, damson, scalar, text_rows
 from test_ddl import assert_alike, refusal, role, segments_of, stored_rows
 
 
@@ -294,3 +294,106 @@ def test_a_subscription_needs_a_key_to_find_its_rows(cluster, private_cluster):
         finally:
             db.execute("DROP SUBSCRIPTION s")
     assert 'a subscription cannot find a row of Damson table "t" without a key' in cluster.log()
+
+
+def test_segments_do_not_check_rows_with_their_own_catalog_or_settings(db3):
+    db3.execute("""CREATE SEQUENCE s; CREATE DOMAIN d AS text; CREATE TEMP TABLE here ();
+        CREATE TYPE mood AS ENUM ('fine'); SET work_mem = '77MB'; SET app.name = 'here';
+        CREATE TABLE t USING damson AS SELECT 1 AS k, 'here'::d AS v, 'fine'::mood AS m""")
+    for check in ["to_regclass({}) IS NULL", "nextval('s') > length({})",
+                  "current_setting('work_mem') <> {}", "hashenum('fine'::mood) <> length({})"]:
+        for statement in [f"ALTER TABLE t ADD CHECK ({check.format('v')})",
+                          f"SELECT; ALTER TABLE t ADD CHECK ({check.format('v')})",
+                          f"ALTER TABLE t ALTER k TYPE bigint, ADD CHECK ({check.format('v')})",
+                          f"ALTER DOMAIN d ADD CHECK ({check.format('VALUE')})"]:
+            assert refusal(db3, statement).startswith("0A000 cannot check"), statement
+    db3.execute("""ALTER TABLE t ADD CHECK (v = current_setting('app.name') AND random() < 2
+                                            AND now() <= clock_timestamp())""")
+    with pytest.raises(errors.CheckViolation):
+        db3.execute("ALTER TABLE t ADD CHECK (v <> current_setting('app.name'))")
+
+
+def test_only_the_checks_that_a_statement_validates_must_suit_the_segments(db3):
+    db3.execute("""CREATE DOMAIN d AS text CHECK (to_regclass(VALUE) IS NOT NULL);
+        CREATE TABLE t (k int, v d CHECK (to_regclass(v) IS NOT NULL)) USING damson;
+        INSERT INTO t VALUES (1, 't')""")
+    db3.execute("""ALTER TABLE t ADD CONSTRAINT later CHECK (to_regclass(v) IS NULL) NOT VALID;
+        ALTER TABLE t ALTER k SET NOT NULL; ALTER DOMAIN d ADD CHECK (VALUE <> '')""")
+    for statement in ["ALTER TABLE t VALIDATE CONSTRAINT later", "SELECT; ALTER TABLE t ADD w d"]:
+        assert refusal(db3, statement).startswith("0A000"), statement
+    assert refusal(db3, "ALTER TABLE t ADD w d").startswith("23514")
+
+
+def test_a_constraint_trigger_cannot_name_a_temporary_table(db3):
+    db3.execute("CREATE TABLE t (a int) USING damson; CREATE TEMP TABLE x (a int)")
+    create = """CREATE CONSTRAINT TRIGGER c AFTER UPDATE ON {} FROM {} FOR EACH ROW
+                EXECUTE FUNCTION suppress_redundant_updates_trigger()"""
+    assert refusal(db3, create.format("t", "x")) == (
+        "0A000 a permanent object cannot depend on temporary table x")
+    db3.execute(f"{create.format('x', 't')}; {create.format('t', 't')}")
+
+
+def test_no_way_leads_into_a_tablespace(db):
+    db.execute("SET allow_in_place_tablespaces = on")
+    db.execute("CREATE TABLESPACE replay_space LOCATION ''")
+    try:
+        db.execute("""CREATE TABLE t (a int) USING damson; CREATE INDEX i ON t (a);
+            CREATE TABLE p (a int) PARTITION BY LIST (a) TABLESPACE replay_space;
+            CREATE TABLE h (a int); CREATE INDEX ON h (a) TABLESPACE replay_space""")
+        for statement in ["CREATE TABLE p1 PARTITION OF p DEFAULT USING damson",
+                          "CREATE INDEX ON t (a) TABLESPACE replay_space",
+                          "ALTER TABLE t ADD UNIQUE (a) USING INDEX TABLESPACE replay_space",
+                          "ALTER INDEX i SET TABLESPACE replay_space",
+                          "ALTER INDEX ALL IN TABLESPACE pg_default SET TABLESPACE replay_space",
+                          "REINDEX (TABLESPACE replay_space) TABLE t",
+                          "ALTER TABLE h SET ACCESS METHOD damson"]:
+            assert refusal(db, statement).startswith("0A000 a tablespace"), statement
+        db.execute("SET default_tablespace = replay_space; SET temp_tablespaces = replay_space")
+        for statement in ["CREATE TABLE u (a int) USING damson", "CREATE INDEX ON t (a)",
+                          "CREATE TABLE u USING damson AS SELECT 1"]:
+            assert refusal(db, statement).startswith("0A000 a tablespace"), statement
+        db.execute("ALTER TABLE t ALTER a TYPE bigint")
+        db.execute("""CREATE TEMP TABLE x (a int PRIMARY KEY) USING damson;
+                      INSERT INTO x SELECT generate_series(1, 20000)""")
+        assert scalar(db, "SELECT count(*) FROM x") == 20000
+    finally:
+        db.execute("DROP TABLE IF EXISTS p, h, t, u, x")
+        db.execute("DROP TABLESPACE replay_space")
+
+
+@pytest.mark.parametrize("statement", [
+    "DROP TABLE t, gate", "DROP TABLE IF EXISTS near.t, gate", "TRUNCATE t, gate",
+    "ALTER TABLE t ADD b int REFERENCES gate", "GRANT ALL ON ALL TABLES IN SCHEMA near, public TO "
+    "PUBLIC"])
+def test_a_table_that_is_created_meanwhile_is_left_alone(own, statement):
+    method = "heap" if "REFERENCES" in statement else "damson"
+    own.execute(f"""CREATE SCHEMA near; CREATE TABLE t (a int) USING {method};
+                    CREATE TABLE gate (a int PRIMARY KEY)""")
+    with connect_like(own) as other, connect_like(own) as keeper, ThreadPoolExecutor() as pool:
+        other.execute("SET search_path = near, public")
+        keeper.execute("BEGIN; LOCK gate; ALTER TABLE gate SET (fillfactor = 90)")
+        running = pool.submit(other.execute, f"SELECT; {statement}")
+        while not scalar(own, "SELECT count(*) FROM pg_locks WHERE NOT granted"):
+            assert not running.done()
+            time.sleep(0.01)
+        own.execute(f"CREATE TABLE near.t USING {method} AS SELECT 1 AS a")
+        keeper.execute("ROLLBACK")
+        with pytest.raises(errors.SerializationFailure, match="names cover"):
+            running.result()
+        assert scalar(own, "SELECT count(*) FROM near.t") == 1
+        other.execute(statement)
+    assert_sound(own)
+
+
+@pytest.mark.slow
+def test_first_segments_refuse_what_they_would_compute_from_their_own_oids(private_cluster):
+    cluster = private_cluster(0)
+    with cluster.connect() as db:
+        db.execute("""CREATE TABLE t (k int, c regclass) USING damson;
+                      CREATE INDEX numbered ON t ((c::oid::int8)); INSERT INTO t VALUES (1, 't')""")
+        failure = damson("expand", cluster.folder, "--segments", 1, check=False).stderr
+        assert "OID as a number" in failure and '"numbered"' in failure
+        assert scalar(db, "SELECT count(*) FROM damson.segments") == 0
+        db.execute("DROP INDEX numbered")
+        damson("expand", cluster.folder, "--segments", 1)
+        assert text_rows(db, "TABLE t") == [("1", "t")]

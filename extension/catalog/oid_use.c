@@ -6,6 +6,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "catalog/node_calls.h"
 #include "catalog/oid_use.h"
 #include "catalog/type_shape.h"
 
@@ -104,5 +105,5 @@ static bool uses_numbers(Node *node, void *unused)
 
 bool damson_uses_oids_as_numbers(Node *expression)
 {
-    return uses_numbers(expression, NULL);
+    return uses_numbers(expression, NULL) || damson_hashes_oids(expression, NULL);
 }

@@ -24,6 +24,7 @@
 #include "ddl/exact_text.h"
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
+#include "table/segment_checks.h"
 
 #define SEQUENCE_HINT "Create a sequence, and add the column with a DEFAULT that calls nextval."
 
@@ -74,7 +75,7 @@ static void check_volatile_default(Oid relid, Node *value)
 {
     ListCell *cell;
     if (needs_coordinator((Node *) expression_planner((Expr *) value), NULL) ||
-        damson_uses_oids_as_numbers(value))
+        damson_has_coordinator_calls(value) || damson_uses_oids_as_numbers(value))
         damson_refuse("ADD COLUMN with this volatile default", DAMSON_ONLINE_HINT);
     foreach (cell, find_all_inheritors(relid, AccessExclusiveLock, NULL)) {
         if (!damson_is_table(lfirst_oid(cell)))
@@ -124,6 +125,10 @@ static A_Const *fix_default(Oid relid, const ColumnDef *column)
         if (has_rows && damson_may_vary(get_typdefault(type)))
             damson_refuse("ADD COLUMN with a domain's default that is not immutable",
                           "Give the column a DEFAULT of its own.");
+        if (has_rows && get_typtype(type) == TYPTYPE_DOMAIN &&
+            damson_domain_has_coordinator_calls(type))
+            damson_refuse("ADD COLUMN with a domain's check that is not immutable",
+                          "Give the column a DEFAULT of its own, if only NULL.");
         return NULL;
     }
     Node *value = cookDefault(make_parsestate(NULL), copyObjectImpl(given->raw_expr), type, typmod,

@@ -15,6 +15,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "catalog/node.h"
 #include "catalog/oid_use.h"
 #include "ddl/constraints.h"
 #include "ddl/partition.h"
@@ -81,12 +82,14 @@ void damson_check_unique_indexes(Relation table, const DamsonPlacement *placemen
     }
 }
 
-/* The segments compute these for themselves. */
-static void check_stored_expression(Node *expression, const char *feature)
+/* The segments compute these for themselves. A first segment meets them as it gets the catalog. */
+static void check_stored_expression(Node *expression, const char *feature, Relation owner)
 {
-    if (damson_uses_oids_as_numbers(expression))
-        damson_refuse_with_segments(psprintf("%s that uses an object's OID as a number", feature),
-                                    "Keep it as a regclass, or a type of that kind.");
+    if ((damson_node_segment_count() > 0 || damson_node_segment_id() >= 0) &&
+        damson_uses_oids_as_numbers(expression))
+        damson_refuse(psprintf("%s that uses an object's OID as a number", feature),
+                      psprintf("In \"%s\", keep it as a regclass, or a type of that kind.",
+                               RelationGetRelationName(owner)));
 }
 
 /* The relation's cache has them only as they were planned. */
@@ -95,7 +98,7 @@ static void check_index_expression(Relation index, AttrNumber column)
     bool is_null;
     Datum tree = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &is_null);
     if (!is_null)
-        check_stored_expression(stringToNode(TextDatumGetCString(tree)), "an index");
+        check_stored_expression(stringToNode(TextDatumGetCString(tree)), "an index", index);
 }
 
 static void check_generated_columns(Relation table)
@@ -103,7 +106,8 @@ static void check_generated_columns(Relation table)
     for (AttrNumber number = 1; number <= RelationGetNumberOfAttributes(table); number++) {
         Form_pg_attribute column = TupleDescAttr(RelationGetDescr(table), number - 1);
         if (column->attgenerated == ATTRIBUTE_GENERATED_STORED && !column->attisdropped)
-            check_stored_expression(build_column_default(table, number), "a generated column");
+            check_stored_expression(build_column_default(table, number), "a generated column",
+                                    table);
     }
 }
 
@@ -114,6 +118,7 @@ static void check_index_forms(Relation table)
     foreach (cell, RelationGetIndexList(table)) {
         Relation index = index_open(lfirst_oid(cell), AccessShareLock);
         damson_check_index_kind(get_am_name(index->rd_rel->relam), index->rd_index->indisexclusion);
+        damson_check_tablespace(index);
         check_index_expression(index, Anum_pg_index_indexprs);
         check_index_expression(index, Anum_pg_index_indpred);
         index_close(index, AccessShareLock);

@@ -115,6 +115,7 @@ List *damson_begin_creation(Node *tree, bool expects_heap)
 void damson_finish_creation(Oid relid, List *placement_options)
 {
     Relation table = table_open(relid, NoLock);
+    damson_check_tablespace(table);
     damson_refuse_if_published(relid);
     damson_store_placement(table, damson_placement_from_options(table, placement_options));
     table_close(table, NoLock);

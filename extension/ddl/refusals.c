@@ -24,7 +24,7 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 #include "table/directory.h"
-#include "table/shell.h"
+#include "table/segment_checks.h"
 
 void damson_refuse(const char *feature, const char *hint)
 {
@@ -37,6 +37,22 @@ void damson_refuse_with_segments(const char *feature, const char *hint)
 {
     if (damson_node_segment_count() > 0)
         damson_refuse(feature, hint);
+}
+
+void damson_check_tablespace(Relation relation)
+{
+    if (OidIsValid(relation->rd_rel->reltablespace) && !RelationUsesLocalBuffers(relation))
+        damson_refuse(
+            "a tablespace",
+            psprintf("Keep \"%s\" in the database's tablespace, and reset \"default_tablespace\".",
+                     RelationGetRelationName(relation)));
+}
+
+void damson_refuse_move(Oid relid)
+{
+    if (damson_involves_placement(relid) ||
+        damson_involves_placement(IndexGetRelation(relid, true)))
+        damson_refuse("a tablespace", NULL);
 }
 
 /* GiST is what most exclusion constraints need. */
@@ -119,11 +135,14 @@ static bool has_index(Oid relid)
 /* The forms for many tables commit after each, which a replayed statement cannot. */
 static void check_reindex(const ReindexStmt *tree)
 {
+    ListCell *cell;
+    foreach (cell, tree->relation ? tree->params : NIL)
+        if (strcmp(lfirst_node(DefElem, cell)->defname, "tablespace") == 0)
+            damson_refuse_move(RangeVarGetRelid(tree->relation, NoLock, true));
     if (OidIsValid(damson_reindexed_table(tree)) && is_on(tree->params, "concurrently"))
         damson_refuse("REINDEX CONCURRENTLY", "Leave out CONCURRENTLY.");
     if (tree->kind != REINDEX_OBJECT_SCHEMA && tree->kind != REINDEX_OBJECT_DATABASE)
         return;
-    ListCell *cell;
     foreach (cell, damson_all_tables())
         if ((tree->kind == REINDEX_OBJECT_DATABASE ||
              get_rel_namespace(lfirst_oid(cell)) == get_namespace_oid(tree->name, true)) &&
@@ -198,8 +217,6 @@ static void check_change_of_damson_table(const AlterTableCmd *change)
     case AT_AddConstraint:
         check_constraint(castNode(Constraint, change->def));
         return;
-    case AT_SetTableSpace:
-        damson_refuse("a tablespace", NULL);
     case AT_SetUnLogged:
         damson_refuse("UNLOGGED", NULL);
     case AT_AddInherit:
@@ -243,6 +260,8 @@ static void check_alter_table(const AlterTableStmt *tree)
         const AlterTableCmd *change = lfirst(cell);
         if (change->subtype == AT_AttachPartition)
             check_attached_rows(tree->relation, castNode(PartitionCmd, change->def));
+        if (change->subtype == AT_SetTableSpace)
+            damson_refuse_move(RangeVarGetRelid(tree->relation, NoLock, true));
         if (damson)
             check_change_of_damson_table(change);
         else
@@ -361,13 +380,10 @@ void damson_refuse_domain_check(Node *tree)
         return;
     CommandCounterIncrement();
     Oid domain = typenameTypeId(NULL, makeTypeNameFromNameList(change->typeName));
-    foreach (cell, damson_domain_may_read_tables(domain) ? damson_all_tables() : NIL)
+    foreach (cell, damson_all_tables())
         if (has_column_of(lfirst_oid(cell), domain) &&
-            damson_stored_segment_count(lfirst_oid(cell)) > 0)
-            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                    errmsg("cannot check the existing rows of distributed table \"%s\"",
-                           get_rel_name(lfirst_oid(cell))),
-                    errdetail("A check of the domain calls a function that is not immutable."),
-                    errhint("Declare the function IMMUTABLE, or add the constraint last and as NOT "
-                            "VALID."));
+            damson_stored_segment_count(lfirst_oid(cell)) > 0) {
+            damson_require_segments_can_check(lfirst_oid(cell), domain);
+            return;
+        }
 }

@@ -3,6 +3,7 @@
 #define DAMSON_REFUSALS_H
 
 #include "nodes/parsenodes.h"
+#include "utils/relcache.h"
 
 #define DAMSON_ONLINE_HINT "Run it outside a transaction block, where it rewrites the table online."
 #define DAMSON_HEAP_HINT "Use a heap table where this must be enforced."
@@ -12,6 +13,12 @@ _Noreturn void damson_refuse(const char *feature, const char *hint);
 
 /* For what only a cluster without segments can do. */
 void damson_refuse_with_segments(const char *feature, const char *hint);
+
+/* For a Damson table or its index, however it got there. Temporary ones follow temp_tablespaces. */
+void damson_check_tablespace(Relation relation);
+
+/* Raises if it is a Damson table, a parent of such, or an index of either. */
+void damson_refuse_move(Oid relid);
 
 /* Raises unless a Damson table can have such an index. */
 void damson_check_index_kind(const char *method, bool is_exclusion);

@@ -21,6 +21,7 @@
 #include "ddl/function_settings.h"
 #include "ddl/replay.h"
 #include "ddl/scope.h"
+#include "ddl/targets.h"
 #include "ddl/truncate.h"
 #include "ddl/view.h"
 #include "ddl/wire.h"
@@ -30,6 +31,8 @@
 #include "gang/dispatch.h"
 
 static const PlannedStmt *replayed;
+static bool has_targets;
+static const List *targets; /* in the request's memory */
 
 static void set_for_now(const char *name, const char *value)
 {
@@ -126,6 +129,8 @@ void damson_replay(DamsonReplay replay)
     pq_sendint32(&payload, bms_num_members(replay.skipped));
     for (int position = -1; (position = bms_next_member(replay.skipped, position)) >= 0;)
         pq_sendint32(&payload, position);
+    pq_sendbyte(&payload, replay.has_targets);
+    put_strings(&payload, replay.targets);
     damson_put_chosen_names(&payload, replay.new_objects);
 
     DamsonRequest request = {.kind = DAMSON_REQUEST_UTILITY,
@@ -170,6 +175,12 @@ bool damson_is_replayed(const PlannedStmt *planned)
     return damson_in_replay() && planned == replayed;
 }
 
+void damson_check_dropped_targets(const List *dropped)
+{
+    if (has_targets)
+        damson_check_targets(dropped, targets);
+}
+
 /* Returns whether anything is left to run. */
 static bool apply_decisions(Node *tree, StringInfo in)
 {
@@ -186,6 +197,10 @@ static bool apply_decisions(Node *tree, StringInfo in)
     damson_use_bounds(tree, get_strings(in));
     damson_use_function_settings(tree, get_strings(in));
     skip_objects(tree, in);
+    has_targets = pq_getmsgbyte(in);
+    targets = get_strings(in);
+    if (has_targets)
+        damson_settle_targets(tree, targets);
     return damson_adapt_to_segment(tree);
 }
 
@@ -221,6 +236,8 @@ void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo r
         damson_truncate_on_segment((TruncateStmt *) tree);
     else
         run_statement(raw, sql);
+    if (has_targets && IsA(tree, GrantStmt)) /* it has looked for itself, and without locks */
+        damson_check_targets(damson_find_targets(tree), targets);
     damson_check_chosen_names(&in);
     if (IsA(tree, RefreshMatViewStmt))
         damson_open_view_on_segment(

@@ -22,6 +22,8 @@ typedef struct {
     const List *function_settings; /* of damson_current_function_settings */
     const Bitmapset *skipped;      /* positions in its list of objects */
     const List *new_objects;       /* see chosen_names.h */
+    bool has_targets;
+    const List *targets; /* see targets.h */
 } DamsonReplay;
 
 void damson_replay(DamsonReplay replay);
@@ -30,5 +32,7 @@ void damson_replay(DamsonReplay replay);
 void damson_run_replayed(const char *payload, size_t payload_bytes, StringInfo reply);
 /* Whether it is the statement that the handler is running, rather than a function's. */
 bool damson_is_replayed(const PlannedStmt *planned);
+/* For that statement, with the targets that it has dropped. */
+void damson_check_dropped_targets(const List *dropped);
 
 #endif

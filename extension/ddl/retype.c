@@ -21,7 +21,7 @@
 #include "ddl/partition.h"
 #include "ddl/refusals.h"
 #include "ddl/retype.h"
-#include "table/shell.h"
+#include "table/segment_checks.h"
 
 bool damson_are_held_alike(Oid a_type, int32 a_typmod, Oid b_type, int32 b_typmod)
 {
@@ -107,7 +107,7 @@ static void check_segments_can_do(Oid relid, AlterTableCmd *command)
     Node *cast =
         coerce_to_target_type(NULL, value, exprType(value), typenameTypeId(NULL, change->typeName),
                               -1, COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
-    if (cast && (damson_may_vary(value) || damson_may_read_tables(cast)))
+    if (cast && (damson_may_vary(value) || damson_has_coordinator_calls(cast)))
         damson_refuse("a conversion that is not immutable", DAMSON_ONLINE_HINT);
     if (damson_uses_oids_as_numbers(cast))
         damson_refuse("a conversion that uses an object's OID as a number", DAMSON_ONLINE_HINT);

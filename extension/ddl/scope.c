@@ -222,8 +222,7 @@ static DamsonScope scope_of_list(Node *tree, List *objects)
     return scope;
 }
 
-/* The existing relation that a statement changes or adds to, if any. */
-static const RangeVar *target_relation(Node *tree)
+const RangeVar *damson_target_relation(Node *tree)
 {
     switch (nodeTag(tree)) {
     case T_AlterObjectDependsStmt:
@@ -251,7 +250,7 @@ static const RangeVar *target_relation(Node *tree)
 
 bool damson_may_reach_rows(Node *tree)
 {
-    const RangeVar *name = target_relation(tree);
+    const RangeVar *name = damson_target_relation(tree);
     if ((IsA(tree, CreateStmt) || IsA(tree, CreateForeignTableStmt)) &&
         ((CreateStmt *) tree)->partbound)
         name = linitial(((CreateStmt *) tree)->inhRelations); /* its default partition's */
@@ -271,8 +270,8 @@ void damson_refuse_pending_detach(Node *tree)
 {
     List *names = IsA(tree, TruncateStmt) ? ((TruncateStmt *) tree)->relations : NIL;
     ListCell *cell;
-    if (target_relation(tree) && !names_one_partition(tree))
-        names = list_make1(unconstify(RangeVar *, target_relation(tree)));
+    if (damson_target_relation(tree) && !names_one_partition(tree))
+        names = list_make1(unconstify(RangeVar *, damson_target_relation(tree)));
     foreach (cell, names) {
         const RangeVar *name = lfirst(cell);
         if (damson_has_pending_detach(RangeVarGetRelid(name, NoLock, true)))
@@ -359,8 +358,8 @@ DamsonScope damson_scope(Node *tree)
         return scope_unless(true);
     if (damson_statement_objects(tree))
         return scope_of_list(tree, *damson_statement_objects(tree));
-    if (target_relation(tree)) {
-        DamsonScope scope = scope_unless(relation_is_temporary(target_relation(tree)));
+    if (damson_target_relation(tree)) {
+        DamsonScope scope = scope_unless(relation_is_temporary(damson_target_relation(tree)));
         scope.needs_new_relation = IsA(tree, IndexStmt);
         return scope;
     }

@@ -38,6 +38,9 @@ DamsonCatalogChange damson_catalog_change(Node *tree);
 /* After a TRUNCATE, whose locks have fixed what its names mean. Returns whether a table is left. */
 bool damson_skip_other_tables(Node *tree, DamsonScope *scope);
 
+/* The existing relation that a statement changes or adds to, if any. */
+const RangeVar *damson_target_relation(Node *tree);
+
 /* The list of objects of a DROP, GRANT or TRUNCATE; else NULL. */
 List **damson_statement_objects(Node *tree);
 

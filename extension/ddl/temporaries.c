@@ -11,6 +11,7 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_depend.h"
 #include "catalog/pg_namespace.h"
+#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "utils/fmgroids.h"
@@ -55,7 +56,9 @@ static void check_dependents(Oid catalog, Oid object, CommandId first)
         bool is_own_part =
             catalog == RelationRelationId &&
             (link->classid == ConstraintRelationId || link->classid == AttrDefaultRelationId);
-        if (link->deptype == DEPENDENCY_NORMAL && !is_own_part &&
+        bool is_use = link->deptype == DEPENDENCY_NORMAL ||
+                      link->classid == TriggerRelationId; /* a constraint trigger's FROM */
+        if (is_use && !is_own_part &&
             TransactionIdIsCurrentTransactionId(HeapTupleHeaderGetXmin(row->t_data)) &&
             HeapTupleHeaderGetCmin(row->t_data) >= first)
             refuse(catalog, object);

@@ -35,6 +35,7 @@
 #include "ddl/retype.h"
 #include "ddl/routing.h"
 #include "ddl/scope.h"
+#include "ddl/targets.h"
 #include "ddl/temporaries.h"
 #include "ddl/utility.h"
 #include "ddl/view.h"
@@ -58,6 +59,7 @@ typedef struct Statement {
     bool changes_types;
     bool is_rehearsed;
     List *fixed_defaults;
+    List *targets;
     DamsonConversion *conversion;
     int settings_level;
 
@@ -90,6 +92,8 @@ static DamsonReplay text_of(const Statement *statement)
                           .bounds = damson_evaluated_bounds(tree, created),
                           .function_settings = damson_current_function_settings(tree),
                           .skipped = statement->scope.skipped,
+                          .has_targets = true,
+                          .targets = statement->targets,
                           .new_objects =
                               damson_detaches_concurrently(tree) ? NIL : statement->new_objects};
 }
@@ -232,6 +236,7 @@ static void begin_statement(Statement *statement)
         publish_enclosing();
         statement->issuer = damson_current_issuer();
         statement->fixed_defaults = damson_fix_defaults(tree);
+        statement->targets = damson_find_targets(tree);
     }
 }
 
@@ -303,6 +308,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
     {
         run(statement.planned, source, read_only_tree, context, parameters, environment,
             destination, completion);
+        if (damson_is_replayed(planned))
+            damson_check_dropped_targets(statement.targets);
         damson_refuse_published(tree);
         damson_refuse_domain_check(tree);
         if (is_guarded)
@@ -369,6 +376,16 @@ static void note_new_object(Statement *statement, Oid class_id, Oid object_id)
     MemoryContextSwitchTo(caller);
 }
 
+static void note_dropped_object(Statement *statement, Oid class_id, Oid object_id)
+{
+    if (statement->scope.form == DAMSON_REPLAY_NOTHING && !damson_is_replayed(statement->planned))
+        return;
+    MemoryContext caller = MemoryContextSwitchTo(statement->memory);
+    statement->targets = damson_note_dropped_target(
+        statement->targets, statement->planned->utilityStmt, class_id, object_id);
+    MemoryContextSwitchTo(caller);
+}
+
 void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_id, int sub_id)
 {
     Statement *whole = whole_statement(current);
@@ -377,6 +394,8 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
         return;
     if (access == OAT_DROP && class_id == ExtensionRelationId)
         refuse_extension_drop(object_id);
+    if (access == OAT_DROP && sub_id == 0)
+        note_dropped_object(whole, class_id, object_id);
 
     whole->has_changed_catalog = current->has_changed_catalog = true;
     if (access != OAT_DROP && !OidIsValid(whole->first_object.classId) &&
@@ -389,6 +408,8 @@ void damson_ddl_object_access(ObjectAccessType access, Oid class_id, Oid object_
         note_new_object(whole, class_id, object_id); /* the OID is the table's */
     if (class_id != RelationRelationId)
         return;
+    if (access == OAT_POST_ALTER && IsA(current->planned->utilityStmt, AlterTableMoveAllStmt))
+        damson_refuse_move(object_id);
     if (access == OAT_POST_CREATE && sub_id == 0 && !OidIsValid(current->created_relation))
         current->created_relation = object_id;
 

@@ -87,6 +87,15 @@ static bool custom_setting_travels(const struct config_generic *setting)
     return setting->source > PGC_S_DEFAULT || (setting->flags & GUC_CUSTOM_PLACEHOLDER);
 }
 
+bool damson_setting_always_travels(const char *name)
+{
+    for (size_t i = 0; i < lengthof(builtin_settings); i++)
+        if (pg_strcasecmp(name, builtin_settings[i]) == 0)
+            return true;
+    return strchr(name, '.') && (GetConfigOption(name, true, false) == NULL ||
+                                 (GetConfigOptionFlags(name, true) & GUC_CUSTOM_PLACEHOLDER));
+}
+
 void damson_write_settings(StringInfo out)
 {
     for (size_t i = 0; i < lengthof(builtin_settings); i++)

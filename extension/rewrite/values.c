@@ -18,7 +18,7 @@
 #include "jobs/job.h"
 #include "rewrite/convert.h"
 #include "rewrite/values.h"
-#include "table/shell.h"
+#include "table/segment_checks.h"
 
 /* NULL if there is no cast. */
 static Node *converted_value(const AlterTableCmd *command, Relation table, Oid type, int32 typmod)
@@ -176,7 +176,7 @@ const char *damson_new_value(const AlterTableStmt *statement, Relation table,
     if (value == NULL)
         return NULL;
     Node *planned = (Node *) expression_planner((Expr *) value);
-    if (damson_needs_coordinator(without_casts(value)) || damson_may_read_tables(planned) ||
+    if (damson_needs_coordinator(without_casts(value)) || damson_has_coordinator_calls(planned) ||
         damson_uses_oids_as_numbers(value))
         plan->converts_on_coordinator = true;
     if (plan->converts_on_coordinator || contain_volatile_functions(planned))

@@ -2,21 +2,18 @@
 
 #include "access/skey.h"
 #include "access/table.h"
-#include "catalog/pg_proc.h"
 #include "miscadmin.h"
 #include "nodes/execnodes.h"
-#include "nodes/nodeFuncs.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
-#include "utils/typcache.h"
 
-#include "catalog/oid_use.h"
 #include "compat/calls.h"
 #include "table/estimate.h"
 #include "table/load.h"
 #include "table/local.h"
 #include "table/pending.h"
+#include "table/segment_checks.h"
 #include "table/shell.h"
 #include "table/shell_index.h"
 #include "table/shell_rows.h"
@@ -66,60 +63,6 @@ static bool is_local_scan(Relation table, uint32 flags)
     return is_local(table) || (flags & SO_TYPE_ANALYZE);
 }
 
-static bool is_unfit_for_segments(Oid function, void *unused)
-{
-    return function >= FirstGenbkiObjectId && func_volatile(function) != PROVOLATILE_IMMUTABLE;
-}
-
-bool damson_domain_may_read_tables(Oid domain)
-{
-    ListCell *cell;
-    DomainConstraintRef *checks = palloc(sizeof *checks); /* its memory's reset releases it */
-    InitDomainConstraintRef(domain, checks, CurrentMemoryContext, false);
-    foreach (cell, checks->constraints)
-        if (damson_may_read_tables((Node *) lfirst_node(DomainConstraintState, cell)->check_expr))
-            return true;
-    return false;
-}
-
-static bool calls_unfit_function(Node *node, void *unused)
-{
-    check_stack_depth();
-    if (node && IsA(node, CoerceToDomain) &&
-        damson_domain_may_read_tables(((CoerceToDomain *) node)->resulttype))
-        return true;
-    return node && (check_functions_in_node(node, is_unfit_for_segments, NULL) ||
-                    expression_tree_walker(node, calls_unfit_function, NULL));
-}
-
-bool damson_may_read_tables(Node *expression)
-{
-    return calls_unfit_function(expression, NULL);
-}
-
-static void check_constraints_can_be_replayed(Relation table)
-{
-    const TupleConstr *constraints = RelationGetDescr(table)->constr;
-    for (int at = 0; constraints && at < constraints->num_check; at++) {
-        const char *name = constraints->check[at].ccname;
-        Node *check = stringToNode(constraints->check[at].ccbin);
-        bool uses_oids = damson_uses_oids_as_numbers(check);
-        if (uses_oids || damson_may_read_tables(check))
-            ereport(
-                ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("cannot check the existing rows of distributed table \"%s\"",
-                       RelationGetRelationName(table)),
-                uses_oids
-                    ? errdetail("Constraint \"%s\" uses an object's OID as a number.", name)
-                    : errdetail("Constraint \"%s\" calls a function that is not immutable.", name),
-                uses_oids
-                    ? errhint("Add the constraint last and as NOT VALID.")
-                    : errhint(
-                          "Declare the function IMMUTABLE, or add the constraint last and as NOT "
-                          "VALID."));
-    }
-}
-
 /* Queries read through the engine or an index. A scan that is allowed here yields nothing. */
 static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count, ScanKey keys,
                                 ParallelTableScanDesc parallel, uint32 flags)
@@ -135,7 +78,7 @@ static TableScanDesc scan_begin(Relation table, Snapshot snapshot, int key_count
     if (!(flags & SO_TYPE_TIDSCAN) && !(statement_is_replayed && (flags & SO_TYPE_SEQSCAN)))
         refuse(table, "this way of reading rows");
     if (flags & SO_TYPE_SEQSCAN)
-        check_constraints_can_be_replayed(table);
+        damson_require_segments_can_check(RelationGetRelid(table), InvalidOid);
     TableScanDesc scan = palloc(sizeof *scan);
     *scan = (TableScanDescData){.rs_rd = table, .rs_snapshot = snapshot, .rs_flags = flags};
     return scan;

@@ -21,11 +21,6 @@ const TableAmRoutine *damson_shell_routine(const TableAmRoutine *local);
  * builds and its checks of existing rows. Returns what was said before. */
 bool damson_set_replayed(bool is_replayed);
 
-/* Whether it calls a user's function that is not immutable. A segment cannot evaluate that, having
- * only its share of a table, or nothing. */
-bool damson_may_read_tables(Node *expression);
-bool damson_domain_may_read_tables(Oid domain); /* in its checks */
-
 /* Whether the innermost statement has emptied a table on this node. Returns the setting before. */
 bool damson_set_emptied(bool has_emptied);
 bool damson_has_emptied(void);

@@ -12,6 +12,7 @@
 #include "utils/lsyscache.h"
 
 #include "catalog/codec.h"
+#include "catalog/node_calls.h"
 #include "catalog/partitions.h"
 #include "compat/planner.h"
 #include "translate/translator.h"

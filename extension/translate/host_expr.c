@@ -18,6 +18,7 @@
 #include "utils/syscache.h"
 
 #include "catalog/codec.h"
+#include "catalog/node_calls.h"
 #include "compat/calls.h"
 #include "compat/planner.h"
 #include "translate/object_names.h"
@@ -82,71 +83,10 @@ Node *damson_cut_filtered(DamsonTranslator *t, Node *arg, Expr *filter, List **l
     return damson_cut_leaves(t, arg, leaves);
 }
 
-/* Catalogs, settings and tables may differ between nodes, or be out of a segment's reach. */
-static bool looks_beyond_its_arguments(Oid function)
-{
-    static const char *const marks[] = {"pg_",          "has_",         "current_",
-                                        "_to_xml",      "txid_",        "to_reg",
-                                        "_description", "row_security", "format_type"};
-    const char *name = get_func_name(function);
-    Oid *types;
-    int type_count;
-    get_func_signature(function, &types, &type_count);
-    bool reads_text = type_count > 0 && types[0] == CSTRINGOID; /* the executor adds the OID */
-    for (int at = 0; at < type_count && !reads_text; at++) {
-        if (types[at] == OIDOID || types[at] == XIDOID || types[at] == REGCLASSOID)
-            return true;
-    }
-    for (size_t at = 0; at < lengthof(marks); at++) {
-        if (strstr(name, marks[at]))
-            return true;
-    }
-    return false;
-}
-
-/* These are marked immutable, but their results depend on OIDs. */
-static bool hashes_oids(Oid function, void *unused)
-{
-    return function == F_SATISFIES_HASH_PARTITION || function == F_HASHENUM ||
-           function == F_HASHENUMEXTENDED;
-}
-
-/* So do these, for some types of argument. */
-static bool shows_oids_in_container(const Node *node)
-{
-    const FuncExpr *call = (const FuncExpr *) node;
-    switch (IsA(node, FuncExpr) ? call->funcid : InvalidOid) {
-    case F_HASH_ARRAY:
-    case F_HASH_ARRAY_EXTENDED:
-    case F_HASH_RECORD:
-    case F_HASH_RECORD_EXTENDED:
-    case F_HASH_RANGE:
-    case F_HASH_RANGE_EXTENDED:
-    case F_HASH_MULTIRANGE:
-    case F_HASH_MULTIRANGE_EXTENDED:
-    case F_ARRAY_SEND:
-    case F_RECORD_SEND:
-        return !damson_type_is_portable(exprType(linitial(call->args)));
-    default:
-        return false;
-    }
-}
-
-bool damson_hashes_oids(Node *expr, void *unused)
-{
-    return expr &&
-           (shows_oids_in_container(expr) || check_functions_in_node(expr, hashes_oids, NULL) ||
-            expression_tree_walker(expr, damson_hashes_oids, NULL));
-}
-
 static bool is_tied_to_coordinator(Oid function, void *culprit)
 {
     char volatility = func_volatile(function);
-    bool travels = volatility == PROVOLATILE_IMMUTABLE
-                       ? !damson_is_temporary_function(function) && !hashes_oids(function, NULL)
-                       : volatility == PROVOLATILE_STABLE && function < FirstGenbkiObjectId &&
-                             func_parallel(function) == PROPARALLEL_SAFE &&
-                             !looks_beyond_its_arguments(function);
+    bool travels = damson_is_alike_on_nodes(function) && !damson_is_temporary_function(function);
     if (!travels)
         *(const char **) culprit = psprintf(
             "the %s function %s here", volatility == PROVOLATILE_VOLATILE ? "volatile" : "local",
@@ -200,7 +140,7 @@ static bool find_obstacle(Node *node, void *reason)
         *(const char **) reason = "expressions over the names of catalog objects";
         return true;
     }
-    if (shows_oids_in_container(node)) {
+    if (damson_shows_oids_in_container(node)) {
         *(const char **) reason = "functions that show the OIDs within a value";
         return true;
     }
@@ -283,13 +223,6 @@ uint32_t damson_add_host_code(DamsonTranslator *t, Node *code)
     if (obstacle)
         DM_APPEND(t->plan->arena, t->plan->local_calls, position);
     return position;
-}
-
-bool damson_is_harmless_volatile(const Node *expr)
-{
-    Oid function = IsA(expr, FuncExpr) ? ((const FuncExpr *) expr)->funcid : InvalidOid;
-    return function == F_RANDOM_ || function == F_GEN_RANDOM_UUID ||
-           function == F_CLOCK_TIMESTAMP || function == F_TIMEOFDAY;
 }
 
 static DmExpr *call_of(DamsonTranslator *t, Node *body, uint32_t position, List *leaves)

@@ -321,13 +321,10 @@ const char *damson_describe_expr(Node *expr); /* for EXPLAIN */
 /* Has the host evaluate `code`, which has one parameter, for `value`. */
 DmExpr *damson_host_function(DamsonTranslator *t, Node *code, DmExpr *value);
 bool damson_names_catalog_object(Oid type);
-bool damson_hashes_oids(Node *expr, void *unused); /* a walker */
 /* Why only the coordinator's own executor may evaluate such a copy, or NULL. */
 const char *damson_why_not_shippable(Node *expr);
 /* Returns its position among the program's host calls. */
 uint32_t damson_add_host_code(DamsonTranslator *t, Node *code);
-/* Whether it is a call like random(), which may as well be made for rows that do not need it. */
-bool damson_is_harmless_volatile(const Node *expr);
 DmExpr *damson_host_call(DamsonTranslator *t, Node *expr);
 
 #endif

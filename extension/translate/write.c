@@ -53,7 +53,7 @@ static bool has_mutable_check(const Target *target)
     const TupleConstr *constraints = target->columns->constr;
     for (int at = 0; constraints && at < constraints->num_check; at++) {
         Node *check = stringToNode(constraints->check[at].ccbin);
-        if (damson_may_vary(check) || damson_hashes_oids(check, NULL))
+        if (damson_may_vary(check))
             return true;
     }
     return false;
