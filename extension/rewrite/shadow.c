@@ -20,6 +20,7 @@
 #include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "storage/predicate.h"
+#include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -180,20 +181,33 @@ static bool has_expressions(const IndexStmt *index)
     return index->whereClause != NULL;
 }
 
-/* ALTER TABLE cannot add an index with expressions, so the table has it already. */
-static IndexStmt *clone_index(const IndexStmt *parsed, Oid relid)
+static Node *stored_tree(Relation index, AttrNumber column)
 {
-    Relation table = table_open(relid, NoLock);
-    Relation index = index_open(get_relname_relid(parsed->idxname, RelationGetNamespace(table)),
-                                AccessShareLock);
-    AttrMap *same = make_attrmap(RelationGetNumberOfAttributes(table));
-    for (int at = 0; at < same->maplen; at++)
-        same->attnums[at] = (AttrNumber) (at + 1);
-    IndexStmt *clone = generateClonedIndexStmt(parsed->relation, index, same, NULL);
-    clone->idxname = parsed->idxname;
+    bool is_null;
+    Datum tree = SysCacheGetAttr(INDEXRELID, index->rd_indextuple, column, &is_null);
+    return is_null ? NULL : stringToNode(TextDatumGetCString(tree));
+}
+
+/* ALTER TABLE cannot add an index with expressions, so the table has it already. PostgreSQL's own
+ * clone would refuse a reference to the whole row. */
+static IndexStmt *clone_index(IndexStmt *parsed, Oid table)
+{
+    Relation index =
+        index_open(get_relname_relid(parsed->idxname, get_rel_namespace(table)), AccessShareLock);
+    const List *expressions = (List *) stored_tree(index, Anum_pg_index_indexprs);
+    int used = 0;
+    ListCell *cell;
+    foreach (cell, parsed->indexParams) {
+        IndexElem *key = lfirst(cell);
+        if (key->expr && used == list_length(expressions))
+            elog(ERROR, "index \"%s\" has changed during its table's rewrite", parsed->idxname);
+        if (key->expr)
+            key->expr = list_nth(expressions, used++);
+    }
+    parsed->whereClause = stored_tree(index, Anum_pg_index_indpred);
+    parsed->transformed = true;
     index_close(index, AccessShareLock);
-    table_close(table, NoLock);
-    return clone;
+    return parsed;
 }
 
 /* Parsing a constant can run a domain's check, which a superuser's move of the table must not. */
