@@ -212,3 +212,76 @@ def test_a_failing_row_shows_the_columns_that_were_written(twins):
                     db.execute(statement)
                 details.append(failure.value.diag.message_detail)
     assert details[2:] == details[:2]
+
+
+SOME_ROWS = "id IN (SELECT id FROM t ORDER BY id::float8 LIMIT {})"
+
+
+def test_a_write_that_is_undone_has_each_effect_once(twins):
+    twins.execute("""
+        CREATE TABLE t (id int PRIMARY KEY, k int) /*by id*/;
+        INSERT INTO t SELECT generate_series(1, 30), 0;
+        CREATE TABLE log (what text) /*by what*/; CREATE TABLE calls (id int);
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN INSERT INTO log VALUES (TG_NAME); RETURN NULL; END $$;
+        CREATE FUNCTION defer() RETURNS trigger LANGUAGE plpgsql
+            AS $$ BEGIN INSERT INTO calls SELECT sum(k) FROM t; RETURN NULL; END $$;
+        CREATE TRIGGER early BEFORE UPDATE OR DELETE ON t EXECUTE FUNCTION defer();
+        CREATE TRIGGER late AFTER UPDATE OR DELETE ON t EXECUTE FUNCTION defer();
+        CREATE CONSTRAINT TRIGGER last AFTER INSERT ON calls INITIALLY DEFERRED
+            FOR EACH ROW EXECUTE FUNCTION note()""")
+    for isolation, write in [("READ COMMITTED", "UPDATE t SET k = k + 1"),
+                             ("REPEATABLE READ", "UPDATE t SET id = -id"),
+                             ("READ COMMITTED", "DELETE FROM t")]:
+        statement = f"{write} WHERE {SOME_ROWS.format(20)}"
+        assert "Damson Write" in plan_of(twins.db, statement)
+        block = f"""BEGIN ISOLATION LEVEL {isolation}; SELECT FROM t WHERE abs(id) = 3 FOR UPDATE;
+            UPDATE t SET k = k + 10 WHERE abs(id) = 4;
+            DO $$ DECLARE n int; BEGIN
+                {statement}; GET DIAGNOSTICS n = ROW_COUNT; INSERT INTO log VALUES (n);
+            END $$; COMMIT"""
+        hold = "SELECT FROM t WHERE abs(id) = 7 FOR UPDATE"
+        run_behind(twins.db, hold, block)
+        twins.heap.execute(block)
+        for table in ["t", "log", "calls"]:
+            twins.check(f"TABLE {table}")
+
+
+def test_a_write_that_may_be_undone_sees_an_outer_inserts_rows(twins):
+    twins.execute(f"""{TABLES}; CREATE TABLE log (n int) /*by n*/;
+        CREATE FUNCTION logged() RETURNS int STABLE LANGUAGE plpgsql
+            AS $$ BEGIN RETURN (SELECT count(*) FROM log); END $$;
+        CREATE FUNCTION bump(n int) RETURNS int LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE t SET k = k + logged() WHERE {SOME_ROWS.format(5)}; RETURN n; END $$""")
+    twins.execute("INSERT INTO log SELECT bump(i) FROM generate_series(1, 3) i")
+    twins.check("TABLE t")
+    twins.check("TABLE log")
+
+
+def test_a_failed_cursor_leaves_its_transaction_whole(db3):
+    db3.execute(with_storage("""
+        CREATE TABLE t /*by id*/ AS SELECT i AS id, repeat(md5(i::text), 9) AS note
+            FROM generate_series(1, 100000) i;
+        CREATE TABLE log (n int) /*by n*/"""))
+    fail = """DO $$ DECLARE c refcursor = 'c'; BEGIN MOVE BACKWARD FROM c;
+              EXCEPTION WHEN object_not_in_prerequisite_state THEN {} END $$"""
+    for count, rest in enumerate([fail.format("CLOSE c;"), fail.format(""),
+                                  f"{fail.format('')}; CLOSE c; SELECT count(*) FROM t"], 1):
+        db3.execute("BEGIN; INSERT INTO log VALUES (0)")
+        db3.execute("DECLARE c NO SCROLL CURSOR FOR TABLE t; FETCH 2 c")
+        db3.execute(f"{rest}; COMMIT")
+        assert scalar(db3, "SELECT count(*) FROM log") == count, rest
+    db3.execute("BEGIN; DECLARE c NO SCROLL CURSOR FOR TABLE t; FETCH 2 c")
+    db3.execute(f"{fail.format('')}; ROLLBACK")
+    assert scalar(db3, "SELECT count(*) FROM t") == 100000
+
+
+def test_all_segments_take_one_spelling_from_a_replicated_table(db3):
+    db3.execute(with_storage(f"""{TABLES}; CREATE TABLE r /*replicated*/ AS
+        SELECT round(1, i / 2000) AS one, make_interval(0, 0, 0, i / 2000, -24 * (i / 2000)) AS zero
+        FROM generate_series(1, 200000) i"""))
+    db3.execute("SET damson.threads = 4")
+    for value in ["max(one) FROM r", "DISTINCT one FROM r", "zero FROM r GROUP BY zero"]:
+        query = f"SELECT count(DISTINCT concat(id * 0, (SELECT {value}))) FROM t"
+        assert {scalar(db3, query) for _ in range(5)} == {1}, value  # the threads race
+        assert "Gather Motion 1:1" in plan_of(db3, query)

@@ -12,12 +12,31 @@
 /* A partial stage must drop at least this share of the rows to pay for itself. */
 #define WORTHWHILE_REDUCTION 0.3
 
-/* The order of a float sum shows in its result, and each copy would have an order of its own. */
+static bool is_float(DmKind kind)
+{
+    return kind == DM_FLOAT32 || kind == DM_FLOAT64;
+}
+
+/* As 1.0 and 1.00 do, or 0 and -0. */
+static bool equal_values_can_differ(DmKind kind)
+{
+    return kind == DM_NUMERIC || is_float(kind);
+}
+
+/* Each copy meets the rows in an order of its own. That shows in a float sum, and in which of
+ * several equal values stands for them all. */
 static bool copies_could_differ(const DmPlan *plan, const DmNode *aggregate)
 {
+    DM_EACH (key, aggregate->keys) {
+        if (equal_values_can_differ((*key)->type.kind))
+            return true;
+    }
     DM_EACH (definition, aggregate->defines) {
         DmKind kind = dm_column_type(plan, definition->column).kind;
-        if (definition->source == DM_SUM && (kind == DM_FLOAT32 || kind == DM_FLOAT64))
+        bool is_extreme = definition->source == DM_MINIMUM || definition->source == DM_MAXIMUM;
+        if ((definition->source == DM_SUM && is_float(kind)) ||
+            (is_extreme && equal_values_can_differ(kind)) ||
+            (definition->source == DM_ANY_VALUE && aggregate->keys.count > 0))
             return true;
     }
     return false;

@@ -19,6 +19,7 @@
 #include "gang/gang.h"
 #include "table/copies.h"
 #include "table/estimate.h"
+#include "table/load.h"
 #include "table/tid.h"
 
 typedef struct {
@@ -104,6 +105,8 @@ static void run_engine_or_undo(BulkWrite *write)
     MemoryContext caller = CurrentMemoryContext;
     ResourceOwner owner = CurrentResourceOwner;
     ErrorData *volatile error = NULL;
+    /* A function may read what an outer statement is inserting, and could not finish that load. */
+    damson_finish_loads_since(FirstCommandId);
     BeginInternalSubTransaction(NULL);
     MemoryContextSwitchTo(caller);
     PG_TRY();

@@ -48,20 +48,25 @@ typedef struct {
     bool has_gap;        /* an error ended the storing, and took a row with it */
 } EngineScan;
 
-static void forget_run(EngineScan *scan)
+/* The scan that holds the gang, if any. */
+static EngineScan *holder;
+
+static void drop_hold(void *scan)
 {
     damson_gang_drop_hold(scan);
+    if (holder == scan)
+        holder = NULL;
+}
+
+static void forget_run(EngineScan *scan)
+{
+    drop_hold(scan);
     if (scan->run) {
         damson_run_end_feeds(scan->run);
         MemoryContextDelete(scan->run->memory);
     }
     scan->run = NULL;
     scan->batch = NULL;
-}
-
-static void drop_hold(void *scan)
-{
-    damson_gang_drop_hold(scan);
 }
 
 static TupleDesc with_row_id(TupleDesc columns)
@@ -106,7 +111,7 @@ static void begin_scan(CustomScanState *node, EState *estate, int flags)
 
 static void note_finish(EngineScan *scan)
 {
-    damson_gang_drop_hold(scan);
+    drop_hold(scan);
     if (scan->base.ss.ps.instrument || scan->run->is_traced)
         damson_collect_replies(scan->run);
 }
@@ -143,20 +148,29 @@ static bool fetch_row(EngineScan *scan)
     return true;
 }
 
-static void stop(EngineScan *scan);
 static void free_gang(void *argument);
+
+static void hold_gang(EngineScan *scan)
+{
+    damson_gang_hold(free_gang, scan);
+    holder = scan;
+}
+
+static bool has_failed_portal(const EngineScan *scan)
+{
+    return scan->portal && scan->portal->status == PORTAL_FAILED;
+}
 
 static void store_the_rest(EngineScan *scan)
 {
     TupleDesc description = scan->stored_row->tts_tupleDescriptor;
-    /* A cursor that failed in an exception block has lost its snapshot and its temporary files. */
-    if (scan->portal && scan->portal->status == PORTAL_FAILED) {
-        scan->run->tables->is_cut_off = true;
-        stop(scan);
+    if (has_failed_portal(scan)) { /* in an exception block */
+        damson_run_abandon(scan->run);
+        drop_hold(scan);
         return;
     }
     if (scan->run->is_in_host_call) {
-        damson_gang_hold(free_gang, scan);
+        hold_gang(scan);
         ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
                 errmsg("an immutable function cannot read a distributed table"),
                 errhint("Declare the function STABLE or VOLATILE."));
@@ -185,6 +199,22 @@ static void free_gang(void *argument)
     damson_stop_acting(acting);
 }
 
+static void free_gang_before_drop(Portal portal)
+{
+    if (IsTransactionState())
+        damson_gang_acquire();
+}
+
+/* A failed cursor is dropped without an end to its scans. The segments would then lose their
+ * coordinator in the middle of a request, and with it the transaction that caught the error. */
+static void watch_failed_cursor(SubXactEvent event, SubTransactionId id, SubTransactionId parent,
+                                void *unused)
+{
+    if (event == SUBXACT_EVENT_ABORT_SUB && holder && has_failed_portal(holder) &&
+        holder->portal->createSubid != id)
+        holder->portal->cleanup = free_gang_before_drop;
+}
+
 static void start(EngineScan *scan)
 {
     PlanState *state = &scan->base.ss.ps;
@@ -199,7 +229,7 @@ static void start(EngineScan *scan)
     damson_launch(&launch, state->state);
     MemoryContextSwitchTo(caller);
     if (scan->run->uses_gang)
-        damson_gang_hold(free_gang, scan);
+        hold_gang(scan);
     /* Rolling back a savepoint cancels the requests that began in it, but not an older cursor. */
     if (scan->repeats ||
         (scan->run->uses_gang && GetCurrentSubTransactionId() != scan->subtransaction))
@@ -404,5 +434,6 @@ bool damson_is_custom_scan(const Plan *plan)
 void damson_register_custom_scan(void)
 {
     RegisterCustomScanMethods(&scan_methods);
+    RegisterSubXactCallback(watch_failed_cursor, NULL);
     damson_set_request_handler(DAMSON_REQUEST_QUERY, damson_serve_query);
 }

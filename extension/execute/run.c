@@ -246,3 +246,16 @@ void damson_run_stop(DamsonRun *run)
     while (damson_run_next(run)) {
     }
 }
+
+/* Workers may have asked for a function's values already, and must have some answer. */
+void damson_run_abandon(DamsonRun *run)
+{
+    PushActiveSnapshot(GetTransactionSnapshot());
+    MemoryContext caller = MemoryContextSwitchTo(run->memory);
+    run->tables->is_cut_off = true;
+    run->snapshot = GetActiveSnapshot();
+    run->host = damson_host_create(run->program, run->snapshot);
+    MemoryContextSwitchTo(caller);
+    damson_run_stop(run);
+    PopActiveSnapshot();
+}

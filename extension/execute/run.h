@@ -54,6 +54,9 @@ const DmResultBatch *damson_run_next(DamsonRun *run);
 /* Ends the query in an orderly way, without the rest of its rows. */
 void damson_run_stop(DamsonRun *run);
 
+/* The same for a run whose statement has failed, and has lost its snapshot and its files. */
+void damson_run_abandon(DamsonRun *run);
+
 /* Call it once the query has ended, unless an abort does away with the run. */
 void damson_run_end_feeds(DamsonRun *run);
 
