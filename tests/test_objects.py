@@ -209,3 +209,13 @@ def test_a_sample_has_its_share_of_the_rows(db, storage):
     assert drawn("BERNOULLI (20)") != drawn("BERNOULLI (20)")
     with pytest.raises(psycopg.errors.InvalidTablesampleArgument):
         drawn("BERNOULLI (101)")
+
+
+def test_each_partition_is_sampled_by_itself(db):
+    db.execute(with_storage("CREATE TABLE t (id int, side int) PARTITION BY LIST (side) /*by id*/"))
+    for side in (1, 2):
+        db.execute(f"CREATE TABLE t{side} PARTITION OF t FOR VALUES IN ({side})")
+        db.execute(f"INSERT INTO t{side} SELECT generate_series(1, 1000), {side}")
+    drawn_once = scalar(db, """SELECT count(*) FROM (
+        SELECT FROM t TABLESAMPLE BERNOULLI (50) GROUP BY id HAVING count(*) = 1) s""")
+    assert drawn_once == pytest.approx(500, abs=150)

@@ -128,19 +128,17 @@ static Node *expand_virtual_columns(Node *node, void *context)
     return node;
 }
 
-/* A grouping set makes the whole expression NULL, so it must not be folded into one around it. */
-static Node *kept_whole(Node *expr)
+/* Only a virtual or merged column can be such a key. The subquery would compute it anew. */
+static bool is_computed_key_in_subquery(Query *query, Var *column)
 {
-    if (IsA(expr, Var) || IsA(expr, Const) || expression_returns_set(expr))
-        return expr;
-    CoalesceExpr *same = makeNode(CoalesceExpr);
-    same->coalescetype = exprType(expr);
-    same->coalescecollid = exprCollation(expr);
-    same->args = list_make1(expr);
-    same->location = -1;
-    return (Node *) same;
+    const RangeTblEntry *entry = rt_fetch(column->varno, query->rtable);
+    return column->varlevelsup > 0 && entry->rtekind == RTE_GROUP &&
+           !IsA(damson_flatten_join_columns(query,
+                                            list_nth(entry->groupexprs, column->varattno - 1)),
+                Var);
 }
 
+/* A grouping set makes a whole expression NULL, so that must not be folded into one around it. */
 static bool may_be_left_out(Node *node, void *unused)
 {
     if (node && IsA(node, Var))
@@ -172,11 +170,23 @@ static void write_out_groups(Query *query)
     if (query->groupingSets)
         test_common_keys_first(query);
     foreach (cell, query->groupingSets ? groups->groupexprs : NIL)
-        lfirst(cell) = kept_whole(lfirst(cell));
+        lfirst(cell) = damson_kept_whole(lfirst(cell));
     query->targetList = (List *) flatten_group_exprs(NULL, query, (Node *) query->targetList);
     query->havingQual = flatten_group_exprs(NULL, query, query->havingQual);
 }
 #endif
+
+Node *damson_kept_whole(Node *expr)
+{
+    if (IsA(expr, Var) || IsA(expr, Const) || expression_returns_set(expr))
+        return expr;
+    CoalesceExpr *same = makeNode(CoalesceExpr);
+    same->coalescetype = exprType(expr);
+    same->coalescecollid = exprCollation(expr);
+    same->args = list_make1(expr);
+    same->location = -1;
+    return (Node *) same;
+}
 
 bool damson_has_nullable_join_row(Query *query)
 {
@@ -198,6 +208,8 @@ const char *damson_flatten_query(Query *query)
                            QTW_DONT_COPY_QUERY | QTW_IGNORE_JOINALIASES);
     if (walk.obstacle)
         return walk.obstacle;
+    if (query->hasGroupRTE && any_column(query, is_computed_key_in_subquery))
+        return "a subquery that uses a virtual column by which the rows are grouped";
     write_out_groups(query);
 #endif
 #if PG_VERSION_NUM >= 160000

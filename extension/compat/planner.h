@@ -18,6 +18,9 @@ bool damson_has_nullable_join_row(Query *query);
  */
 Node *damson_flatten_join_columns(Query *query, Node *expr);
 
+/* The same value, in a form that simplifying does not merge with an expression around it. */
+Node *damson_kept_whole(Node *expr);
+
 /* Where an UPDATE, DELETE or MERGE keeps the condition that joins its target to the rest. */
 Node **damson_join_condition(Query *write);
 

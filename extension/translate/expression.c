@@ -351,6 +351,8 @@ static DmExpr *translate_natively(DamsonTranslator *t, Node *expr)
     case T_CaseExpr:
         return translate_case(t, (CaseExpr *) expr);
     case T_CoalesceExpr:
+        if (list_length(((CoalesceExpr *) expr)->args) == 1)
+            return damson_translate_expr(t, linitial(((CoalesceExpr *) expr)->args));
         return choose_among(t, DM_OP_COALESCE,
                             translate_lazy_args(t, DM_OP_COALESCE, ((CoalesceExpr *) expr)->args),
                             1);

@@ -137,7 +137,7 @@ DamsonRows damson_fed_rows(DamsonTranslator *t, const Query *owner, const RangeT
 /* PostgreSQL stops an endless recursion once the queries around it have the rows that they need. */
 static bool may_stop_early(const DamsonLevel *level)
 {
-    for (; level; level = level->outer) {
+    for (; level; level = level->reader) {
         if (level->query->hasAggs || level->query->sortClause)
             return false;
         if (level->query->limitCount || !level->query->targetList)
@@ -210,7 +210,8 @@ void damson_note_term(DamsonTranslator *t, Node *term, DmExpr *condition)
     const DamsonRows *source = &t->level->sources[index];
     if (!source->table || OidIsValid(list_nth_oid(t->program.tables, (int) source->node->source)))
         return;
-    term = copyObjectImpl(term);
+    /* The gates may guard a fixed part of it. */
+    term = copyObjectImpl(make_ands_explicit(lappend(list_copy(t->level->gates), term)));
     ChangeVarNodes(term, index, 1, 0);
     Query *trial = makeNode(Query);
     trial->jointree = makeFromExpr(NIL, term);

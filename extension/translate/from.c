@@ -174,6 +174,26 @@ static bool collect_sublinks(Node *node, void *links)
     return expression_tree_walker(node, collect_sublinks, links);
 }
 
+/* Whether PostgreSQL runs a correlated subquery of the term only for pairs of rows that have passed
+ * the other terms. It does not if the term is about the optional side alone, or is a hash key. */
+static bool waits_for_match(DamsonTranslator *t, const JoinExpr *join, Node *term, List *links)
+{
+    Relids used = pull_varnos(t->root, term);
+    bool uses_left = bms_overlap(used, get_relids_in_jointree(join->larg, false, false));
+    bool uses_right = bms_overlap(used, get_relids_in_jointree(join->rarg, false, false));
+    ListCell *cell;
+    if (join->jointype == JOIN_LEFT ? !uses_left : join->jointype == JOIN_RIGHT && !uses_right)
+        return false;
+    if (uses_left && uses_right && is_opclause(term) &&
+        op_hashjoinable(((OpExpr *) term)->opno, exprType(get_leftop(term))))
+        return false;
+    foreach (cell, links) {
+        if (contain_vars_of_level(lfirst_node(SubLink, cell)->subselect, 1))
+            return true;
+    }
+    return false;
+}
+
 /* A subquery in an outer join's condition is joined to the one side whose columns it uses. */
 static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *join, DmNode **left,
                                         DmNode **right)
@@ -189,7 +209,11 @@ static DmExprList outer_join_conditions(DamsonTranslator *t, const JoinExpr *joi
                 bms_is_subset(used, get_relids_in_jointree(join->rarg, false, false))   ? right
                 : bms_is_subset(used, get_relids_in_jointree(join->larg, false, false)) ? left
                                                                                         : NULL;
+        bool was_guarded = t->is_guarded;
+        t->is_guarded |=
+            links && conditions.count > 0 && waits_for_match(t, join, lfirst(cell), links);
         DmExpr *condition = damson_translate_term(t, lfirst(cell));
+        t->is_guarded = was_guarded;
         damson_note_pruning_term(t, lfirst(cell), condition);
         dm_expr_split(t->plan, condition, &conditions);
         t->level->input = NULL;
@@ -207,9 +231,9 @@ static DmNode *join_node(DamsonTranslator *t, const JoinExpr *join)
         return node;
     }
     if (join->jointype != JOIN_LEFT)
-        damson_compute_deferred(t, &left);
+        damson_compute_deferred(t, join->larg, &left);
     if (join->jointype != JOIN_RIGHT)
-        damson_compute_deferred(t, &right);
+        damson_compute_deferred(t, join->rarg, &right);
     DmExprList conditions = outer_join_conditions(t, join, &left, &right);
     if (join->jointype == JOIN_RIGHT)
         return dm_node_join(t->plan, DM_JOIN_LEFT, right, left, conditions);

@@ -15,6 +15,7 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "compat/planner.h"
 #include "optimizer/grouping.h"
 #include "translate/translator.h"
 
@@ -56,6 +57,60 @@ DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, c
     return add_key(plan, aggregate, dm_expr_column(plan, key), form == value ? NULL : value);
 }
 
+static bool is_part_of(Node *node, void *part)
+{
+    return node && !IsA(node, Aggref) &&
+           (equal(node, part) || expression_tree_walker(node, is_part_of, part));
+}
+
+static bool is_inside_result(const Query *query, Node *key)
+{
+    ListCell *cell;
+    foreach (cell, query->targetList) {
+        Node *target = (Node *) lfirst_node(TargetEntry, cell)->expr;
+        if (!equal(target, key) && is_part_of(target, key))
+            return true;
+    }
+    return is_part_of(query->havingQual, key);
+}
+
+static bool may_use_other_columns(Node *node, void *keys)
+{
+    if (node && IsA(node, Var))
+        return ((Var *) node)->varlevelsup == 0 && !list_member(keys, node);
+    return node &&
+           (IsA(node, SubLink) || expression_tree_walker(node, may_use_other_columns, keys));
+}
+
+static Node *wrap_keys(Node *node, void *keys)
+{
+    if (!node || IsA(node, Aggref) || IsA(node, Query))
+        return node;
+    Node *copy = expression_tree_mutator(node, wrap_keys, keys);
+    return list_member(keys, node) ? damson_kept_whole(copy) : copy;
+}
+
+/* Simplifying turns NOT (a = b) into a <> b, which is no longer the key a = b. PostgreSQL computes
+ * that from one row of the group, but the engine might take each column from another. */
+void damson_keep_keys_whole(Query *query)
+{
+    if (!query->groupClause)
+        return;
+    query->targetList = (List *) damson_flatten_join_columns(query, (Node *) query->targetList);
+    query->havingQual = damson_flatten_join_columns(query, query->havingQual);
+    List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+    List *at_risk = NIL;
+    ListCell *cell;
+    foreach (cell, keys) {
+        Node *key = lfirst(cell);
+        /* The fields of a row are each the same throughout its group. */
+        if (!IsA(key, RowExpr) && may_use_other_columns(key, keys) && is_inside_result(query, key))
+            at_risk = lappend(at_risk, key);
+    }
+    query->targetList = (List *) wrap_keys((Node *) query->targetList, at_risk);
+    query->havingQual = wrap_keys(query->havingQual, at_risk);
+}
+
 static DmExpr *define_by_copy(DmPlan *plan, DmNode *expand, DmExprList values, const char *name)
 {
     assert(values.items);
@@ -70,7 +125,7 @@ static DmExpr *within_sets(DamsonTranslator *t, DmExpr *value, Index reference)
     DmPlan *plan = t->plan;
     DmExprList values = {0};
     ListCell *cell;
-    value = damson_as_column(t, value);
+    value = dm_expr_column(plan, damson_own_column(t, t->level->input, value));
     foreach (cell, t->level->grouping.sets)
         DM_APPEND(plan->arena, values,
                   list_member_int(lfirst(cell), (int) reference) ? value

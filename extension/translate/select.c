@@ -308,10 +308,11 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
         damson_decline(t, "%s", missing_feature(query));
     DamsonLevel *caller = t->level;
     DamsonLevel *level = DM_NEW(t->plan->arena, DamsonLevel);
-    *level = (DamsonLevel){.query = query, .outer = outer};
+    *level = (DamsonLevel){.query = query, .outer = outer, .reader = caller};
     level->source_count = list_length(query->rtable) + 1;
     level->sources = DM_NEW_ARRAY(t->plan->arena, DamsonRows, level->source_count);
     t->level = level;
+    damson_keep_keys_whole(query);
     query->targetList = (List *) damson_simplify(t, (Node *) query->targetList);
 
     DamsonRows rows = {.node = translate_source(t)};

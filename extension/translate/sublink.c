@@ -35,15 +35,15 @@ static bool is_one_aggregated_row(const Query *query)
 /* Drops what cannot change whether there is a row. */
 static void reduce_to_existence(DamsonTranslator *t, Query *query)
 {
-    if (query->hasAggs || query->groupClause || query->havingQual || query->setOperations ||
-        query->limitOffset || query->hasTargetSRFs || query->groupingSets)
+    if (query->hasAggs || query->havingQual || query->setOperations || query->limitOffset ||
+        query->hasTargetSRFs || query->groupingSets)
         return;
     const Const *limit = query->limitCount ? (Const *) damson_simplify(t, query->limitCount) : NULL;
     if (limit &&
         !(IsA(limit, Const) && !limit->constisnull && DatumGetInt64(limit->constvalue) > 0))
         return;
     query->limitCount = NULL;
-    query->targetList = query->distinctClause = query->sortClause = NIL;
+    query->targetList = query->groupClause = query->distinctClause = query->sortClause = NIL;
 }
 
 static DamsonRows translate_subquery(DamsonTranslator *t, const SubLink *link)
@@ -259,8 +259,9 @@ static SubLink *as_aggregate(const SubLink *link)
 
     Aggref *call = makeNode(Aggref);
     call->aggtype = exprType((const Node *) link);
+    /* An oidvector is an array, and yet an element. */
     call->aggfnoid =
-        type_is_array(element->vartype) ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY;
+        call->aggtype == element->vartype ? F_ARRAY_AGG_ANYARRAY : F_ARRAY_AGG_ANYNONARRAY;
     call->aggcollid = call->inputcollid = element->varcollid;
     call->aggkind = AGGKIND_NORMAL;
     call->args = list_make1(makeTargetEntry((Expr *) element, 1, NULL, false));

@@ -3,7 +3,9 @@
 
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/prep.h"
 
+#include "compat/calls.h"
 #include "translate/translator.h"
 
 /* Each use repeats a deferred value, so views upon views must not let it grow without bound. */
@@ -27,11 +29,6 @@ bool damson_is_merged_by_postgres(const Query *query)
            !query->hasTargetSRFs && !contain_volatile_functions((Node *) query->targetList);
 }
 
-static void compute(DamsonTranslator *t, DmNode **node, DmExpr **value)
-{
-    *value = dm_expr_column(t->plan, dm_node_compute(t->plan, node, *value, NULL));
-}
-
 DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value)
 {
     if (dm_expr_uses_only(value, dm_node_available(t->plan, *node)))
@@ -40,21 +37,23 @@ DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value)
     return dm_node_define(t->plan, *node, value->type, NULL, 0, value);
 }
 
+static void compute(DamsonTranslator *t, DmNode **node, DmExpr **value)
+{
+    *value = dm_expr_column(t->plan, damson_own_column(t, node, *value));
+}
+
 DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonLevel *outer,
                                 bool may_defer)
 {
     DamsonRows rows = damson_translate_select(t, copyObjectImpl(query), outer, NULL, NULL);
-    DmColumnList own = dm_node_available(t->plan, rows.node);
     may_defer = may_defer && damson_is_merged_by_postgres(query);
     /* A condition may stay above any other subquery, where all its columns cost nothing. */
     for (uint32_t at = 0; !may_defer && rows.costs && at < rows.values.count; at++)
         rows.costs[at] =
             (DamsonCost){.is_exact = rows.costs[at].is_exact && rows.costs[at].per_row == 0};
     DM_EACH (value, rows.values) {
-        if (!dm_expr_uses_only(*value, own))
-            *value = dm_expr_column(t->plan, damson_own_column(t, &rows.node, *value));
-        else if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_uses_any(*value, own) ||
-                 size_of(*value) > MOST_DEFERRED_SIZE)
+        if (!may_defer || !dm_expr_can_fail(*value) || !dm_expr_contains_op(*value, DM_OP_COLUMN) ||
+            size_of(*value) > MOST_DEFERRED_SIZE)
             compute(t, &rows.node, value);
     }
     return rows;
@@ -81,12 +80,12 @@ bool damson_uses_deferred(const DamsonTranslator *t, Node *expr)
     return uses_deferred(expr, t->level);
 }
 
-void damson_compute_deferred(DamsonTranslator *t, DmNode **node)
+void damson_compute_deferred(DamsonTranslator *t, Node *item, DmNode **node)
 {
-    DmColumnList own = dm_node_available(t->plan, *node);
-    for (int source = 0; source < t->level->source_count; source++) {
+    Relids sources = get_relids_in_jointree(item, false, false);
+    for (int source = -1; (source = bms_next_member(sources, source)) >= 0;) {
         DM_EACH (value, t->level->sources[source].values) {
-            if (*value && (*value)->op != DM_OP_COLUMN && dm_expr_uses_any(*value, own))
+            if (*value && (*value)->op != DM_OP_COLUMN)
                 compute(t, node, value);
         }
     }

@@ -41,12 +41,12 @@ static DmExpr *seed_of(DamsonTranslator *t, const TableSampleClause *sample)
     return damson_param(t, call(F_HASHFLOAT8EXTENDED, INT8OID, list_make2(number, bigint(0))));
 }
 
-static Node *argument(int number)
+static Node *argument(int number, Oid type)
 {
     Param *param = makeNode(Param);
     param->paramkind = PARAM_SUBLINK;
     param->paramid = number;
-    param->paramtype = INT8OID;
+    param->paramtype = type;
     param->paramtypmod = -1;
     return (Node *) param;
 }
@@ -70,8 +70,13 @@ DmNode *damson_sample_rows(DamsonTranslator *t, DamsonRows *scan)
     t->sublink_values = (DmExprList){0};
     DM_APPEND(plan->arena, t->sublink_values, damson_address_column(t, scan, DM_ROW_ID_SOURCE));
     DM_APPEND(plan->arena, t->sublink_values, seed_of(t, sample));
+    Node *seed = argument(2, INT8OID);
+    if (scan->table->relkind == RELKIND_PARTITIONED_TABLE) { /* the partitions use the same ids */
+        DM_APPEND(plan->arena, t->sublink_values, damson_table_identity(t, scan, false));
+        seed = call(F_HASHOIDEXTENDED, INT8OID, list_make2(argument(3, OIDOID), seed));
+    }
     DmExpr *hash = damson_translate_expr(
-        t, call(F_HASHINT8EXTENDED, INT8OID, list_make2(argument(1), argument(2))));
+        t, call(F_HASHINT8EXTENDED, INT8OID, list_make2(argument(1, INT8OID), seed)));
     t->sublink_values = outer_values;
     DmExprList is_drawn = {0};
     DmExpr *bound = dm_expr_bigint(plan, (int64) ldexp(percent / 100 - 0.5, 64));

@@ -49,7 +49,8 @@ typedef struct {
 typedef struct DamsonLevel {
     Query *query;
     struct DamsonLevel *outer;
-    DamsonRows *sources; /* by range table index */
+    struct DamsonLevel *reader; /* of its rows, which for a WITH query need not be the outer one */
+    DamsonRows *sources;        /* by range table index */
     int source_count;
     DmNode **input;    /* what a subquery in an expression is joined to; NULL where none may be */
     List *gates;       /* the fixed terms of the condition at hand, which guard the others */
@@ -139,6 +140,7 @@ DamsonRows damson_translate_select(DamsonTranslator *t, Query *query, DamsonLeve
 /* grouping.c. Between the start and the finish, expressions are built from keys and aggregates. */
 void damson_start_grouping(DamsonTranslator *t, DmNode **node);
 void damson_finish_grouping(DamsonTranslator *t);
+void damson_keep_keys_whole(Query *query); /* before its expressions are simplified */
 DmExpr *damson_translate_grouping(DamsonTranslator *t, const GroupingFunc *call);
 /* Returns what stands for the value above the aggregate. */
 DmExpr *damson_group_by(DamsonTranslator *t, DmNode *aggregate, DmExpr *value, const Node *expr,
@@ -245,7 +247,7 @@ DamsonRows damson_subquery_rows(DamsonTranslator *t, const Query *query, DamsonL
 DmColumn damson_own_column(DamsonTranslator *t, DmNode **node, DmExpr *value);
 bool damson_is_merged_by_postgres(const Query *query);
 bool damson_uses_deferred(const DamsonTranslator *t, Node *expr);
-void damson_compute_deferred(DamsonTranslator *t, DmNode **node);
+void damson_compute_deferred(DamsonTranslator *t, Node *item, DmNode **node);
 
 /* expression.c */
 DmExpr *damson_translate_expr(DamsonTranslator *t, Node *expr);

@@ -61,6 +61,7 @@ SELECT count(*), max(w) FROM lines;
 SET damson.fallback = allow;
 SELECT u.id, t.known FROM u LEFT JOIN t USING (id) ORDER BY 1, 2;
 SELECT t FROM t ORDER BY id;
+SELECT (SELECT t.twice), count(*) FROM t GROUP BY ROLLUP (twice) ORDER BY 1;
 
 -- HAVING guards the aggregates if every grouping set has its keys
 CREATE TABLE ratio (id int, x int) /*by id*/;
