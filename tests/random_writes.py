@@ -12,16 +12,26 @@ from random_queries import MOST_COMBINATIONS, SETTINGS, Generator, Query, Value
 from random_tables import NUMBER, TABLE_ROWS, Tables
 
 SMALL_COLUMN = re.compile(r"x\d+\.[sibn]")
+# It skips some rows, and changes the most common key of others.
+TRIGGER_FUNCTION = """
+    CREATE FUNCTION meddle() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+        IF old.s = 2 THEN RETURN NULL; END IF;
+        new.i := coalesce(new.s, new.i);
+        RETURN new;
+    END $$"""
 
 
 class WriteTables(Tables):
-    """Tables, some of which have indexes."""
+    """Tables, some of which have indexes, defaults, triggers, or dropped or generated columns."""
 
     def __init__(self, seed):
         self.keys = {}  # of each table, the columns that choose a row's segment or partition
         self.indexed = {}
         self.unique = {}
         super().__init__(seed)
+
+    def statements(self):
+        return [TRIGGER_FUNCTION, *super().statements()]
 
     def history(self, table, count):
         creation, *steps = super().history(table, count)
@@ -32,7 +42,15 @@ class WriteTables(Tables):
         if self.rng.random() < 0.35 and "randomly" not in creation:
             self.unique[table] = list(dict.fromkeys(["id", *self.keys[table]]))
             steps.append(f"CREATE UNIQUE INDEX ON {table} ({', '.join(self.unique[table])})")
-        return [creation, *steps]
+        if self.rng.random() < 0.2:
+            creation = creation.replace("id int,", "id int, gone text,")
+            steps.insert(0, f"ALTER TABLE {table} DROP COLUMN gone")
+        extras = [
+            f"ALTER TABLE {table} ALTER i SET DEFAULT 3, ALTER t SET DEFAULT 'ab'",
+            f"ALTER TABLE {table} ADD extra int DEFAULT 5",
+            f"ALTER TABLE {table} ADD extra bigint GENERATED ALWAYS AS (i + b) STORED",
+            f"CREATE TRIGGER meddle BEFORE UPDATE ON {table} FOR ROW EXECUTE FUNCTION meddle()"]
+        return [creation, *steps, *self.rng.sample(extras, self.rng.choice([0, 0, 1]))]
 
 
 class Target(NamedTuple):
@@ -137,8 +155,11 @@ class WriteGenerator(Generator):
             terms = [self.equality(target.scope, joined) for _ in range(self.one_of(1, 1, 1, 2, 0))]
         scope = target.scope + joined
         terms += [self.condition(scope, depth) for _ in range(self.one_of(0, 0, 1, 1, 2))]
-        if self.chance(0.25):
+        if self.chance(0.2):
             terms.append(self.subquery_test(scope, depth - 1))
+        if self.chance(0.3):  # OFFSET has the outer rows stored for the subquery.
+            rows = self.select([NUMBER], depth - 1, scope)
+            terms.append(f"{self.one_of('NOT ', '')}EXISTS ({rows} OFFSET 0)")
         clauses = f" {keyword} {source}" if source else ""
         clauses += f" WHERE {' AND '.join(terms)}" if terms else ""
         return clauses, scope if kind == "single match" else target.scope

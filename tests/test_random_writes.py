@@ -4,6 +4,7 @@ DAMSON_QUERY_SEEDS=FIRST-LAST runs other seeds than the suite's own; each has it
 A failure is reported as the shortest transaction found to show a difference.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -18,8 +19,10 @@ from random_tables import NUMBER
 from random_writes import WriteGenerator, WriteTables
 from test_random_queries import MOST_REPORTS, REFUSED, SAME, compare, compare_rows, undone
 
-FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "1-1").split("-"))
-TRANSACTIONS_PER_SEED = 60
+FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "8-8").split("-"))
+TRANSACTIONS_PER_SEED = 50
+MOST_DRAWS = 4
+REFUSALS = (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError)
 DIGEST = "SELECT count(*), sum(hashtext(whole::text)) FROM {} whole"
 # What damson.check() finds in one table, without its slow comparison of the catalogs.
 MISPLACED = """
@@ -32,7 +35,7 @@ MISPLACED = """
 
 def compare_table(twins, tables, name):
     if text_rows(twins.db, DIGEST.format(name)) != text_rows(twins.heap, DIGEST.format(name)):
-        families = [NUMBER, *(column.family for column in tables.columns.values())]
+        families = [NUMBER, *(column.family for column in tables.columns.values()), NUMBER]
         outcome = compare(twins, Query(f"SELECT * FROM {name}", False, families))
         if outcome != SAME:
             return f"{name} with {outcome}"
@@ -45,7 +48,7 @@ def compare_step(twins, tables, step):
     query = step.query
     try:
         expected = twins.heap.execute(query.text)
-    except (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError):
+    except REFUSALS:
         return REFUSED
     try:
         twins.db.execute("; ".join(f"SET {name} = '{it}'" for name, it in query.settings.items()))
@@ -88,6 +91,17 @@ def make_transaction(tables, source):
     return steps, ";\n".join(step.query.text for step in steps), generator.record
 
 
+def draw_transaction(heap, tables, seed):
+    """Most random writes match no row, so this prefers a draw whose last write does."""
+    for draw in range(MOST_DRAWS):
+        made = make_transaction(tables, f"{seed}.{draw}")
+        with contextlib.suppress(*REFUSALS), heap.transaction(force_rollback=True):
+            counts = [heap.execute(step.query.text).rowcount for step in made[0]]
+            if counts[-1] > 0:
+                break
+    return made
+
+
 def report(twins, tables, record):
     steps = shrink(record, functools.partial(make_transaction, tables),
                    lambda it: try_out(twins, tables, it)[1])
@@ -110,7 +124,7 @@ def compare_all(twins, tables, seed):
     failures, accepted = [], []
     compared = 0
     for number in range(TRANSACTIONS_PER_SEED):
-        steps, text, record = make_transaction(tables, f"{seed}.{number}")
+        steps, text, record = draw_transaction(twins.heap, tables, f"{seed}.{number}")
         count, difference = try_out(twins, tables, steps)
         compared += count
         if twins.db.broken:
