@@ -22,7 +22,9 @@ from test_random_queries import MOST_REPORTS, REFUSED, SAME, compare, compare_ro
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("DAMSON_QUERY_SEEDS", "8-8").split("-"))
 TRANSACTIONS_PER_SEED = 50
 MOST_DRAWS = 4
-REFUSALS = (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError)
+# On heap tables. PostgreSQL has an internal error of its own for some SET (a, b) = (SELECT ...).
+REFUSALS = (psycopg.NotSupportedError, psycopg.ProgrammingError, psycopg.DataError,
+            psycopg.errors.InternalError_)
 DIGEST = "SELECT count(*), sum(hashtext(whole::text)) FROM {} whole"
 # What damson.check() finds in one table, without its slow comparison of the catalogs.
 MISPLACED = """
