@@ -134,6 +134,27 @@ def test_jobs_that_wait_make_room_for_a_quick_one(db):
         assert {job.outcome() for job in jobs} == {"ALTER TABLE"}
 
 
+@pytest.mark.slow
+@on_one_node
+def test_a_turn_that_makes_room_does_not_count_as_a_crash(db):
+    names = [f"t{number}" for number in range(12)]
+    make_tables(db, *names)
+    turns = set()
+
+    def have_had_many_turns():
+        jobs = db.execute("SELECT id, turn_at, lost_turns FROM damson._jobs"
+                          " WHERE ended_at IS NULL").fetchall()
+        assert max(lost for _, _, lost in jobs) <= 1  # the present turn counts
+        turns.update(job[:2] for job in jobs if job[1])
+        return len(turns) > 2 * len(names)
+
+    with contextlib.ExitStack() as stack:
+        with open_transaction(db, f"LOCK {', '.join(names)} IN ACCESS SHARE MODE"):
+            jobs = [stack.enter_context(Job(db, f"ALTER TABLE {name} DROP k")) for name in names]
+            wait_until(have_had_many_turns)
+        assert {job.outcome() for job in jobs} == {"ALTER TABLE"}
+
+
 @on_one_node
 def test_a_block_is_transactional_and_an_idle_change_is_no_job(twins):
     twins.execute("CREATE TABLE t (id int, k int) /*by id*/")

@@ -312,13 +312,19 @@ bool damson_must_make_room(void)
 {
     lock();
     bool must = own_seat->must_make_room;
-    if (must && own_seat->job_id != 0) {
+    unlock();
+    return must;
+}
+
+void damson_make_room(void)
+{
+    lock();
+    if (own_seat->must_make_room && own_seat->job_id != 0) {
         own_seat->job_id = 0; /* or the runner that comes for it might find it claimed */
         own_seat->is_leaving = true;
         crew->has_lost_track |= !want(MyDatabaseId);
     }
     unlock();
-    return must;
 }
 
 void damson_await_call(long timeout_ms)

@@ -50,8 +50,11 @@ int64 damson_claimed_job(void);
 void damson_set_held_up(bool is_held_up);
 bool damson_is_runner(int pid);
 
-/* Whether others need the seat. The runner then leaves, and its database queues for a new one. */
+/* Whether others need the seat. */
 bool damson_must_make_room(void);
+
+/* If so, a runner gives up its job and leaves, and its database queues for a new one. */
+void damson_make_room(void);
 
 /* For one without a job. The first sleeps, unless it has been called or dismissed. */
 void damson_await_call(long timeout_ms);

@@ -290,6 +290,7 @@ static void take_turn(int64 id)
     while (advance(&turn))
         rest(&turn);
     note_end_of_turn(&turn);
+    damson_make_room();
     damson_release_job();
     damson_announce_news();
     LockReleaseSession(USER_LOCKMETHOD);
