@@ -336,6 +336,10 @@ def test_no_users_code_runs_as_a_superuser(private_cluster):
         assert f"a definition cannot {deed}" in damson(
             "expand", cluster.folder, "--segments", 1, check=False).stderr
         db.execute("DROP DOMAIN odd CASCADE")
+    db.execute("CREATE FUNCTION acts() RETURNS int LANGUAGE sql SET role = pg_monitor RETURN 1")
+    assert 'a function that sets "role"' in damson(
+        "expand", cluster.folder, "--segments", 1, check=False).stderr
+    db.execute("DROP FUNCTION acts")
     damson("expand", cluster.folder, "--segments", 1)
     assert_settled(cluster, 1)
     damson("shrink", cluster.folder)

@@ -31,21 +31,25 @@ List *damson_current_function_settings(Node *tree)
 }
 
 /* A request cannot leave its role, and PostgreSQL tries a function's settings as it stores them. */
-static void refuse_role(const char *name)
+void damson_refuse_function_roles(Node *tree)
 {
-    if (pg_strcasecmp(name, "role") == 0 || pg_strcasecmp(name, "session_authorization") == 0)
-        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-                errmsg("a function that sets \"%s\" is not supported yet with segments", name),
-                errhint("Declare it SECURITY DEFINER, or run SET LOCAL ROLE in its body."));
+    ListCell *cell;
+    foreach (cell, named_settings(tree)) {
+        const char *name = lfirst_node(VariableSetStmt, cell)->name;
+        if (pg_strcasecmp(name, "role") == 0 || pg_strcasecmp(name, "session_authorization") == 0)
+            ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                    errmsg("a function that sets \"%s\" is not supported yet with segments", name),
+                    errhint("Declare it SECURITY DEFINER, or run SET LOCAL ROLE in its body."));
+    }
 }
 
 void damson_use_function_settings(Node *tree, const List *values)
 {
     int used = 0;
     ListCell *cell;
+    damson_refuse_function_roles(tree);
     foreach (cell, named_settings(tree)) {
         VariableSetStmt *set = lfirst(cell);
-        refuse_role(set->name);
         if (set->kind != VAR_SET_CURRENT)
             continue;
         if (used == list_length(values))

@@ -8,6 +8,7 @@
 
 #include "catalog/node.h"
 #include "ddl/adapt.h"
+#include "ddl/function_settings.h"
 #include "ddl/scope.h"
 #include "growth/confine.h"
 #include "growth/layout.h"
@@ -85,6 +86,7 @@ bool damson_receive_statement(PlannedStmt *planned, const char *source,
     planned = copyObjectImpl(planned);
     if (!is_for_segments(planned->utilityStmt))
         return true;
+    damson_refuse_function_roles(planned->utilityStmt);
     DamsonLayout *layout = damson_begin_layout(planned->utilityStmt, layouts);
     define(planned, source, destination, completion);
     if (layout)
