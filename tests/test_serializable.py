@@ -4,6 +4,7 @@ import pytest
 from psycopg import errors
 
 from harness import connect_like, scalar, with_storage
+from jobs import Job
 
 BEGIN = "BEGIN ISOLATION LEVEL SERIALIZABLE"
 
@@ -37,6 +38,23 @@ def test_a_read_conflicts_after_its_commit(sessions, write):
     first.execute("SELECT count(*) FROM t; INSERT INTO plain VALUES (1); COMMIT")
     with pytest.raises(errors.SerializationFailure):
         second.execute(f"{write}; COMMIT")
+
+
+def test_a_read_by_an_index_conflicts_while_that_is_being_dropped(db0, sessions):
+    first, second = sessions
+    db0.execute("CREATE INDEX i ON t (n)")
+    db0.execute("INSERT INTO t SELECT generate_series(2, 5000); ANALYZE t")
+    second.execute("SELECT count(*) FROM plain")
+    first.execute("SET LOCAL enable_seqscan = off; SELECT * FROM t WHERE n = 1")
+    assert scalar(first, "SELECT count(*) FROM pg_locks WHERE relation = 'i'::regclass "
+                         "AND mode = 'SIReadLock'")
+    first.execute("INSERT INTO plain VALUES (1); COMMIT")
+    with Job(db0, "DROP INDEX i", "delete only") as job:
+        assert job.rest()
+        with pytest.raises(errors.SerializationFailure):
+            second.execute("INSERT INTO t VALUES (1); COMMIT")
+        second.execute("ROLLBACK")
+        assert job.finish() == "DROP INDEX"
 
 
 def test_a_read_locks_the_table_and_blocks_nobody(sessions):

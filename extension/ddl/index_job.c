@@ -103,7 +103,7 @@ static List *doomed_indexes(const DropStmt *drop)
 }
 
 /* The rehearsal raises the statement's errors while the job can still go back. Its lock also ends
- * every query that uses the index. */
+ * every query that uses the index, and it moves their predicate locks to the table for good. */
 static void hide(DamsonJob *job)
 {
     ListCell *cell;
