@@ -321,6 +321,50 @@ def test_the_toast_table_gets_the_statements_options(twins, cluster):
     assert_nothing_is_left(twins.db, cluster)
 
 
+def test_a_table_keeps_the_toast_table_that_its_new_storage_needs(twins):
+    twins.execute("CREATE TABLE t (id int, v int, note text) /*by id*/")
+    twins.execute("ALTER TABLE t ALTER note SET STORAGE PLAIN")
+    twins.execute("ALTER TABLE t ALTER v TYPE bigint, ALTER note SET STORAGE EXTERNAL")
+    twins.execute("INSERT INTO t VALUES (1, 1, repeat('x', 20000))")
+    twins.check("SELECT * FROM t")
+
+
+@pytest.mark.parametrize("action", [
+    "ALTER note TYPE pair USING ROW(note, id)",
+    "ALTER note TYPE nest USING ROW(ROW(note, id))",
+    "ADD p pair GENERATED ALWAYS AS (ROW(note, id)) STORED",
+    "ADD p pair DEFAULT ROW(repeat('x', nextval('s')::int), 1.5)"])
+def test_the_fields_of_a_new_row_value_are_assigned_and_not_cut(twins, action):
+    twins.execute("CREATE TYPE pair AS (a varchar(2), gone int, b int); CREATE SEQUENCE s START 3;"
+                  "ALTER TYPE pair DROP ATTRIBUTE gone; CREATE TYPE nest AS (inner_pair pair)")
+    twins.execute("CREATE TABLE t (id int, note text) /*by id*/; INSERT INTO t VALUES (1, 'abc')")
+    assert twins.check_error(f"ALTER TABLE t {action}") == "22001"
+    twins.execute("UPDATE t SET note = 'ab'; ALTER SEQUENCE s RESTART 2")
+    twins.execute(f"ALTER TABLE t {action}")
+    twins.check("SELECT * FROM t")
+
+
+def test_an_event_trigger_loses_no_write_to_the_table(cluster):
+    with cluster.database() as name, cluster.connect(name) as db:
+        db.execute("""
+            CREATE TABLE t (id int, tag text) USING damson; CREATE INDEX ON t (id);
+            INSERT INTO t VALUES (0, 'first');
+            CREATE FUNCTION note() RETURNS event_trigger LANGUAGE plpgsql
+                AS 'BEGIN INSERT INTO t SELECT count(*), tg_event FROM t; END';
+            CREATE EVENT TRIGGER before ON ddl_command_start EXECUTE FUNCTION note();
+            CREATE EVENT TRIGGER after ON ddl_command_end EXECUTE FUNCTION note()""")
+        db.execute("ALTER TABLE t SET (distributed_by = 'tag', order_by = 'id')")
+        rows = [("0", "first"), ("1", "ddl_command_start"), ("2", "ddl_command_end")]
+        assert text_rows(db, "SELECT * FROM t ORDER BY id") == rows
+        with pytest.raises(psycopg.errors.ObjectInUse, match="trades places"):
+            db.execute("ALTER TABLE t ALTER id TYPE bigint")
+        assert text_rows(db, "SELECT * FROM t ORDER BY id") == rows
+        assert_nothing_is_left(db, cluster)
+        with db.transaction():
+            db.execute("ALTER TABLE t ALTER id TYPE bigint")
+        assert scalar(db, "SELECT count(*) FROM t") == 5
+
+
 def test_a_check_on_the_whole_row_comes_with_a_new_type(twins, cluster):
     twins.execute("CREATE TABLE t (id int, v int) /*by id*/; INSERT INTO t VALUES (1, 1), (2, 2)")
     twins.execute("CREATE FUNCTION is_under(r t, bound int) RETURNS boolean IMMUTABLE"

@@ -1,9 +1,12 @@
 #include "postgres.h"
 
+#include "utils/lsyscache.h"
+
 #include "catalog/placement.h"
 #include "ddl/emptied.h"
 
 static DamsonAlterMode alter_mode;
+static const List *emptied_tables;
 
 void damson_set_alter_mode(DamsonAlterMode mode)
 {
@@ -13,6 +16,23 @@ void damson_set_alter_mode(DamsonAlterMode mode)
 DamsonAlterMode damson_alter_mode(void)
 {
     return alter_mode;
+}
+
+void damson_keep_queries_off(const List *tables)
+{
+    emptied_tables = tables;
+}
+
+void damson_check_query_on_emptied(const QueryDesc *query)
+{
+    ListCell *cell;
+    foreach (cell, emptied_tables)
+        if (list_member_oid(query->plannedstmt->relationOids, lfirst_oid(cell)))
+            ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
+                    errmsg("cannot use table \"%s\" while it trades places with its new copy",
+                           get_rel_name(lfirst_oid(cell))),
+                    errhint("Disable the event trigger that uses it, or run the statement in a "
+                            "transaction block."));
 }
 
 bool damson_is_placement_change(const DefElem *option)

@@ -47,11 +47,17 @@ static bool is_only_relabelled(Oid old_type, Oid type)
            COERCION_PATH_RELABELTYPE;
 }
 
+/* These always make PostgreSQL rewrite, and take their type from the column. */
+static bool is_constant_or_row(const Node *raw)
+{
+    return raw && (IsA(raw, A_Const) || IsA(raw, RowExpr));
+}
+
 /* PostgreSQL does not see through a COALESCE. */
 static void rewrite_if_needed(Oid relid, char *name, ColumnDef *change)
 {
     AttrNumber number = get_attnum(relid, name);
-    if (number <= 0 || (change->raw_default && IsA(change->raw_default, A_Const)))
+    if (number <= 0 || is_constant_or_row(change->raw_default))
         return;
     Oid old_type, type;
     int32 old_typmod, typmod;

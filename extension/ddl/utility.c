@@ -353,6 +353,7 @@ void damson_ddl_before_run(QueryDesc *query)
     for (const Statement *statement = current; statement; statement = statement->enclosing)
         if (statement->conversion)
             damson_check_query_in_conversion(statement->conversion, query);
+    damson_check_query_on_emptied(query);
     if (current && query->dest->mydest == DestIntoRel && current->start_receiver == NULL) {
         current->start_receiver = query->dest->rStartup;
         query->dest->rStartup = start_table_receiver;

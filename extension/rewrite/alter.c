@@ -6,6 +6,7 @@
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "miscadmin.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
@@ -70,6 +71,34 @@ static void lift_placements(const Bitmapset *nodes, const List *placings)
     }
 }
 
+static List *tables_and_ancestors(const List *plans)
+{
+    List *tables = NIL;
+    ListCell *cell;
+    foreach (cell, plans) {
+        Oid table = ((DamsonShadowPlan *) lfirst(cell))->table;
+        tables = list_concat_unique_oid(lappend_oid(tables, table), get_partition_ancestors(table));
+    }
+    return tables;
+}
+
+static void run_statement(const DamsonJob *job, const List *emptied_plans, DamsonAlterMode mode)
+{
+    damson_keep_queries_off(tables_and_ancestors(emptied_plans));
+    damson_set_alter_mode(mode);
+    PG_TRY();
+    {
+        damson_job_run_statement(job, job->statement);
+    }
+    PG_FINALLY();
+    {
+        damson_set_alter_mode(DAMSON_ALTER_AS_USUAL);
+        damson_keep_queries_off(NIL);
+    }
+    PG_END_TRY();
+}
+
+/* A statement that only sets options is left to set_options. */
 static void alter_emptied(const DamsonJob *job, const List *plans, DamsonAlterMode mode)
 {
     const AlterTableStmt *statement = castNode(AlterTableStmt, job->statement);
@@ -83,19 +112,10 @@ static void alter_emptied(const DamsonJob *job, const List *plans, DamsonAlterMo
                        statement->relation->relname));
     foreach (cell, plans)
         damson_order(nodes, (DamsonOrder){.kind = DAMSON_SET_ASIDE, .plan = lfirst(cell)});
-    if (!damson_only_places(statement))
+    if (!damson_only_places(statement)) {
         lift_placements(nodes, placings);
-
-    damson_set_alter_mode(mode);
-    PG_TRY();
-    {
-        damson_job_run_statement(job, job->statement);
+        run_statement(job, plans, mode);
     }
-    PG_FINALLY();
-    {
-        damson_set_alter_mode(DAMSON_ALTER_AS_USUAL);
-    }
-    PG_END_TRY();
 
     foreach (cell, placings) {
         const DamsonPlacing *placing = lfirst(cell);
@@ -103,6 +123,13 @@ static void alter_emptied(const DamsonJob *job, const List *plans, DamsonAlterMo
         relabel(nodes, table, damson_place(placing, table));
         relation_close(table, NoLock);
     }
+}
+
+/* It reads no row, so it can wait until they are back, for event triggers that use them. */
+static void set_options(const DamsonJob *job, DamsonAlterMode mode)
+{
+    if (damson_only_places(castNode(AlterTableStmt, job->statement)))
+        run_statement(job, NIL, mode);
 }
 
 static Draft *begin_draft(const DamsonJob *job, Oid relid, int number)
@@ -170,6 +197,7 @@ static void rehearse(void *argument)
     set_config_option("session_replication_role", "replica", PGC_SUSET, PGC_S_SESSION,
                       GUC_ACTION_LOCAL, true, ERROR, false);
     alter_emptied(rehearsal->job, rehearsal->plans, DAMSON_ALTER_REHEARSED);
+    set_options(rehearsal->job, DAMSON_ALTER_REHEARSED);
     foreach (cell, rehearsal->drafts)
         see_outcome(lfirst(cell));
 }
@@ -267,4 +295,5 @@ void damson_swap(const DamsonJob *job, const List *plans)
         damson_order(damson_all_nodes(), (DamsonOrder){.kind = DAMSON_INSTALL, .plan = plan});
         restore_size(plan->table, sizes[foreach_current_index(cell)]);
     }
+    set_options(job, DAMSON_ALTER_EMPTIED);
 }

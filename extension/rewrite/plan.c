@@ -4,6 +4,8 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
@@ -275,8 +277,21 @@ Node *damson_parse_value(const char *sql, Relation table)
     return value;
 }
 
+/* A row's fields would be printed with explicit casts, which cut a value that is too long. Parsing
+ * the row puts the right ones back. */
+static Node *without_field_assignments(Node *node, void *unused)
+{
+    ListCell *cell;
+    node = expression_tree_mutator(node, without_field_assignments, NULL);
+    if (node && IsA(node, RowExpr) && exprType(node) != RECORDOID)
+        foreach (cell, ((RowExpr *) node)->args)
+            lfirst(cell) = strip_implicit_coercions(lfirst(cell));
+    return node;
+}
+
 char *damson_value_text(Node *value, Oid table)
 {
+    value = without_field_assignments(value, NULL);
     int level = damson_use_plain_settings();
     char *sql =
         deparse_expression(value, deparse_context_for(get_rel_name(table), table), false, false);

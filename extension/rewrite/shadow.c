@@ -279,6 +279,7 @@ void damson_install_shadow(DamsonErrand *errand)
     Relation copy = damson_open_shadow(errand->plan, AccessExclusiveLock);
     Oid shadow = RelationGetRelid(copy);
     Relation table = table_open(errand->table, AccessExclusiveLock);
+    Datum options = toast_options(table);
     copy_toast_options(table, copy);
     table_close(copy, NoLock);
     List *indexes = RelationGetIndexList(table);
@@ -298,6 +299,7 @@ void damson_install_shadow(DamsonErrand *errand)
         damson_exchange_indexes(lfirst_oid(cell), twin);
     }
     damson_exchange_tables(errand->table, shadow);
+    NewRelationCreateToastTable(errand->table, options); /* if only SET STORAGE calls for one */
 }
 
 void damson_clean_up_shadow(DamsonErrand *errand)
