@@ -47,6 +47,8 @@ bool damson_can_compare(Oid type, Oid collation, bool needs_order)
 /* A null row, or a null of the expression's type, that tells the host what it makes keys of. */
 static Node *key_subject(const Node *expr, Oid collation)
 {
+    while (IsA(expr, CoalesceExpr) && list_length(((const CoalesceExpr *) expr)->args) == 1)
+        expr = linitial(((const CoalesceExpr *) expr)->args);
     if (!IsA(expr, RowExpr) || exprType(expr) != RECORDOID)
         return (Node *) makeNullConst(getBaseType(exprType(expr)), -1, collation);
     RowExpr *row = copyObjectImpl(expr);

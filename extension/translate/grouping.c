@@ -90,6 +90,19 @@ static Node *wrap_keys(Node *node, void *keys)
     return list_member(keys, node) ? damson_kept_whole(copy) : copy;
 }
 
+/* Each of its fields is the same throughout a group. */
+static bool is_row_of_columns(const Node *key)
+{
+    ListCell *cell;
+    if (!IsA(key, RowExpr))
+        return false;
+    foreach (cell, ((const RowExpr *) key)->args) {
+        if (!IsA(lfirst(cell), Var) && !damson_is_fixed(lfirst(cell)))
+            return false;
+    }
+    return true;
+}
+
 /* Simplifying turns NOT (a = b) into a <> b, which is no longer the key a = b. PostgreSQL computes
  * that from one row of the group, but the engine might take each column from another. */
 void damson_keep_keys_whole(Query *query)
@@ -103,12 +116,24 @@ void damson_keep_keys_whole(Query *query)
     ListCell *cell;
     foreach (cell, keys) {
         Node *key = lfirst(cell);
-        /* The fields of a row are each the same throughout its group. */
-        if (!IsA(key, RowExpr) && may_use_other_columns(key, keys) && is_inside_result(query, key))
+        if (!is_row_of_columns(key) && may_use_other_columns(key, keys) &&
+            is_inside_result(query, key))
             at_risk = lappend(at_risk, key);
     }
     query->targetList = (List *) wrap_keys((Node *) query->targetList, at_risk);
     query->havingQual = wrap_keys(query->havingQual, at_risk);
+}
+
+/* Translating makes new expressions, such as a = 1 from CASE a WHEN 1. Those must not pass for a
+ * key, which is NULL in the sets that leave it out. */
+static void mark_uses_of_keys(DamsonTranslator *t)
+{
+    Query *query = t->level->query;
+    List *keys = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+    query->targetList = (List *) wrap_keys((Node *) query->targetList, keys);
+    if (query->havingQual)
+        query->havingQual = (Node *) make_ands_explicit(
+            (List *) wrap_keys((Node *) damson_split_condition(t, query->havingQual), keys));
 }
 
 static DmExpr *define_by_copy(DmPlan *plan, DmNode *expand, DmExprList values, const char *name)
@@ -170,8 +195,10 @@ void damson_start_grouping(DamsonTranslator *t, DmNode **node)
     List *exprs = NIL;
     ListCell *cell;
     level->input = aggregate->inputs.items;
-    if (query->groupingSets)
+    if (query->groupingSets) {
+        mark_uses_of_keys(t);
         start_sets(t, aggregate);
+    }
     foreach (cell, query->groupClause) {
         Node *expr = get_sortgroupclause_expr(lfirst(cell), query->targetList);
         if (query->groupingSets && list_member(exprs, expr))

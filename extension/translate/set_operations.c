@@ -141,6 +141,18 @@ static DmNode *keep_by_sides(DmPlan *plan, DmNode *aggregate, DmExpr *is_right, 
     return dm_node_filter(plan, aggregate, conditions);
 }
 
+/* A condition on a key moves into both sides. One that tells 1.0 from 1.00, or 0 from -0, could
+ * there drop the row that was to remove another. */
+static DmExpr *apart_from_key(DmPlan *plan, DmNode *aggregate, DmExpr *value)
+{
+    DmKind kind = value->type.kind;
+    if ((kind != DM_NUMERIC && kind != DM_FLOAT32 && kind != DM_FLOAT64) ||
+        !dm_exprs_contain(aggregate->keys, value))
+        return value;
+    return dm_expr_column(plan,
+                          dm_node_define(plan, aggregate, value->type, NULL, DM_ANY_VALUE, value));
+}
+
 DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
 {
     if (IsA(operation, RangeTblRef)) {
@@ -164,6 +176,10 @@ DamsonRows damson_translate_set_operation(DamsonTranslator *t, Node *operation)
         rows.values.items[column] = damson_group_by(t, rows.node, rows.values.items[column],
                                                     column_param(operation, NULL, column),
                                                     list_nth(set->groupClauses, column));
+    if (set->op == SETOP_EXCEPT) {
+        DM_EACH (value, rows.values)
+            *value = apart_from_key(t->plan, rows.node, *value);
+    }
     if (set->all)
         number_copies(t->plan, rows.node, is_right);
     if (set->op != SETOP_UNION)

@@ -80,12 +80,29 @@ bool damson_uses_deferred(const DamsonTranslator *t, Node *expr)
     return uses_deferred(expr, t->level);
 }
 
+static bool is_strict_throughout(const DmExpr *expr)
+{
+    DM_EACH (arg, expr->args) {
+        if (!is_strict_throughout(*arg))
+            return false;
+    }
+    return expr->args.count == 0 ? expr->op != DM_OP_HOST : dm_op_is_strict(expr->op);
+}
+
+/* A value that is NULL with its columns can wait, as in PostgreSQL, for the rows that match. */
+static bool may_pass_outer_join(const DmExpr *value, DmColumnList own)
+{
+    return is_strict_throughout(value) && dm_expr_uses_any(value, own) &&
+           dm_expr_uses_only(value, own);
+}
+
 void damson_compute_deferred(DamsonTranslator *t, Node *item, DmNode **node)
 {
+    DmColumnList own = dm_node_available(t->plan, *node);
     Relids sources = get_relids_in_jointree(item, false, false);
     for (int source = -1; (source = bms_next_member(sources, source)) >= 0;) {
         DM_EACH (value, t->level->sources[source].values) {
-            if (*value && (*value)->op != DM_OP_COLUMN)
+            if (*value && (*value)->op != DM_OP_COLUMN && !may_pass_outer_join(*value, own))
                 compute(t, node, value);
         }
     }

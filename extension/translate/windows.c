@@ -157,6 +157,26 @@ static void apply_window(DamsonTranslator *t, DmNode **node, const WindowClause 
         damson_note_value(t, lfirst(cell), values.items[foreach_current_index(cell)]);
 }
 
+/* Windows that sort alike must see tied rows in one order, so no other may come between them. */
+static List *with_alike_together(List *clauses)
+{
+    List *ordered = NIL;
+    ListCell *cell;
+    ListCell *later;
+    foreach (cell, clauses) {
+        const WindowClause *clause = lfirst(cell);
+        if (list_member_ptr(ordered, clause))
+            continue;
+        foreach (later, clauses) {
+            WindowClause *other = lfirst(later);
+            if (equal(other->partitionClause, clause->partitionClause) &&
+                equal(other->orderClause, clause->orderClause))
+                ordered = lappend(ordered, other);
+        }
+    }
+    return ordered;
+}
+
 void damson_apply_windows(DamsonTranslator *t, DmNode **node)
 {
     const Query *query = t->level->query;
@@ -164,7 +184,7 @@ void damson_apply_windows(DamsonTranslator *t, DmNode **node)
         find_window_functions((Node *) query->targetList, list_length(query->windowClause));
     ListCell *cell;
     damson_decline_equal_calls(t, (Node *) query->targetList);
-    foreach (cell, query->windowClause) {
+    foreach (cell, with_alike_together(query->windowClause)) {
         const WindowClause *clause = lfirst(cell);
         if (calls->windowFuncs[clause->winref])
             apply_window(t, node, clause, calls->windowFuncs[clause->winref]);

@@ -18,6 +18,15 @@ SELECT count(*) FROM t GROUP BY a IS NULL OR b IS NULL HAVING NOT (a IS NULL OR 
 SELECT upper((a::text || b)::varchar), count(*) FROM t GROUP BY (a::text || b)::varchar ORDER BY 1;
 SELECT NOT (t.a = t.b), (t.a = t.b) AND id > 0 FROM t LEFT JOIN plain USING (id) GROUP BY t.a = t.b, (t.a = t.b) AND id > 0 ORDER BY 1;
 SELECT NOT (a = b), count(*) FROM t GROUP BY GROUPING SETS ((a = b), (a = b, id > 0)) ORDER BY 1;
+SELECT (ROW(a + b, 1)::pair).x, count(*) FROM t GROUP BY ROW(a + b, 1)::pair ORDER BY 1;
+SELECT (ROW(a = b, 1)).f1, ROW(a = b, 1) IS NOT NULL, count(*) FROM t GROUP BY ROW(a = b, 1) ORDER BY 1;
+
+-- Keys of grouping sets that look like a part of another expression's translation.
+SELECT a, CASE a WHEN 2 THEN 1 ELSE 0 END FROM t GROUP BY GROUPING SETS (a, a = 2) ORDER BY 1, 2;
+SELECT a FROM t GROUP BY GROUPING SETS (a, a::numeric) HAVING CASE a WHEN 2.0 THEN true END;
+SELECT a, b, (a, b) < (2, 2) FROM t GROUP BY GROUPING SETS ((a, b), a = 2, a < 2) ORDER BY 1, 2, 3;
+SELECT s, s ILIKE 'x%' FROM (SELECT c::text FROM t) x (s) GROUP BY GROUPING SETS (s, lower(s)) ORDER BY 1, 2;
+SELECT ROW(a, b), count(*) FROM t GROUP BY ROLLUP (ROW(a, b)) HAVING true ORDER BY 1;
 
 -- A fixed term guards a condition on a heap table.
 SET plan_cache_mode = force_generic_plan;
@@ -52,6 +61,7 @@ SELECT id, generate_series(3, 1, -1) FROM t ORDER BY id OFFSET 4 FETCH FIRST 1 R
 SELECT c FROM t ORDER BY c OFFSET 1 FETCH FIRST 0 ROWS WITH TIES;
 SELECT c FROM t ORDER BY c LIMIT 0 OFFSET -1;
 SELECT id, (SELECT count(*) FROM (SELECT a FROM u WHERE u.id <= t.id ORDER BY a FETCH FIRST 1 ROW WITH TIES) s) FROM t ORDER BY 1;
+SELECT count(*) FROM (SELECT row_number() OVER (ORDER BY c), rank() OVER (ORDER BY id DESC), count(*) OVER (ORDER BY c ROWS UNBOUNDED PRECEDING) FROM t) x (p, q, r) WHERE p <> r AND q > 0;
 
 -- Arrays from subqueries.
 SELECT id, ARRAY(SELECT DISTINCT ON (a) u.id FROM u WHERE u.id >= t.id ORDER BY a DESC, u.id DESC) FROM t ORDER BY 1;
@@ -73,6 +83,10 @@ SELECT b::text FROM (SELECT b FROM t UNION ALL SELECT b FROM u UNION ALL SELECT 
 SELECT b::text FROM (SELECT b FROM t UNION ALL SELECT b FROM u) s ORDER BY 1;
 SELECT a FROM t INTERSECT ALL (SELECT a FROM u UNION ALL SELECT b FROM t) ORDER BY 1;
 SELECT count(*) FROM (SELECT FROM t UNION ALL SELECT FROM u) s;
+
+-- A condition above EXCEPT that tells equal values apart.
+SELECT b FROM (SELECT b FROM u EXCEPT SELECT 1.00) s WHERE b::text = '1.0';
+SELECT f FROM (SELECT -a::float8 FROM t EXCEPT ALL SELECT 0) s (f) WHERE f::text = '-0';
 
 -- Comparisons with NULLs and with no rows.
 SELECT id, (a, b) NOT IN (SELECT a, b FROM u), (a, b) < ALL (SELECT a, b FROM u WHERE id > t.id), (a, b) <> (SELECT a, b FROM u WHERE id = t.id), (a, b) >= ANY (SELECT a, b FROM u) FROM t ORDER BY 1;
@@ -102,6 +116,11 @@ SELECT id, (SELECT sum(q) FROM (SELECT u.a + t.a FROM u) x (q) WHERE q > 2) FROM
 SELECT id, (SELECT count(q) FROM plain LEFT JOIN (SELECT t.id + 1, u.id FROM u WHERE b > 0) x (q) USING (id)) FROM t ORDER BY 1;
 SELECT id, s.q FROM t, LATERAL (SELECT q FROM (SELECT t.a * 2) x (q), u GROUP BY q) s ORDER BY 1;
 SELECT id, q, rank() OVER (ORDER BY q) FROM t, LATERAL (SELECT a + 1 FROM u WHERE u.id = t.id) x (q) ORDER BY 1;
+
+-- A strict value on the optional side of a join is computed only for the rows that match.
+SELECT u.id, q FROM u LEFT JOIN (SELECT id, 6 / a FROM t) x (id, q) USING (id) ORDER BY 1;
+SELECT q, count(*) FROM (SELECT id, 6 / a FROM t) x (id, q) RIGHT JOIN u USING (id) GROUP BY q ORDER BY 1;
+SELECT id, x::text, r FROM u FULL JOIN (SELECT id, a + 1, coalesce(a, 0) + 1 FROM t) x (id, q, r) USING (id) ORDER BY 1;
 
 -- Subqueries in an outer join's condition, which only matching rows reach.
 SELECT t.id, u.id FROM t LEFT JOIN u ON t.id = u.id AND (SELECT max(plain.a) FROM plain WHERE plain.id = t.a) > 0 ORDER BY 1, 2;
