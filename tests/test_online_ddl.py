@@ -270,3 +270,22 @@ def test_a_job_outlives_a_kill_in_every_state(private_cluster, cluster0, segment
             check_indexes(cluster, twins.db)
         twins.db.close()
     cluster.assert_no_new_crash()
+
+
+def test_an_event_trigger_sees_all_rows_while_a_statement_is_spared_them(cluster):
+    with cluster.database() as name, cluster.connect(name) as db:
+        db.execute("""
+            CREATE TABLE t (id int, k int) USING damson;
+            INSERT INTO t SELECT i, i FROM generate_series(1, 5000) i; ANALYZE t;
+            CREATE TABLE seen (total bigint, found int);
+            CREATE FUNCTION look() RETURNS event_trigger LANGUAGE plpgsql AS $$
+            DECLARE by_key int;
+            BEGIN
+                SELECT k INTO by_key FROM t WHERE id = 7;
+                INSERT INTO seen SELECT count(*), by_key FROM (SELECT FROM t FOR SHARE) locked;
+            END $$;
+            CREATE EVENT TRIGGER after ON ddl_command_end EXECUTE FUNCTION look()""")
+        for statement in ["ALTER TABLE t ADD CHECK (k > 0)", "CREATE INDEX i ON t (id)",
+                          "DROP INDEX i", "ALTER TABLE t ADD UNIQUE (id)"]:
+            db.execute(statement)
+        assert db.execute("SELECT * FROM seen").fetchall() == [(5000, 7)] * 4

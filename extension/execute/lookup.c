@@ -25,6 +25,9 @@ void damson_limit_indexes(Oid table, RelOptInfo *relation)
     /* An index build that reads no row needs no workers. */
     if (damson_is_table(table) && (damson_is_distributed(table) || damson_rows_are_checked(table)))
         relation->rel_parallel_workers = 0;
+    /* Nor may an event trigger's query use what that has built. */
+    if (damson_rows_are_checked(table))
+        relation->indexlist = NIL;
     if (!relation->indexlist || !damson_is_table(table))
         return;
     foreach (cell, relation->indexlist) {
