@@ -10,6 +10,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_agg.h"
+#include "utils/memutils.h"
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
@@ -29,6 +30,9 @@ typedef struct {
     const DmVector *args; /* the request's, or its stream's latest */
     uint32 row_count;
     uint32 next_row;
+    /* If set, the rows seem to end with `partition`, until the plan is rescanned. */
+    bool stops_at_partitions;
+    int32 partition;
 } Input;
 
 /* The stage's rows so far. */
@@ -50,6 +54,11 @@ static Datum arg_at(const Input *input, int arg, uint32 row, bool *is_null)
                            vector, row, is_null);
 }
 
+static int32 next_partition(const Input *input)
+{
+    return *(const int32 *) dm_vector_at(&input->args[input->count - 2], input->next_row);
+}
+
 static TupleTableSlot *next_input_row(CustomScanState *state)
 {
     Input *input = (Input *) state->ss.ps.plan;
@@ -62,6 +71,8 @@ static TupleTableSlot *next_input_row(CustomScanState *state)
         input->row_count = stream->count;
         input->next_row = 0;
     }
+    if (input->stops_at_partitions && next_partition(input) != input->partition)
+        return slot;
     ResetExprContext(state->ss.ps.ps_ExprContext);
     MemoryContext caller =
         MemoryContextSwitchTo(state->ss.ps.ps_ExprContext->ecxt_per_tuple_memory);
@@ -76,6 +87,12 @@ static void begin_input(CustomScanState *state, EState *estate, int flags)
 {
 }
 
+static void resume_input(CustomScanState *state)
+{
+    Input *input = (Input *) state->ss.ps.plan;
+    input->partition = next_partition(input);
+}
+
 static void end_input(CustomScanState *state)
 {
 }
@@ -85,6 +102,7 @@ static Node *create_input_state(CustomScan *plan)
     static const CustomExecMethods methods = {.CustomName = "Damson Rows",
                                               .BeginCustomScan = begin_input,
                                               .ExecCustomScan = next_input_row,
+                                              .ReScanCustomScan = resume_input,
                                               .EndCustomScan = end_input};
     CustomScanState *state = makeNode(CustomScanState);
     state->methods = &methods;
@@ -308,6 +326,22 @@ static void set_params(EState *executor, const Input *input, uint32 row)
     }
 }
 
+/* PostgreSQL evaluates a frame's offsets once for each scan. */
+static void scan_each_partition(Output *output, PlanState *plan, Input *input)
+{
+    MemoryContext params =
+        AllocSetContextCreate(CurrentMemoryContext, "Damson frame offsets", ALLOCSET_SMALL_SIZES);
+    input->stops_at_partitions = true;
+    while (input->next_row < input->row_count) {
+        MemoryContext caller = MemoryContextSwitchTo(params);
+        set_params(plan->state, input, input->next_row);
+        MemoryContextSwitchTo(caller);
+        ExecReScan(plan);
+        take_rows(output, plan, 0);
+        MemoryContextReset(params);
+    }
+}
+
 void damson_run_host_stage(List *stage, DmHostRequest *request)
 {
     const DmNode *node = request->node;
@@ -321,7 +355,10 @@ void damson_run_host_stage(List *stage, DmHostRequest *request)
                                                                   : window_plan(stage, input),
                                    executor, 0);
     Output output = create_output(request, ExecGetResultType(plan));
-    if (!unnests) {
+    if (!unnests && node->frame == DM_HOST_WINDOW &&
+        DatumGetBool(lfourth_node(Const, stage)->constvalue)) {
+        scan_each_partition(&output, plan, input);
+    } else if (!unnests) {
         set_params(executor, input, 0); /* for a frame's offsets */
         take_rows(&output, plan, 0);
     }

@@ -72,7 +72,13 @@ static DmExpr *own_value(DamsonTranslator *t, DmNode *window, const WindowFunc *
     return dm_expr_column(plan, column);
 }
 
-/* The stage is its calls, its frame, and the value that a RANGE's offsets are added to. */
+static bool may_vary(Node *offset)
+{
+    return offset && !damson_is_fixed(offset);
+}
+
+/* The stage is its calls, its frame, the value that a RANGE's offsets are added to, and whether the
+ * offsets may differ between partitions, as they do if they use an outer query's row. */
 static DmExprList host_values(DamsonTranslator *t, DmNode *window, List *calls,
                               const WindowClause *clause)
 {
@@ -105,7 +111,10 @@ static DmExprList host_values(DamsonTranslator *t, DmNode *window, List *calls,
     frame->startOffset = damson_cut_leaves(t, damson_simplify(t, frame->startOffset), &leaves);
     frame->endOffset = damson_cut_leaves(t, damson_simplify(t, frame->endOffset), &leaves);
     window->frame = DM_HOST_WINDOW;
-    window->source = damson_add_host_code(t, (Node *) list_make3(cut_calls, frame, position));
+    Node *varies =
+        makeBoolConst(may_vary(clause->startOffset) || may_vary(clause->endOffset), false);
+    window->source =
+        damson_add_host_code(t, (Node *) list_make4(cut_calls, frame, position, varies));
     window->values = damson_translate_all(t, leaves);
     DM_EACH (value, window->values)
         *value = damson_as_column(t, *value);

@@ -23,6 +23,13 @@ PREPARE framed (int) AS SELECT id, sum(id) OVER (ORDER BY id ROWS $1 PRECEDING) 
 SET plan_cache_mode = force_generic_plan;
 EXECUTE framed (1);
 
+-- Offsets that differ with the outer row
+SELECT o.id, s.* FROM sale o, LATERAL (SELECT id, sum(id) OVER (ORDER BY id ROWS o.id % 3 PRECEDING), count(*) OVER (PARTITION BY code ORDER BY qty GROUPS BETWEEN CURRENT ROW AND o.id % 2 FOLLOWING) FROM sale WHERE id < 6) s WHERE o.id < 5 ORDER BY 1, 2;
+SELECT id, (SELECT sum(n) FROM (SELECT count(*) OVER (ORDER BY price RANGE BETWEEN o.rate PRECEDING AND o.price FOLLOWING) n FROM sale WHERE shop = o.shop) s) FROM sale o ORDER BY id;
+SELECT shop, (SELECT sum(n) FROM (SELECT count(*) OVER (ORDER BY day RANGE o.size * interval '1 day' PRECEDING) n FROM sale) s) FROM shop o ORDER BY shop;
+SELECT (SELECT sum(n) FROM (SELECT count(*) OVER (ORDER BY id ROWS o.qty PRECEDING) n FROM sale) s) FROM sale o;
+SELECT id, (SELECT sum(n) FROM (SELECT sum(v) OVER (PARTITION BY grp % 2 ORDER BY id ROWS o.id PRECEDING) n FROM big WHERE id < 3000) s) FROM sale o WHERE id < 4 ORDER BY id;
+
 -- Among other clauses
 SELECT shop, sum(price), rank() OVER (ORDER BY sum(price) DESC), sum(sum(qty)) OVER () FROM sale GROUP BY shop HAVING count(*) > 1 ORDER BY shop;
 SELECT * FROM (SELECT id, shop, row_number() OVER (PARTITION BY shop ORDER BY id) n FROM sale) s WHERE shop = 1 AND id > 5 ORDER BY id;
