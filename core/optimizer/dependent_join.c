@@ -358,6 +358,61 @@ static void unnest_tree(DmPlan *plan, DmNode **place)
     }
 }
 
+static bool has_dependent_join(const DmNode *node)
+{
+    DM_EACH (input, node->inputs) {
+        if (has_dependent_join(*input))
+            return true;
+    }
+    return node->is_dependent;
+}
+
+static bool may_pass(const DmNode *node, uint32_t input, const DmExpr *condition)
+{
+    if (node->kind == DM_NODE_JOIN)
+        return input == 0 ? node->join != DM_JOIN_FULL : node->join == DM_JOIN_INNER;
+    if (node->kind == DM_NODE_FILTER)
+        return !node->barrier && (node->conditions.count == 0 || !dm_expr_can_fail(condition));
+    return node->kind == DM_NODE_MAP;
+}
+
+/* Puts the condition on the left rows of the lowest dependent join that can fail, if it can. */
+static bool sink_condition(DmPlan *plan, DmNode *node, DmExpr *condition)
+{
+    for (uint32_t at = 0; at < node->inputs.count; at++) {
+        DmNode **input = &node->inputs.items[at];
+        if (!may_pass(node, at, condition) ||
+            !dm_expr_uses_only(condition, dm_node_available(plan, *input)))
+            continue;
+        if (sink_condition(plan, *input, condition))
+            return true;
+        if (at == 0 && node->is_dependent && dm_tree_can_fail(node->inputs.items[1])) {
+            DmExprList own = {0};
+            DM_APPEND(plan->arena, own, condition);
+            *input = dm_node_filter(plan, *input, own);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* PostgreSQL runs a right input only for the left rows that pass their own conditions. Once those
+ * rows are stored, no condition can be pushed down to them. */
+static void filter_left_rows_first(DmPlan *plan, DmNode *node)
+{
+    DM_EACH (input, node->inputs)
+        filter_left_rows_first(plan, *input);
+    if (node->kind != DM_NODE_FILTER || !has_dependent_join(node))
+        return;
+    DmExprList staying = {0};
+    DM_EACH (condition, node->conditions) {
+        bool may_be_guarded = staying.count > 0 && dm_expr_can_fail(*condition);
+        if (may_be_guarded || !sink_condition(plan, node->inputs.items[0], *condition))
+            DM_APPEND(plan->arena, staying, *condition);
+    }
+    node->conditions = staying;
+}
+
 static void renumber_shared_scans(DmNode *node, const uint32_t *positions)
 {
     if (node->kind == DM_NODE_SHARED_SCAN)
@@ -373,10 +428,12 @@ void dm_unnest_dependent_joins(DmPlan *plan)
     plan->shared = (DmNodeList){0};
     for (uint32_t at = 0; at < shared.count; at++) {
         renumber_shared_scans(shared.items[at], positions);
+        filter_left_rows_first(plan, shared.items[at]);
         unnest_tree(plan, &shared.items[at]);
         positions[at] = plan->shared.count;
         DM_APPEND(plan->arena, plan->shared, shared.items[at]);
     }
     renumber_shared_scans(plan->root, positions);
+    filter_left_rows_first(plan, plan->root);
     unnest_tree(plan, &plan->root);
 }

@@ -73,3 +73,14 @@ RESET damson.fallback;
 SELECT count(DISTINCT a), count(DISTINCT b), count(*) FILTER (WHERE a = b) FROM (SELECT gen_random_uuid() a, gen_random_uuid() b FROM shop) s JOIN sale ON true;
 SELECT count(*) FROM (SELECT id, random() r FROM big) s WHERE r < 0.5 OR r >= 0.5;
 SELECT count(*) FROM (SELECT id FROM big ORDER BY random() LIMIT 5) s;
+
+-- A lateral subquery runs only for the rows that pass their own conditions
+CREATE TABLE share (id int, parts int) /*by id*/;
+INSERT INTO share SELECT i, nullif(i % 4, 3) FROM generate_series(1, 8) i;
+SELECT o.id, s.* FROM share o, LATERAL (SELECT sum(id / o.parts) FROM share) s WHERE o.parts > 0 ORDER BY 1;
+SELECT o.id, s.* FROM share o LEFT JOIN LATERAL (SELECT id, ntile(o.parts) OVER (ORDER BY id) FROM share WHERE id < 3) s ON true WHERE o.parts > 0 ORDER BY 1, 2;
+SELECT o.id, s.* FROM share o JOIN LATERAL (SELECT id, count(*) OVER (ORDER BY id ROWS o.parts PRECEDING) FROM share WHERE id < 3) s ON o.parts IS NOT NULL ORDER BY 1, 2;
+SELECT o.id, a.*, b.* FROM share o, LATERAL (SELECT sum(id / o.parts) n FROM share) a, LATERAL (SELECT sum(id / (a.n - 36)) FROM share) b, share p WHERE o.parts > 0 AND 4 / o.parts > 1 AND a.n <> 36 AND p.id = o.id ORDER BY 1;
+SELECT * FROM (SELECT o.id, o.parts, n + 1 FROM share o, LATERAL (SELECT sum(id / o.parts) n FROM share) s) v WHERE parts > 0 ORDER BY 1;
+SELECT p.id, v.* FROM share p LEFT JOIN (share o CROSS JOIN LATERAL (SELECT sum(id / (o.id + 1)) FROM share) s) v ON v.id = p.id + 4 WHERE v.parts IS NULL ORDER BY 1;
+SELECT o.id, s.* FROM share o, LATERAL (SELECT sum(id / o.parts) FROM share) s WHERE o.parts < 2;
