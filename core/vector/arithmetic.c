@@ -131,7 +131,7 @@ static void check_floats(const DmCall *call, const void *results)
         if (op == DM_OP_DIVIDE && b == 0 && !isnan(a))
             dm_raise(DM_DIVISION_BY_ZERO, "division by zero");
         dm_check_float(dm_load_float(kind, results, row), !isinf(a) && !isinf(b),
-                       is_nonzero_product(op, a, b));
+                       is_nonzero_product(op, a, b) && call->expr->id != DM_MAY_UNDERFLOW);
     }
 }
 

@@ -49,7 +49,7 @@ typedef enum {
     DM_OP_ADD,
     DM_OP_SUBTRACT,
     DM_OP_MULTIPLY,
-    DM_OP_DIVIDE,
+    DM_OP_DIVIDE, /* `id` may be DM_MAY_UNDERFLOW */
     DM_OP_MODULO, /* not floats */
     DM_OP_NEGATE,
     DM_OP_ABS,
@@ -104,6 +104,9 @@ typedef enum {
 
     DM_OP_COUNT
 } DmOp;
+
+/* A quotient of floats that is too small becomes zero, and is no error. */
+#define DM_MAY_UNDERFLOW 1
 
 typedef enum { DM_FIELD_YEAR, DM_FIELD_QUARTER, DM_FIELD_MONTH, DM_FIELD_DAY } DmDateField;
 

@@ -78,8 +78,11 @@ static DmExpr *average(const Call *call)
     } else {
         total = damson_cast(t, sum(call, call->arg), type.kind);
     }
-    return dm_expr_create(t->plan, DM_OP_DIVIDE, type, total,
-                          damson_cast(t, count(call), type.kind));
+    DmExpr *mean =
+        dm_expr_create(t->plan, DM_OP_DIVIDE, type, total, damson_cast(t, count(call), type.kind));
+    if (type.kind == DM_FLOAT64)
+        mean->id = DM_MAY_UNDERFLOW;
+    return mean;
 }
 
 static DmExpr *filtered_argument(DamsonTranslator *t, List *args, Expr *filter_expr)

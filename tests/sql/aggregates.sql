@@ -48,3 +48,10 @@ CREATE TABLE alike (m numeric) /*by m*/;
 INSERT INTO alike VALUES (1), (1.0), (1.000), (2.50), (1e30), (1000000000000000000000000000000.00);
 SELECT trim_scale(m), count(*), sum(m) FROM alike GROUP BY m ORDER BY 1;
 SELECT m, count(*) FROM alike GROUP BY m HAVING m::text = '1.0';
+
+-- An average that is too small is zero, but a quotient is an error
+CREATE TABLE tiny (id int, f float8) /*by id*/;
+INSERT INTO tiny VALUES (1, 5e-324), (2, 0), (3, 0);
+SELECT avg(f), avg(-f) FROM tiny;
+SELECT id, avg(f) OVER (ORDER BY id) FROM tiny ORDER BY id;
+SELECT avg(f), sum(f) / count(f) FROM tiny;
