@@ -344,6 +344,19 @@ def test_the_fields_of_a_new_row_value_are_assigned_and_not_cut(twins, action):
     twins.check("SELECT * FROM t")
 
 
+@pytest.mark.parametrize("action", ["ALTER id TYPE bigint USING width(note)",
+                                    "ALTER id TYPE bigint, ADD CHECK (width(note) > 0)",
+                                    "ADD CHECK (width(note) > 0)", "ALTER note TYPE short"])
+def test_a_value_is_not_cut_to_fit_a_domain(twins, action):
+    twins.execute("CREATE DOMAIN short AS varchar(2); CREATE FUNCTION width(short) RETURNS int"
+                  " IMMUTABLE RETURN length($1)")
+    twins.execute("CREATE TABLE t (id int, note text) /*by id*/; INSERT INTO t VALUES (1, 'abc')")
+    assert twins.check_error(f"ALTER TABLE t {action}") == "22001"
+    twins.execute("UPDATE t SET note = 'ab '")
+    twins.execute(f"ALTER TABLE t {action}")
+    twins.check("SELECT * FROM t")
+
+
 def test_an_event_trigger_loses_no_write_to_the_table(cluster):
     with cluster.database() as name, cluster.connect(name) as db:
         db.execute("""

@@ -253,7 +253,7 @@ static void add_check(Search *search, const char *name)
     search->are_separable &= old_count == bms_num_members(columns);
     List *names = deparse_context_for(RelationGetRelationName(search->table), search->before->id);
     add_task(search, DAMSON_TASK_CHECK, InvalidOid, name,
-             deparse_expression(expression, names, false, false));
+             deparse_expression(damson_without_cutting_casts(expression), names, false, false));
 }
 
 static void find_rules(Search *search)

@@ -4,8 +4,6 @@
 #include "access/heapam.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_type.h"
-#include "nodes/nodeFuncs.h"
 #include "parser/parse_collate.h"
 #include "parser/parse_expr.h"
 #include "parser/parse_relation.h"
@@ -19,6 +17,7 @@
 #include "catalog/placement.h"
 #include "compat/boundary.h"
 #include "compat/calls.h"
+#include "ddl/exact_text.h"
 #include "rewrite/plan.h"
 
 #define PLAN_VERSION 1
@@ -277,21 +276,9 @@ Node *damson_parse_value(const char *sql, Relation table)
     return value;
 }
 
-/* A row's fields would be printed with explicit casts, which cut a value that is too long. Parsing
- * the row puts the right ones back. */
-static Node *without_field_assignments(Node *node, void *unused)
-{
-    ListCell *cell;
-    node = expression_tree_mutator(node, without_field_assignments, NULL);
-    if (node && IsA(node, RowExpr) && exprType(node) != RECORDOID)
-        foreach (cell, ((RowExpr *) node)->args)
-            lfirst(cell) = strip_implicit_coercions(lfirst(cell));
-    return node;
-}
-
 char *damson_value_text(Node *value, Oid table)
 {
-    value = without_field_assignments(value, NULL);
+    value = damson_without_cutting_casts(value);
     int level = damson_use_plain_settings();
     char *sql =
         deparse_expression(value, deparse_context_for(get_rel_name(table), table), false, false);
