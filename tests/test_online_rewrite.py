@@ -357,6 +357,34 @@ def test_a_value_is_not_cut_to_fit_a_domain(twins, action):
     twins.check("SELECT * FROM t")
 
 
+@pytest.mark.parametrize("kind", ["short[]", "shorts"])
+def test_an_element_is_not_cut_to_fit_a_domain(twins, kind):
+    twins.execute("CREATE DOMAIN short AS varchar(2); CREATE DOMAIN shorts AS varchar(2)[];"
+                  f"CREATE FUNCTION width({kind}) RETURNS int IMMUTABLE RETURN length($1[1])")
+    twins.execute("CREATE TABLE t (id int, tags text[]) /*by id*/;"
+                  "INSERT INTO t VALUES (1, '{abc}')")
+    for action in ["USING width(tags)", ", ADD CHECK (width(tags) > 0)"]:
+        with pytest.raises(psycopg.errors.FeatureNotSupported, match="argument's elements"):
+            twins.db.execute(f"ALTER TABLE t ALTER id TYPE bigint {action}")
+    for action in [f"ALTER tags TYPE {kind}", "ADD CHECK (width(tags) > 0)"]:
+        assert twins.check_error(f"ALTER TABLE t {action}") == "22001"
+    twins.execute(f"ALTER TABLE t ALTER id TYPE bigint USING width(tags::{kind})")
+    twins.check("SELECT * FROM t")
+
+
+@pytest.mark.parametrize("write", ["COPY t FROM '/dev/null'", "TRUNCATE t"])
+def test_an_event_trigger_cannot_load_or_empty_a_table_whose_rows_are_away(cluster, write):
+    with cluster.database() as name, cluster.connect(name) as db:
+        db.execute(f"""
+            CREATE TABLE t (id int) USING damson; INSERT INTO t VALUES (1);
+            CREATE FUNCTION write() RETURNS event_trigger LANGUAGE plpgsql
+                AS $$BEGIN {write}; END$$;
+            CREATE EVENT TRIGGER after ON ddl_command_end EXECUTE FUNCTION write()""")
+        with pytest.raises(psycopg.errors.ObjectInUse, match="trades places"):
+            db.execute("ALTER TABLE t ALTER id TYPE bigint")
+        assert text_rows(db, "SELECT * FROM t") == [("1",)]
+
+
 def test_an_event_trigger_loses_no_write_to_the_table(cluster):
     with cluster.database() as name, cluster.connect(name) as db:
         db.execute("""

@@ -213,9 +213,9 @@ DamsonConversion *damson_begin_conversion(Node *tree)
     return conversion;
 }
 
-void damson_check_query_in_conversion(const DamsonConversion *conversion, const QueryDesc *query)
+void damson_check_use_in_conversion(const DamsonConversion *conversion, const List *used)
 {
-    if (conversion->rows && list_member_oid(query->plannedstmt->relationOids, conversion->table))
+    if (conversion->rows && list_member_oid(used, conversion->table))
         ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
                 errmsg("cannot use table \"%s\" while its access method changes",
                        get_rel_name(conversion->table)),

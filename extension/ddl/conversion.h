@@ -15,8 +15,8 @@ void damson_refuse_mixed_conversion(Node *tree);
 /* Before the statement runs, and takes its placement options. NULL for any other statement. */
 DamsonConversion *damson_begin_conversion(Node *tree);
 
-/* Keeps an event trigger's query off the emptied table. */
-void damson_check_query_in_conversion(const DamsonConversion *conversion, const QueryDesc *query);
+/* Keeps an event trigger off the emptied table. */
+void damson_check_use_in_conversion(const DamsonConversion *conversion, const List *used);
 
 /* After it has run on every node. */
 void damson_finish_conversion(DamsonConversion *conversion);

@@ -23,11 +23,11 @@ void damson_keep_queries_off(const List *tables)
     emptied_tables = tables;
 }
 
-void damson_check_query_on_emptied(const QueryDesc *query)
+void damson_check_use_of_emptied(const List *used)
 {
     ListCell *cell;
     foreach (cell, emptied_tables)
-        if (list_member_oid(query->plannedstmt->relationOids, lfirst_oid(cell)))
+        if (list_member_oid(used, lfirst_oid(cell)))
             ereport(ERROR, errcode(ERRCODE_OBJECT_IN_USE),
                     errmsg("cannot use table \"%s\" while it trades places with its new copy",
                            get_rel_name(lfirst_oid(cell))),

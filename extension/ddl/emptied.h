@@ -5,7 +5,6 @@
 #ifndef DAMSON_EMPTIED_H
 #define DAMSON_EMPTIED_H
 
-#include "executor/execdesc.h"
 #include "nodes/parsenodes.h"
 
 /* The internal option by which damson._move asks for another number of segments. */
@@ -24,7 +23,7 @@ DamsonAlterMode damson_alter_mode(void);
 /* An event trigger's query would find no row in these, and what it wrote would be lost. The list
  * stays the caller's, until it passes NIL. */
 void damson_keep_queries_off(const List *tables);
-void damson_check_query_on_emptied(const QueryDesc *query);
+void damson_check_use_of_emptied(const List *used);
 
 bool damson_is_placement_change(const DefElem *option);
 

@@ -51,7 +51,28 @@ static Node *without_cutting_casts(Node *node, void *unused)
     return node;
 }
 
+static bool checks_length(Node *cast, void *unused)
+{
+    if (cast && IsA(cast, FuncExpr) && list_length(((FuncExpr *) cast)->args) == 3)
+        return !DatumGetBool(lthird_node(Const, ((FuncExpr *) cast)->args)->constvalue);
+    return expression_tree_walker(cast, checks_length, NULL);
+}
+
+/* No call can stand for the cast of each element. */
+static bool checks_length_of_elements(Node *node, void *unused)
+{
+    return (node && IsA(node, ArrayCoerceExpr) &&
+            checks_length((Node *) ((ArrayCoerceExpr *) node)->elemexpr, NULL)) ||
+           expression_tree_walker(node, checks_length_of_elements, NULL);
+}
+
+/* The outermost implicit casts are not printed. */
 Node *damson_without_cutting_casts(Node *expression)
 {
-    return without_cutting_casts(expression, NULL);
+    expression = without_cutting_casts(expression, NULL);
+    if (checks_length_of_elements(strip_implicit_coercions(expression), NULL))
+        ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+                errmsg("an online schema change cannot limit the length of an argument's elements"),
+                errhint("Cast the array yourself, or run the statement in a transaction block."));
+    return expression;
 }

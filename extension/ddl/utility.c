@@ -1,6 +1,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/pg_attrdef.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_constraint.h"
@@ -267,6 +268,28 @@ static bool may_meet_jobs(Node *tree)
            (damson_changes_cluster(tree) || IsA(tree, ReindexStmt));
 }
 
+/* A statement that encloses this one may have taken a table's rows away for a while. */
+static void keep_off_absent_rows(const List *used)
+{
+    for (const Statement *statement = current; statement; statement = statement->enclosing)
+        if (statement->conversion)
+            damson_check_use_in_conversion(statement->conversion, used);
+    damson_check_use_of_emptied(used);
+}
+
+/* Those whose rows it changes without a query. */
+static List *tables_written_by(const Node *tree)
+{
+    List *tables = NIL;
+    ListCell *cell;
+    if (IsA(tree, CopyStmt) && ((const CopyStmt *) tree)->is_from)
+        return list_make1_oid(RangeVarGetRelid(((const CopyStmt *) tree)->relation, NoLock, true));
+    if (IsA(tree, TruncateStmt))
+        foreach (cell, ((const TruncateStmt *) tree)->relations)
+            tables = lappend_oid(tables, RangeVarGetRelid(lfirst(cell), NoLock, true));
+    return tables;
+}
+
 void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, const char *source,
                             bool read_only_tree, ProcessUtilityContext context,
                             ParamListInfo parameters, QueryEnvironment *environment,
@@ -279,6 +302,8 @@ void damson_process_utility(ProcessUtility_hook_type run, PlannedStmt *planned, 
         return;
     }
     damson_finish_truncate();
+    if (current)
+        keep_off_absent_rows(tables_written_by(planned->utilityStmt));
     bool is_guarded = context != PROCESS_UTILITY_SUBCOMMAND && may_meet_jobs(planned->utilityStmt);
     if (is_guarded)
         damson_check_text_is_current(planned, source);
@@ -350,10 +375,7 @@ static void start_table_receiver(DestReceiver *receiver, int operation, TupleDes
 
 void damson_ddl_before_run(QueryDesc *query)
 {
-    for (const Statement *statement = current; statement; statement = statement->enclosing)
-        if (statement->conversion)
-            damson_check_query_in_conversion(statement->conversion, query);
-    damson_check_query_on_emptied(query);
+    keep_off_absent_rows(query->plannedstmt->relationOids);
     if (current && query->dest->mydest == DestIntoRel && current->start_receiver == NULL) {
         current->start_receiver = query->dest->rStartup;
         query->dest->rStartup = start_table_receiver;
