@@ -213,7 +213,8 @@ def test_every_step_can_be_interrupted(private_cluster):
         for line in ["Creating", "Copying", "[1/"]:
             with killed_after(line, *expand):
                 pass
-    with killed_after("Moving", *expand):
+    with contextlib.closing(cluster.connect()) as reader, killed_after("Moving", *expand):
+        reader.execute("BEGIN; LOCK account, branch, transfer IN ACCESS SHARE MODE")  # holds it up
         cluster.kill_all()
     assert "has not finished" in damson("start", cluster.folder).stdout
     with transfers(cluster):

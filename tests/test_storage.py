@@ -165,7 +165,13 @@ def test_random_numerics_read_back(twins):
         FROM generate_series(1, 4000) i,
              trunc(hashint8extended(i, 0) % (10::numeric ^ (i % 19))::bigint, -(i % 7)) n""")
     twins.execute("SET default_statistics_target = 10000; ANALYZE t")
-    twins.check(STATISTICS)
+    twins.check(f"SELECT * FROM ({STATISTICS}) s WHERE attname <> 'free'")
+    # The sample's order picks which of 1.0 and 1.00 stands for both.
+    twins.check(f"""
+        SELECT n_distinct, most_common_freqs,
+               ARRAY(SELECT trim_scale(unnest(most_common_vals::numeric[]))),
+               ARRAY(SELECT trim_scale(unnest(histogram_bounds::numeric[])))
+        FROM ({STATISTICS}) s WHERE attname = 'free'""")
     twins.check("SELECT * FROM t")
 
 
