@@ -55,7 +55,7 @@ static void relabel(const Bitmapset *nodes, Relation table, const DamsonPlacemen
 {
     DamsonShadowPlan plan = {.table = RelationGetRelid(table),
                              .label = damson_placement_label(table, placement)};
-    damson_order(nodes, (DamsonOrder){.kind = DAMSON_RELABEL, .plan = &plan});
+    damson_run_errand(nodes, (DamsonErrandCall){.kind = DAMSON_RELABEL, .plan = &plan});
 }
 
 /* Meanwhile the statement may drop any column, and add any unique index. */
@@ -111,7 +111,8 @@ static void alter_emptied(const DamsonJob *job, const List *plans, DamsonAlterMo
                 errmsg("\"%s\" no longer names the table that was being changed",
                        statement->relation->relname));
     foreach (cell, plans)
-        damson_order(nodes, (DamsonOrder){.kind = DAMSON_SET_ASIDE, .plan = lfirst(cell)});
+        damson_run_errand(nodes,
+                          (DamsonErrandCall){.kind = DAMSON_SET_ASIDE, .plan = lfirst(cell)});
     if (!damson_only_places(statement)) {
         lift_placements(nodes, placings);
         run_statement(job, plans, mode);
@@ -292,7 +293,8 @@ void damson_swap(const DamsonJob *job, const List *plans)
                     errmsg("the statement would no longer do the same to table \"%s\"", plan->name),
                     errdetail("Something that it names or makes has changed since it began."),
                     errhint("Run it again."));
-        damson_order(damson_all_nodes(), (DamsonOrder){.kind = DAMSON_INSTALL, .plan = plan});
+        damson_run_errand(damson_all_nodes(),
+                          (DamsonErrandCall){.kind = DAMSON_INSTALL, .plan = plan});
         restore_size(plan->table, sizes[foreach_current_index(cell)]);
     }
     set_options(job, DAMSON_ALTER_EMPTIED);

@@ -58,12 +58,11 @@ static void serve(const char *payload, size_t payload_bytes, StringInfo reply)
                                (int) Min(errand.results.length, MaxAllocSize));
 }
 
-static DmReader operands_for(const DamsonOrder *order, int node)
+static DmReader operands_for(const DamsonErrandCall *call, int node)
 {
-    if (order->own_operands)
-        return (DmReader){order->own_operands[node].data, order->own_operands[node].length,
-                          "errand"};
-    return (DmReader){order->operands, order->operand_bytes, "errand"};
+    if (call->own_operands)
+        return (DmReader){call->own_operands[node].data, call->own_operands[node].length, "errand"};
+    return (DmReader){call->operands, call->operand_bytes, "errand"};
 }
 
 static DmReader keep_results(const char *data, size_t bytes)
@@ -72,49 +71,49 @@ static DmReader keep_results(const char *data, size_t bytes)
                       "a node's results"};
 }
 
-static DmReader run_here(const DamsonOrder *order, MemoryContext scratch)
+static DmReader run_here(const DamsonErrandCall *call, MemoryContext scratch)
 {
     CommandCounterIncrement();
-    PushActiveSnapshot(order->snapshot ? order->snapshot : GetLatestSnapshot());
+    PushActiveSnapshot(call->snapshot ? call->snapshot : GetLatestSnapshot());
     MemoryContext caller = MemoryContextSwitchTo(scratch);
-    DamsonErrand errand = {.plan = order->plan,
+    DamsonErrand errand = {.plan = call->plan,
                            .table =
-                               get_rel_name(order->plan->table) ? order->plan->table : InvalidOid,
-                           .snapshot = order->snapshot ? GetActiveSnapshot() : SnapshotSelf,
+                               get_rel_name(call->plan->table) ? call->plan->table : InvalidOid,
+                           .snapshot = call->snapshot ? GetActiveSnapshot() : SnapshotSelf,
                            .command = GetCurrentCommandId(true),
-                           .operands = operands_for(order, DAMSON_COORDINATOR),
+                           .operands = operands_for(call, DAMSON_COORDINATOR),
                            .results.arena = damson_arena(scratch)};
-    runners[order->kind](&errand);
+    runners[call->kind](&errand);
     MemoryContextSwitchTo(caller);
     PopActiveSnapshot();
     return keep_results(errand.results.data, errand.results.length);
 }
 
-static void send_to(int node, const DamsonOrder *order, MemoryContext scratch)
+static void send_to(int node, const DamsonErrandCall *call, MemoryContext scratch)
 {
     MemoryContext caller = MemoryContextSwitchTo(scratch);
-    DmReader operands = operands_for(order, node);
-    Header header = {order->kind, order->snapshot != NULL, operands.left_bytes};
+    DmReader operands = operands_for(call, node);
+    Header header = {call->kind, call->snapshot != NULL, operands.left_bytes};
     DmBuffer payload = {.arena = damson_arena(scratch)};
     dm_put_bytes(&payload, &header, sizeof header);
     dm_put_bytes(&payload, operands.next, operands.left_bytes);
-    dm_put_text(&payload, get_namespace_name(get_rel_namespace(order->plan->table)));
-    dm_put_text(&payload, get_rel_name(order->plan->table));
-    damson_put_plan(&payload, order->plan);
+    dm_put_text(&payload, get_namespace_name(get_rel_namespace(call->plan->table)));
+    dm_put_text(&payload, get_rel_name(call->plan->table));
+    damson_put_plan(&payload, call->plan);
     MemoryContextSwitchTo(caller);
     damson_gang_send(node - 1, &(DamsonRequest){.kind = DAMSON_REQUEST_REWRITE,
-                                                .writes = order->kind != DAMSON_COUNT_CHANGES,
-                                                .snapshot = order->snapshot,
+                                                .writes = call->kind != DAMSON_COUNT_CHANGES,
+                                                .snapshot = call->snapshot,
                                                 .payload = payload.data,
                                                 .payload_bytes = payload.length});
 }
 
-static void run_on_segments(const Bitmapset *nodes, const DamsonOrder *order, MemoryContext scratch,
-                            DmReader *results)
+static void run_on_segments(const Bitmapset *nodes, const DamsonErrandCall *call,
+                            MemoryContext scratch, DmReader *results)
 {
     damson_gang_acquire();
     for (int node = DAMSON_COORDINATOR; (node = bms_next_member(nodes, node)) >= 0;)
-        send_to(node, order, scratch);
+        send_to(node, call, scratch);
     damson_gang_wait();
     for (int node = DAMSON_COORDINATOR; (node = bms_next_member(nodes, node)) >= 0;) {
         size_t bytes;
@@ -123,15 +122,15 @@ static void run_on_segments(const Bitmapset *nodes, const DamsonOrder *order, Me
     }
 }
 
-DmReader *damson_order(const Bitmapset *nodes, DamsonOrder order)
+DmReader *damson_run_errand(const Bitmapset *nodes, DamsonErrandCall call)
 {
     DmReader *results = palloc0(DAMSON_MAX_NODES * sizeof *results);
     MemoryContext scratch =
         AllocSetContextCreate(CurrentMemoryContext, "Damson errand", ALLOCSET_DEFAULT_SIZES);
     if (bms_is_member(DAMSON_COORDINATOR, nodes))
-        results[DAMSON_COORDINATOR] = run_here(&order, scratch);
+        results[DAMSON_COORDINATOR] = run_here(&call, scratch);
     if (bms_next_member(nodes, DAMSON_COORDINATOR) >= 0)
-        run_on_segments(nodes, &order, scratch, results);
+        run_on_segments(nodes, &call, scratch, results);
     MemoryContextDelete(scratch);
     return results;
 }

@@ -49,11 +49,11 @@ typedef struct {
     const void *operands;
     size_t operand_bytes;
     const DmBuffer *own_operands; /* instead, one for each node */
-} DamsonOrder;
+} DamsonErrandCall;
 
 /* The coordinator goes first, and then all segments at once. Returns each node's results, in the
  * current memory context. */
-DmReader *damson_order(const Bitmapset *nodes, DamsonOrder order);
+DmReader *damson_run_errand(const Bitmapset *nodes, DamsonErrandCall call);
 
 Bitmapset *damson_all_nodes(void);
 

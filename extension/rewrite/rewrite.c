@@ -86,11 +86,11 @@ static DamsonCapture capture_of(const DamsonShadowPlan *plan)
 /* The coordinator has the level too, even where it keeps no log. */
 static void set_capture(const DamsonShadowPlan *plan, uint64 level)
 {
-    damson_order(bms_add_member(damson_logging_nodes(plan), DAMSON_COORDINATOR),
-                 (DamsonOrder){.kind = DAMSON_SET_CAPTURE,
-                               .plan = plan,
-                               .operands = &level,
-                               .operand_bytes = sizeof level});
+    damson_run_errand(bms_add_member(damson_logging_nodes(plan), DAMSON_COORDINATOR),
+                      (DamsonErrandCall){.kind = DAMSON_SET_CAPTURE,
+                                         .plan = plan,
+                                         .operands = &level,
+                                         .operand_bytes = sizeof level});
 }
 
 /* Invariant 8. Locks the table against whatever could change that. */
@@ -149,8 +149,8 @@ static Phase create_shadows(Rewrite *rewrite)
     if (!are_intact(rewrite->plans, DAMSON_CAPTURE_NOTHING))
         return START_OVER;
     foreach (cell, rewrite->plans) {
-        damson_order(damson_all_nodes(),
-                     (DamsonOrder){.kind = DAMSON_CREATE_SHADOW, .plan = lfirst(cell)});
+        damson_run_errand(damson_all_nodes(),
+                          (DamsonErrandCall){.kind = DAMSON_CREATE_SHADOW, .plan = lfirst(cell)});
         set_capture(lfirst(cell), DAMSON_CAPTURE_ENDS);
     }
     rewrite->job->schema_state = DAMSON_SCHEMA_DELETE_ONLY;
@@ -248,10 +248,10 @@ static Phase build_index(Rewrite *rewrite)
     if (!is_intact(plan, DAMSON_CAPTURE_ALL))
         return START_OVER;
     if (*index < list_length(plan->indexes))
-        damson_order(damson_all_nodes(), (DamsonOrder){.kind = DAMSON_BUILD_INDEX,
-                                                       .plan = plan,
-                                                       .operands = index,
-                                                       .operand_bytes = sizeof *index});
+        damson_run_errand(damson_all_nodes(), (DamsonErrandCall){.kind = DAMSON_BUILD_INDEX,
+                                                                 .plan = plan,
+                                                                 .operands = index,
+                                                                 .operand_bytes = sizeof *index});
     return ++*index < list_length(plan->indexes)
                ? BUILD_INDEXES
                : on_to_next_plan(rewrite, BUILD_INDEXES, CATCH_UP);
@@ -331,8 +331,8 @@ static Phase clean_up(Rewrite *rewrite)
     damson_job_lock(rewrite->tables, ShareUpdateExclusiveLock);
     damson_job_lock(shadows_of(rewrite->plans), AccessExclusiveLock);
     foreach (cell, rewrite->plans)
-        damson_order(damson_all_nodes(),
-                     (DamsonOrder){.kind = DAMSON_CLEAN_UP, .plan = lfirst(cell)});
+        damson_run_errand(damson_all_nodes(),
+                          (DamsonErrandCall){.kind = DAMSON_CLEAN_UP, .plan = lfirst(cell)});
     damson_drop_plans(rewrite->job->id);
     return FINISHED;
 }

@@ -43,8 +43,9 @@ int64 damson_backlog(const DamsonShadowPlan *plan, Snapshot snapshot)
 {
     int64 rows = 0;
     const Bitmapset *nodes = damson_logging_nodes(plan);
-    DmReader *results = damson_order(
-        nodes, (DamsonOrder){.kind = DAMSON_COUNT_CHANGES, .plan = plan, .snapshot = snapshot});
+    DmReader *results = damson_run_errand(
+        nodes,
+        (DamsonErrandCall){.kind = DAMSON_COUNT_CHANGES, .plan = plan, .snapshot = snapshot});
     EACH_NODE(node, nodes)
     rows += (int64) dm_get_u64(&results[node]);
     return rows;
@@ -69,10 +70,10 @@ static void post_to(Post *post, uint64 node, const void *data, size_t bytes)
 
 static DmReader *deliver(const Round *round, DamsonErrandKind kind, const Post *post)
 {
-    return damson_order(post->nodes, (DamsonOrder){.kind = kind,
-                                                   .plan = round->plan,
-                                                   .snapshot = round->snapshot,
-                                                   .own_operands = post->parcels});
+    return damson_run_errand(post->nodes, (DamsonErrandCall){.kind = kind,
+                                                             .plan = round->plan,
+                                                             .snapshot = round->snapshot,
+                                                             .own_operands = post->parcels});
 }
 
 static Bitmapset *nodes_where(const bool *flags)
@@ -109,12 +110,12 @@ static void take_changes(Round *round)
         dm_put_bytes(&stale, results[node].next, results[node].left_bytes);
     }
     if (stale.length > 0)
-        damson_order(damson_target_nodes(round->plan),
-                     (DamsonOrder){.kind = DAMSON_DELETE_COPIES,
-                                   .plan = round->plan,
-                                   .snapshot = round->snapshot,
-                                   .operands = stale.data,
-                                   .operand_bytes = stale.length});
+        damson_run_errand(damson_target_nodes(round->plan),
+                          (DamsonErrandCall){.kind = DAMSON_DELETE_COPIES,
+                                             .plan = round->plan,
+                                             .snapshot = round->snapshot,
+                                             .operands = stale.data,
+                                             .operand_bytes = stale.length});
 }
 
 static DamsonCopied sort_parcels(DmReader *results, Post *post)
@@ -139,9 +140,9 @@ static bool copy_some_rows(Round *round)
 {
     const Bitmapset *nodes = nodes_where(round->is_copying);
     Post *post = new_post();
-    DmReader *results = damson_order(
-        nodes,
-        (DamsonOrder){.kind = DAMSON_COPY_ROWS, .plan = round->plan, .snapshot = round->snapshot});
+    DmReader *results = damson_run_errand(nodes, (DamsonErrandCall){.kind = DAMSON_COPY_ROWS,
+                                                                    .plan = round->plan,
+                                                                    .snapshot = round->snapshot});
     EACH_NODE(node, nodes)
     {
         DamsonCopied copied = sort_parcels(&results[node], post);
@@ -169,9 +170,10 @@ static void run(Round *round)
         CHECK_FOR_INTERRUPTS();
         MemoryContextReset(scratch);
     } while (copy_some_rows(round));
-    damson_order(nodes_where(round->must_finish), (DamsonOrder){.kind = DAMSON_FINISH_ROUND,
-                                                                .plan = round->plan,
-                                                                .snapshot = round->snapshot});
+    damson_run_errand(nodes_where(round->must_finish),
+                      (DamsonErrandCall){.kind = DAMSON_FINISH_ROUND,
+                                         .plan = round->plan,
+                                         .snapshot = round->snapshot});
     MemoryContextSwitchTo(caller);
     MemoryContextDelete(scratch);
 }
