@@ -43,14 +43,14 @@ def figures(db):
     return db.execute(FIGURES).fetchone()
 
 
-def vacuum_to(db, expected, statement="VACUUM t"):
+def vacuum_to(db, expected, statement="VACUUM t", leftovers=set):
     """With segments, a snapshot of the coordinator's own workers can hold back the first run."""
     for _ in range(20 if scalar(db, "SELECT count(*) FROM damson.segments") else 1):
         db.execute(statement)
-        if figures(db) == expected:
+        if figures(db) == expected and not leftovers():
             return
         time.sleep(0.2)
-    assert figures(db) == expected
+    assert figures(db) == expected and not leftovers()
 
 
 def session(db):
@@ -123,10 +123,10 @@ def test_one_vacuum_gives_all_the_space_back(cluster, quiet):
     old_files, old_bytes = files(), scalar(db, "SELECT sum(bytes) FROM damson.shards")
     assert figures(db)[:3] == (3200, 201, 27001)
 
-    vacuum_to(db, (3200, 0, 0, 1))
+    vacuum_to(db, (3200, 0, 0, 1), leftovers=lambda: old_files & files())
     assert text_rows(db, "SELECT * FROM t ORDER BY id") == expected
     assert db.execute("SELECT id FROM t WHERE id = 31005").fetchall() == [(31005,)]
-    assert len(files()) == len(storing_nodes(cluster)) and not files() & old_files
+    assert len(files()) == len(storing_nodes(cluster))
     assert scalar(db, "SELECT sum(bytes) FROM damson.shards") < old_bytes / 5
     assert scalar(db, "SELECT reltuples FROM pg_class WHERE relname = 't'") == 3200
     assert total_on_nodes(cluster, db, "SELECT reltuples FROM pg_class "
@@ -139,8 +139,7 @@ def test_one_vacuum_gives_all_the_space_back(cluster, quiet):
     db.execute("VACUUM t")
     assert files() == settled
     db.execute("DELETE FROM t")
-    vacuum_to(db, (0, 0, 0, 0), "VACUUM")
-    assert not files()
+    vacuum_to(db, (0, 0, 0, 0), "VACUUM", leftovers=files)
 
 
 def test_small_stripes_merge_in_order(cluster, quiet):
@@ -206,8 +205,7 @@ def test_an_old_snapshot_reads_on_but_cannot_write_a_moved_row(quiet):
             with pytest.raises(psycopg.errors.SerializationFailure), old.transaction():
                 old.execute(statement)
         old.execute("COMMIT")
-    vacuum_to(db, (3011, 0, 0, 1))
-    assert not old_files & files()
+    vacuum_to(db, (3011, 0, 0, 1), leftovers=lambda: old_files & files())
 
 
 def test_vacuum_skips_a_table_that_is_being_written(quiet):
