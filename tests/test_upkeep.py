@@ -327,7 +327,10 @@ def test_the_background_job_seals_compacts_and_frees(cluster, quiet):
     create(db, 6000, key="")
     old_files = files()
     db.execute("DELETE FROM t WHERE id % 2 = 0")
-    insert(db, 6001, 6000 + 11000 * nodes, at_once=900)
+    # A snapshot between two commits would let the job seal a part, and leave too few to seal.
+    with db.transaction():
+        insert(db, 6001, 6000 + 11000 * nodes, at_once=900)
+    assert figures(db)[1] == 11000 * nodes
     db.execute("CREATE TABLE left_alone (id int) USING damson WITH (autovacuum_enabled = off)")
     db.execute("INSERT INTO left_alone SELECT generate_series(1, 6000)")
     db.execute("DELETE FROM left_alone")
